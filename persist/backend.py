@@ -1,0 +1,57 @@
+"""What the persistence actor needs from a store."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import Literal, Protocol
+
+FORMAT_VERSION = 2
+
+Kind = Literal["file", "sqlite", "memory"]
+
+# A key, and one JSON value as compact UTF-8 text.
+Row = tuple[str, bytes]
+
+# The rows of one commit. None deletes a row.
+Writes = Mapping[str, bytes | None]
+
+# Rows in key order, some at a time.
+Chunks = AsyncIterator[list[Row]]
+
+# Told how much of a long job is done, and of how much.
+Progress = Callable[[int, int], None]
+
+
+class Backend(Protocol):
+    """An ordered map from keys to JSON text, used from one trio run.
+
+    Reads may overlap each other and a commit. They see every commit that has returned, and never
+    one that is not yet synced. A read that fails raises `StoreUnavailable` or `StoreDamaged`.
+    `commit`, `recover` and `replace` are never called while another of the three runs.
+    """
+
+    kind: Kind
+
+    async def get(self, key: str) -> bytes | None: ...
+
+    async def scan(
+        self, prefix: str, *, after: str | None = None, limit: int | None = None
+    ) -> list[Row]:
+        """The rows under `prefix` whose keys follow `after`, in key order."""
+
+    async def count(self, prefix: str) -> int: ...
+
+    async def commit(self, writes: Writes) -> None:
+        """Store all of `writes` or none, and return once that is synced.
+
+        A failure raises `OutcomeUnknown`, naming the cause. Later commits then raise
+        `StoreUnavailable` until `recover` has returned.
+        """
+
+    async def recover(self) -> None:
+        """Agree with the disk again after a failed commit, or raise `StoreUnavailable`."""
+
+    def everything(self) -> AbstractAsyncContextManager[Chunks]:
+        """Every row as of one moment, while commits go on."""
+
+    async def replace(self, chunks: Chunks) -> None:
+        """Swap the whole content for `chunks`, atomically and durably. Fails as `commit` does."""

@@ -1,0 +1,53 @@
+"""Every error that perdure raises. The type says what the caller can do about it."""
+
+
+class Error(Exception):
+    """The base of perdure's errors."""
+
+
+class Invalid(Error, ValueError):
+    """An argument, a request or a setting is malformed. Nothing changed."""
+
+
+class NotFound(Error, LookupError):
+    """The agent, queue, task or other thing that was named does not exist."""
+
+
+class Conflict(Error):
+    """The request contradicts what is stored. Nothing changed."""
+
+
+class QueueFull(Error):
+    """The inbox or task queue is at its cap and refuses more. Nothing was queued."""
+
+
+class UnsupportedValue(Error, TypeError):
+    """The value could not come back as it went in, or is not of the type asked for."""
+
+
+class TooLarge(Error, ValueError):
+    """The input is past a limit of size or nesting. Nothing changed."""
+
+
+class NotAllowed(Error):
+    """The token is missing or unknown, or its role does not cover the operation."""
+
+
+class StoreLocked(Error):
+    """Another runtime holds the store."""
+
+
+class StoreDamaged(Error):
+    """The store's files fail their checks. They were left as they are."""
+
+
+class StoreTooNew(Error):
+    """A later release wrote the store. It was left as it is."""
+
+
+class StoreUnavailable(Error):
+    """The store cannot be used at present. The call changed nothing, and can be repeated."""
+
+
+class OutcomeUnknown(Error):
+    """The change may or may not be stored. Repeat the call with the same idempotency key."""

@@ -1,0 +1,32 @@
+"""Row keys: escaped segments joined by `/`, compared bytewise.
+
+An escaped segment holds no `/`, so the keys under a prefix are exactly those of one owner. It
+holds no quote, backslash or control character either, so a key stands in JSON as it is.
+"""
+
+import re
+from urllib.parse import unquote
+
+_UNSAFE = re.compile(r'[%/"\\\x00-\x1f\x7f]')
+
+
+def escape(text: str) -> str:
+    return _UNSAFE.sub(_percent, text)
+
+
+def _percent(match: re.Match[str]) -> str:
+    return f"%{ord(match[0]):02X}"
+
+
+def unescape(segment: str) -> str:
+    return unquote(segment)
+
+
+def counter(number: int) -> str:
+    """A segment of fixed width, so that keys sort as their numbers do."""
+    return f"{number:015d}"
+
+
+def end_of(prefix: str) -> str:
+    """The first key after all those under `prefix`, which is empty or ends in `/`."""
+    return prefix[:-1] + "0" if prefix else "\U0010ffff"

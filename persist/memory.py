@@ -1,0 +1,69 @@
+"""Rows held in memory."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from itertools import islice
+
+import trio
+from sortedcontainers import SortedList
+
+from perdure.persist.backend import Chunks, Kind, Row, Writes
+from perdure.persist.keys import end_of
+
+ROWS_PER_CHUNK = 1000
+
+
+class MemoryBackend:
+    """The backend that keeps nothing past its process."""
+
+    kind: Kind = "memory"
+
+    def __init__(self, rows: dict[str, bytes] | None = None) -> None:
+        self._hold(rows or {})
+
+    def _hold(self, rows: dict[str, bytes]) -> None:
+        self._rows = rows
+        self._keys = SortedList(rows)
+
+    def _apply(self, writes: Writes) -> None:
+        rows = self._rows
+        for key, value in writes.items():
+            if value is not None:
+                if key not in rows:
+                    self._keys.add(key)
+                rows[key] = value
+            elif rows.pop(key, None) is not None:
+                self._keys.remove(key)
+
+    async def get(self, key: str) -> bytes | None:
+        return self._rows.get(key)
+
+    async def scan(
+        self, prefix: str, *, after: str | None = None, limit: int | None = None
+    ) -> list[Row]:
+        start = prefix if after is None else max(prefix, after + "\0")
+        keys = self._keys.irange(start, end_of(prefix), inclusive=(True, False))
+        return [(key, self._rows[key]) for key in islice(keys, limit)]
+
+    async def count(self, prefix: str) -> int:
+        return self._keys.bisect_left(end_of(prefix)) - self._keys.bisect_left(prefix)
+
+    async def commit(self, writes: Writes) -> None:
+        self._apply(writes)
+
+    async def recover(self) -> None:
+        """Nothing to do, since a commit in memory cannot fail."""
+
+    @asynccontextmanager
+    async def everything(self) -> AsyncIterator[Chunks]:
+        keys, rows = iter(list(self._keys)), self._rows.copy()
+
+        async def chunks() -> Chunks:
+            while chunk := [(key, rows[key]) for key in islice(keys, ROWS_PER_CHUNK)]:
+                yield chunk
+                await trio.lowlevel.checkpoint()
+
+        yield chunks()
+
+    async def replace(self, chunks: Chunks) -> None:
+        self._hold({key: value async for chunk in chunks for key, value in chunk})

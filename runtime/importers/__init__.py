@@ -1,0 +1,1 @@
+"""Readers of the stores that other programs wrote."""
