@@ -1,0 +1,30 @@
+"""perdure's own dataclasses, to and from JSON text. Users' values inside them stay encoded."""
+
+from typing import Any, NewType, TypeVar
+
+import cattrs
+import orjson
+
+T = TypeVar("T")
+
+# A user's value as JSON text, in the codec's tagged form.
+Encoded = NewType("Encoded", bytes)
+
+NULL = Encoded(b"null")
+
+
+def dump(record: object) -> Encoded:
+    # orjson leaves 4 KB allocated behind each result; rows are kept, so they get a copy that fits.
+    return Encoded(memoryview(orjson.dumps(record, default=orjson.Fragment)).tobytes())
+
+
+_converter = cattrs.Converter(detailed_validation=False)
+_converter.register_structure_hook_func(lambda t: t is Encoded, lambda value, _: dump(value))
+
+
+def structure(parsed: Any, as_type: type[T]) -> T:
+    return _converter.structure(parsed, as_type)
+
+
+def load(text: bytes, as_type: type[T]) -> T:
+    return _converter.structure(orjson.loads(text), as_type)

@@ -1,0 +1,86 @@
+"""Turns plain data into the type that a reader asked for, and never guesses."""
+
+import dataclasses
+import datetime as dt
+from collections.abc import Callable
+from decimal import Decimal
+from typing import Any, Literal, get_args, get_origin
+from uuid import UUID
+
+import attrs
+import cattrs
+from cattrs.cols import is_mutable_sequence, list_structure_factory
+from cattrs.strategies import configure_union_passthrough
+from cattrs.v import format_exception
+
+_EXACT = (str, int, bool, bytes, Decimal, UUID, dt.datetime, dt.date, dt.time, dt.timedelta)
+
+Hook = Callable[[Any, Any], Any]
+
+
+class _Mismatch(Exception):
+    def __init__(self, expected: str, value: object) -> None:
+        super().__init__(f"expected {expected}, got {type(value).__name__} {value!r:.40}")
+
+
+def is_pydantic(cls: Any) -> bool:
+    # By attribute, so that a program without models never pays for importing pydantic.
+    return isinstance(cls, type) and hasattr(cls, "model_validate") and hasattr(cls, "model_fields")
+
+
+def _is_record(cls: Any) -> bool:
+    return dataclasses.is_dataclass(cls) or (isinstance(cls, type) and attrs.has(cls))
+
+
+def _exact(value: Any, as_type: type) -> Any:
+    if as_type is float and type(value) is int:
+        return float(value)
+    if type(value) is not as_type:
+        raise _Mismatch(as_type.__name__, value)
+    return value
+
+
+def _choice(value: Any, as_type: Any) -> Any:
+    if value not in get_args(as_type):
+        raise _Mismatch(f"one of {', '.join(map(repr, get_args(as_type)))}", value)
+    return value
+
+
+def _only_from(accepted: tuple[type, ...], structure: Hook) -> Hook:
+    def hook(value: Any, as_type: Any) -> Any:
+        if not isinstance(value, accepted):
+            raise _Mismatch(accepted[0].__name__, value)
+        return structure(value, as_type)
+
+    return hook
+
+
+def strict_converter(*, forbid_extra_keys: bool = False) -> cattrs.Converter:
+    """A converter that refuses what cattrs would coerce, such as 2.7 to 2 or "ab" to a list."""
+    converter = cattrs.Converter(forbid_extra_keys=forbid_extra_keys)
+    configure_union_passthrough(str | int | float | bool | bytes | None, converter)
+    for exact in (*_EXACT, float):
+        converter.register_structure_hook(exact, _exact)
+    converter.register_structure_hook_func(lambda t: get_origin(t) is Literal, _choice)
+    converter.register_structure_hook_func(
+        is_pydantic, lambda value, model: model.model_validate(value, by_name=True)
+    )
+    converter.register_structure_hook_factory(
+        is_mutable_sequence,
+        lambda t: _only_from((list, tuple, set, frozenset), list_structure_factory(t, converter)),
+    )
+    converter.register_structure_hook_factory(
+        _is_record, lambda t: _only_from((dict,), converter.gen_structure_attrs_fromdict(t))
+    )
+    return converter
+
+
+def explain(error: Exception, *, root: str) -> str:
+    """Say what did not fit and where, as in `expected int, got str 'x' @ value.count`."""
+
+    def describe(cause: BaseException, as_type: type | None) -> str:
+        if isinstance(cause, KeyError | cattrs.ForbiddenExtraKeysError):
+            return format_exception(cause, as_type)
+        return str(cause)
+
+    return "; ".join(cattrs.transform_error(error, root, describe)[:5])

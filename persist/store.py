@@ -1,0 +1,131 @@
+"""The persistence actor: the only writer of a store.
+
+Changes are staged into the open batch. A commit starts as soon as anything is staged, and what
+arrives during it forms the next batch, so one sync serves everyone who was waiting. Batches
+become durable in order. Whoever holds a reply passes it to `Batch.then`, the output gate.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import trio
+
+from perdure.persist.backend import Backend, Row, Writes
+
+STAGED_BYTES_MAX = 16 * 1024 * 1024
+
+# How many rounds of trio's scheduler a batch stays open for work that is already under way.
+_ROUNDS_MAX = 8
+
+
+@dataclass(slots=True, eq=False)
+class Batch:
+    writes: dict[str, bytes | None] = field(default_factory=dict)
+    size_bytes: int = 0
+    # Once started, the batch may be on the disk whatever the commit reports.
+    started: bool = False
+    synced: bool = False
+    _waiting: list[Callable[[], object]] = field(default_factory=list)
+
+    def then(self, release: Callable[[], object]) -> None:
+        """Call `release` once this batch is synced, or never if its commit fails."""
+        if self.synced:
+            release()
+        else:
+            self._waiting.append(release)
+
+    async def wait_synced(self) -> None:
+        synced = trio.Event()
+        self.then(synced.set)
+        await synced.wait()
+
+    def _finish(self) -> None:
+        waiting, self._waiting, self.writes, self.synced = self._waiting, [], {}, True
+        for release in waiting:
+            release()
+
+
+SYNCED = Batch(started=True, synced=True)
+
+
+class Store:
+    """Lives until a commit fails. What was staged then is discarded with it."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        *,
+        more_coming: Callable[[], bool] = lambda: False,
+        on_commit: Callable[[int, float], None] = lambda rows, seconds: None,
+    ) -> None:
+        self._backend = backend
+        self._more_coming = more_coming
+        self._on_commit = on_commit
+        self._open = Batch()
+        self._committing = SYNCED
+        self._wake = trio.lowlevel.ParkingLot()
+        self.newest = SYNCED
+
+    def stage(self, writes: Writes) -> Batch:
+        """Add one change, which will be committed whole."""
+        batch = self._open
+        batch.writes.update(writes)
+        for key, value in writes.items():
+            batch.size_bytes += len(key) + len(value or b"")
+        if self.newest is not batch:
+            self.newest = batch
+            self._wake.unpark()
+        return batch
+
+    def unstage(self, key: str, batch: Batch) -> bool:
+        """Take back a new row that `batch` was to create, if its commit has not started."""
+        return not batch.started and batch.writes.pop(key, None) is not None
+
+    @property
+    def congested(self) -> bool:
+        return self._open.size_bytes >= STAGED_BYTES_MAX
+
+    async def get(self, key: str) -> bytes | None:
+        """Read a row, staged changes included. What follows from it must pass the gate."""
+        if key in self._open.writes:
+            return self._open.writes[key]
+        if key in self._committing.writes:
+            return self._committing.writes[key]
+        return await self._backend.get(key)
+
+    async def scan(
+        self, prefix: str, *, after: str | None = None, limit: int | None = None, gate: Batch
+    ) -> list[Row]:
+        """Like `get`, for a range whose last change is in `gate`."""
+        if gate.synced:
+            return await self._backend.scan(prefix, after=after, limit=limit)
+        staged = {
+            key: value
+            for batch in (self._committing, self._open)
+            for key, value in batch.writes.items()
+            if key.startswith(prefix) and (after is None or key > after)
+        }
+        enough = None if limit is None else limit + len(staged)
+        merged = dict(await self._backend.scan(prefix, after=after, limit=enough)) | staged
+        return sorted((key, value) for key, value in merged.items() if value is not None)[:limit]
+
+    @trio.lowlevel.enable_ki_protection
+    async def run(self) -> None:
+        """Commit for ever. Raises what a failed commit raised."""
+        while True:
+            while self.newest is not self._open:
+                await self._wake.park()
+            # No timer: this only lets runnable actors finish, so that a letter's effect shares
+            # the sync of the change that sent it.
+            for _ in range(_ROUNDS_MAX):
+                if self.congested or not self._more_coming():
+                    break
+                await trio.lowlevel.cancel_shielded_checkpoint()
+            batch, self._open = self._open, Batch()
+            self._committing = batch
+            batch.started = True
+            began = trio.current_time()
+            if batch.writes:
+                await self._backend.commit(batch.writes)
+                self._on_commit(len(batch.writes), trio.current_time() - began)
+            batch._finish()
