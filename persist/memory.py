@@ -1,6 +1,6 @@
 """Rows held in memory."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from itertools import islice
 
@@ -10,7 +10,23 @@ from sortedcontainers import SortedList
 from perdure.persist.backend import Chunks, Kind, Row, Writes
 from perdure.persist.keys import end_of
 
-ROWS_PER_CHUNK = 1000
+CHUNK_BYTES = 256 * 1024
+
+# About what a row costs beyond its value, in bytes of memory and in the time to handle it.
+ROW_OVERHEAD_BYTES = 200
+
+
+def in_chunks(rows: Iterable[Row], chunk_bytes: int = CHUNK_BYTES) -> Iterator[list[Row]]:
+    chunk: list[Row] = []
+    size = 0
+    for row in rows:
+        chunk.append(row)
+        size += len(row[1]) + ROW_OVERHEAD_BYTES
+        if size >= chunk_bytes:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
 
 
 class MemoryBackend:
@@ -35,6 +51,11 @@ class MemoryBackend:
             elif rows.pop(key, None) is not None:
                 self._keys.remove(key)
 
+    def _view(self) -> Iterator[Row]:
+        """The rows as they are now, in key order. Any thread may read them, at any later time."""
+        keys, rows = list(self._keys), self._rows.copy()
+        return ((key, rows[key]) for key in keys)
+
     async def get(self, key: str) -> bytes | None:
         return self._rows.get(key)
 
@@ -42,10 +63,12 @@ class MemoryBackend:
         self, prefix: str, *, after: str | None = None, limit: int | None = None
     ) -> list[Row]:
         start = prefix if after is None else max(prefix, after + "\0")
-        keys = self._keys.irange(start, end_of(prefix), inclusive=(True, False))
+        keys = self._keys.irange(start, end_of(prefix) if prefix else None, inclusive=(True, False))
         return [(key, self._rows[key]) for key in islice(keys, limit)]
 
     async def count(self, prefix: str) -> int:
+        if not prefix:
+            return len(self._rows)
         return self._keys.bisect_left(end_of(prefix)) - self._keys.bisect_left(prefix)
 
     async def commit(self, writes: Writes) -> None:
@@ -56,10 +79,10 @@ class MemoryBackend:
 
     @asynccontextmanager
     async def everything(self) -> AsyncIterator[Chunks]:
-        keys, rows = iter(list(self._keys)), self._rows.copy()
+        rows = self._view()
 
         async def chunks() -> Chunks:
-            while chunk := [(key, rows[key]) for key in islice(keys, ROWS_PER_CHUNK)]:
+            for chunk in in_chunks(rows):
                 yield chunk
                 await trio.lowlevel.checkpoint()
 

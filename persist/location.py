@@ -1,0 +1,79 @@
+"""From a location to a store's files, and from those to its kind."""
+
+import os
+import re
+from pathlib import Path
+from typing import Literal
+
+from perdure.persist.disk import Disk, beside, numbered
+from perdure.persist.errors import Invalid, StoreDamaged
+from perdure.persist.journal import journals_of
+
+MEMORY = "memory:"
+
+DiskKind = Literal["file", "sqlite"]
+
+_KINDS_BY_EXTENSION: dict[str, DiskKind] = {".json": "file", ".db": "sqlite", ".sqlite": "sqlite"}
+_SQLITE_MAGIC = b"SQLite format 3\0"
+# One slash is enough, since `Path` drops the second.
+_URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
+
+
+def resolve(location: str | os.PathLike[str]) -> Path:
+    """The store's real path, so that every name for it leads to the same lock."""
+    text = os.fspath(location)
+    if url := _URL.match(text):
+        # The rest of a URL can hold a password.
+        raise Invalid(f"{url[1]}:// stores are not supported; give a file's path, or {MEMORY}")
+    if not text or "\0" in text:
+        raise Invalid(f"{text!r} is not a path")
+    path = Path(os.path.realpath(os.path.expanduser(text)))
+    if text.endswith("/") or os.path.isdir(path):
+        raise Invalid(f"{path} is a directory; name a file in it, such as {path / 'state.json'}")
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise Invalid(f"{path} is not a regular file")
+    return path
+
+
+def kind_for_new(path: Path, asked: DiskKind | None, default: DiskKind = "file") -> DiskKind:
+    if asked not in (None, "file", "sqlite"):
+        raise Invalid(f"there is no backend {asked!r}; choose 'file' or 'sqlite'")
+    return asked or _KINDS_BY_EXTENSION.get(path.suffix.lower(), default)
+
+
+def kind_on_disk(disk: Disk, path: Path) -> DiskKind | None:
+    """None if there is no store. The caller holds the lock, or this could drop SQLite's."""
+    if disk.exists(path):
+        with disk.reader(path) as file:
+            return "sqlite" if file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC else "file"
+    for log in (*journals_of(disk, path), beside(path, "-wal")):
+        if disk.exists(log):
+            raise StoreDamaged(
+                f"{path} is missing, but its journal {log.name} is there; restore a backup, or"
+                " remove the journal to start empty"
+            )
+    return None
+
+
+def sqlite_logs_of(disk: Disk, path: Path) -> list[Path]:
+    names = (beside(path, suffix) for suffix in ("-wal", "-shm", "-journal"))
+    return list(filter(disk.exists, names))
+
+
+def logs_of(disk: Disk, path: Path) -> list[Path]:
+    """The files beside `path` that belong to a store there, of either kind."""
+    return [*journals_of(disk, path), *sqlite_logs_of(disk, path)]
+
+
+def set_aside(disk: Disk, path: Path, suffix: str) -> list[Path]:
+    """Rename a store's files so that they still form a store, at `<path><suffix>`."""
+    aside = next(
+        name for name in numbered(path, suffix) if not disk.exists(name) and not logs_of(disk, name)
+    )
+    moved = []
+    # The main file goes first. Left alone by a crash, it would pass for the whole store.
+    for file in filter(disk.exists, [path, *logs_of(disk, path)]):
+        moved.append(beside(aside, file.name.removeprefix(path.name)))
+        disk.rename(file, moved[-1])
+        disk.sync_folder(path.parent)
+    return moved

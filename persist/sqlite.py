@@ -1,0 +1,303 @@
+"""The SQLite backend: rows are read on demand, and the recent ones are cached.
+
+One connection writes and checkpoints, and is closed last. All others are read-only, because two
+that write or checkpoint at once can corrupt a database in many releases of SQLite.
+
+A call crosses two threads each way, so a commit, or any number of concurrent gets, is a single
+statement. Its rows travel as one JSON parameter.
+"""
+
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import aiosqlite
+import orjson
+import trio
+from cachetools import LRUCache
+
+from perdure.persist import database
+from perdure.persist.backend import FORMAT_VERSION, Chunks, Kind, Row, Writes
+from perdure.persist.database import INSERT, SELECT, translating
+from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
+from perdure.persist.keys import end_of
+from perdure.persist.memory import ROW_OVERHEAD_BYTES, in_chunks
+from perdure.persist.portal import Portal
+from perdure.persist.threads import in_thread
+from perdure.persist.upkeep import Upkeep
+
+CACHE_BYTES_MAX = 32 * 1024 * 1024
+CACHED_VALUE_BYTES_MAX = 1024 * 1024
+
+# The view lets one statement both put and delete. It lives in the writer's memory only.
+_WRITER_SETUP = f"""
+    {database.DURABLE}
+    PRAGMA journal_size_limit = {16 * 1024 * 1024};
+    PRAGMA temp_store = MEMORY;
+    CREATE TEMP VIEW writes (key, value) AS SELECT NULL, NULL;
+    CREATE TEMP TRIGGER apply INSTEAD OF INSERT ON writes BEGIN
+        DELETE FROM perdure_rows WHERE new.value IS NULL AND key = new.key;
+        INSERT INTO perdure_rows SELECT new.key, new.value WHERE new.value IS NOT NULL
+            ON CONFLICT (key) DO UPDATE SET value = excluded.value;
+    END;
+"""
+_COMMIT = "INSERT INTO writes SELECT key, value FROM json_each(?)"
+_LOOK_UP = f"{SELECT} WHERE key IN (SELECT value FROM json_each(?))"
+
+# After one of these the commit's last frame is not whole, so no restart can find the commit.
+_NOT_WRITTEN = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_BUSY)
+
+
+@dataclass
+class _Lookup:
+    """Gets that share a query."""
+
+    keys: set[str] = field(default_factory=set)
+    done: trio.Event = field(default_factory=trio.Event)
+    found: dict[str, bytes] = field(default_factory=dict)
+    error: Exception | None = None
+
+
+class SqliteBackend:
+    kind: Kind = "sqlite"
+
+    _portal: Portal
+    _reader: aiosqlite.Connection
+
+    def __init__(self, path: Path, reader_uri: str) -> None:
+        self.path = path
+        self.reader_uri = reader_uri
+        self.upkeep = Upkeep(f"checkpoint {path}", self.checkpoint)
+        self._resources = AsyncExitStack()
+        self._writer: aiosqlite.Connection | None = None
+        self._failure: Exception | None = None
+        # Keeps a checkpoint out of the transaction of `replace`.
+        self._transaction_lock = trio.Lock()
+        # None stands for a key that is known to be absent.
+        self._cache: LRUCache[str, bytes | None] = LRUCache(CACHE_BYTES_MAX, _cost)
+        self._gathering: _Lookup | None = None
+        self._lookup_lock = trio.Lock()
+        # The keys being looked up that no commit has written since the query began.
+        self._cacheable: set[str] = set()
+
+    @classmethod
+    async def open(cls, path: Path, *, read_only_uri: str | None = None) -> Self:
+        """Connect to a store that `database.prepare` or `database.survey` has accepted."""
+        self = cls(path, read_only_uri or database.address(path, "mode=ro"))
+        try:
+            self._portal = await in_thread(Portal)
+            self._resources.push_async_callback(in_thread, self._portal.close)
+            with translating(path):
+                if read_only_uri is None:
+                    await self._start_writer()
+                self._reader = await self._connect(self.reader_uri)
+        except BaseException:
+            await self._resources.aclose()
+            raise
+        return self
+
+    async def _connect(self, uri: str) -> aiosqlite.Connection:
+        connection = await self._portal.call(
+            lambda: aiosqlite.connect(
+                uri, uri=True, timeout=database.BUSY_TIMEOUT_S, isolation_level=None
+            )
+        )
+        self._resources.push_async_callback(self._portal.call, connection.close)
+        return connection
+
+    async def _start_writer(self) -> None:
+        writer = self._writer = await self._connect(database.address(self.path, "mode=rw"))
+        await self._portal.call(_run_script, writer, _WRITER_SETUP)
+        [(mode,)] = await self._query(writer, "PRAGMA journal_mode = WAL")
+        if mode != "wal":
+            raise StoreUnavailable(f"{self.path} cannot use a write-ahead log; use a local disk")
+        # After a failed sync, the log's last commit may be in pages that the kernel will never
+        # write. A checkpoint writes it anew.
+        await self.upkeep.attempt()
+
+    async def _query(self, connection: aiosqlite.Connection, sql: str, *values: object) -> Any:
+        return await self._portal.call(connection.execute_fetchall, sql, values)
+
+    async def _read(self, sql: str, *values: object) -> Any:
+        with translating(self.path):
+            return await self._query(self._reader, sql, *values)
+
+    async def get(self, key: str) -> bytes | None:
+        if key in self._cache:
+            return self._cache[key]
+        # Only a query that has not begun is sure to see every commit that has returned.
+        if lookup := self._gathering:
+            lookup.keys.add(key)
+            await lookup.done.wait()
+        else:
+            lookup = self._gathering = _Lookup({key})
+            with trio.CancelScope(shield=True):  # Others are waiting for it.
+                await self._look_up(lookup)
+        if lookup.error:
+            raise lookup.error
+        return lookup.found.get(key)
+
+    @trio.lowlevel.enable_ki_protection
+    async def _look_up(self, lookup: _Lookup) -> None:
+        async with self._lookup_lock:
+            self._gathering = None
+            self._cacheable = lookup.keys
+            try:
+                lookup.found = dict(await self._read(_LOOK_UP, _json(list(lookup.keys))))
+                for key in self._cacheable:
+                    self._remember(key, lookup.found.get(key))
+            except Exception as error:
+                lookup.error = error
+            finally:
+                self._cacheable = set()
+                lookup.done.set()
+
+    def _remember(self, key: str, value: bytes | None) -> None:
+        if value is None or len(value) <= CACHED_VALUE_BYTES_MAX:
+            self._cache[key] = value
+        else:
+            self._cache.pop(key, None)
+
+    def _forget_all(self) -> None:
+        self._cache.clear()
+        self._cacheable.clear()
+
+    async def scan(
+        self, prefix: str, *, after: str | None = None, limit: int | None = None
+    ) -> list[Row]:
+        operator, start = (">=", prefix) if after is None or after < prefix else (">", after)
+        sql = f"{SELECT} WHERE key {operator} ? AND key < ? ORDER BY key LIMIT ?"
+        return list(await self._read(sql, start, _end(prefix), -1 if limit is None else limit))
+
+    async def count(self, prefix: str) -> int:
+        sql = "SELECT count(*) FROM perdure_rows WHERE key >= ? AND key < ?"
+        [(rows,)] = await self._read(sql, prefix, _end(prefix))
+        return int(rows)
+
+    @asynccontextmanager
+    async def everything(self) -> AsyncIterator[Chunks]:
+        # A connection of its own, whose open statement holds the moment.
+        with translating(self.path):
+            connection = await in_thread(database.connect, self.reader_uri)
+        try:
+            with translating(self.path):
+                cursor = await in_thread(connection.execute, f"{SELECT} ORDER BY key")
+            pieces = in_chunks(cursor)
+
+            async def chunks() -> Chunks:
+                with translating(self.path):
+                    while chunk := await in_thread(lambda: next(pieces, None)):
+                        yield chunk
+                        await trio.lowlevel.checkpoint()
+
+            try:
+                yield chunks()
+            finally:
+                cursor.close()
+        finally:
+            await in_thread(connection.close)
+
+    def _usable_writer(self) -> aiosqlite.Connection:
+        if self._writer is None:
+            raise StoreUnavailable(f"{self.path} is open for reading only")
+        if self._failure:
+            raise StoreUnavailable(f"{self.path} has yet to recover from: {self._failure}")
+        return self._writer
+
+    async def _write(self, job: Any, *args: object) -> None:
+        try:
+            await self._portal.call(job, *args)
+        except Exception as error:
+            self._failure = error
+            self._forget_all()
+            raise OutcomeUnknown(f"writing to {self.path} failed: {error}") from error
+
+    # Ctrl-C must not fall between the commit and the cache.
+    @trio.lowlevel.enable_ki_protection
+    async def commit(self, writes: Writes) -> None:
+        await self._write(_commit, self._usable_writer(), writes)
+        for key, value in writes.items():
+            self._remember(key, value)
+        if self._cacheable:
+            self._cacheable.difference_update(writes)
+        self.upkeep.note()
+
+    async def recover(self) -> None:
+        if self._writer is None or self._failure is None:
+            return
+        try:
+            await self._portal.call(self._writer.rollback)
+            if database.error_code(self._failure) not in _NOT_WRITTEN:
+                # The failed commit may lie whole in the log, unseen now but found by a restart.
+                # A commit that changes nothing takes its place.
+                await self._query(self._writer, f"PRAGMA user_version = {FORMAT_VERSION}")
+        except sqlite3.Error as error:
+            raise StoreUnavailable(f"cannot recover {self.path}: {error}") from error
+        self._forget_all()
+        self._failure = None
+        self.upkeep.note(urgent=True)  # On a full disk, a checkpoint frees the log for reuse.
+
+    @trio.lowlevel.enable_ki_protection
+    async def replace(self, chunks: Chunks) -> None:
+        writer = self._usable_writer()
+        async with self._transaction_lock:
+            try:
+                await self._write(_run_script, writer, "BEGIN IMMEDIATE; DELETE FROM perdure_rows")
+                async for chunk in chunks:
+                    await self._write(_insert, writer, chunk)
+                await self._write(writer.commit)
+            except BaseException:
+                try:
+                    await self._portal.call(writer.rollback)
+                except sqlite3.Error as error:
+                    self._failure = error
+                raise
+            self._forget_all()
+        self.upkeep.note(urgent=True)
+
+    async def checkpoint(self) -> None:
+        """Move the log into the database. SQLite also does so itself, as the log passes 4 MB."""
+        async with self._transaction_lock:
+            if self._writer is None or self._failure:
+                return
+            # PASSIVE, because the other modes make commits wait for readers.
+            [(_, frames, moved)] = await self._query(self._writer, "PRAGMA wal_checkpoint(PASSIVE)")
+        if moved < frames:
+            self.upkeep.note()
+
+    async def aclose(self) -> None:
+        with suppress(StoreUnavailable):
+            await self.recover()
+        await self.upkeep.attempt()
+        with translating(self.path):
+            await self._resources.aclose()
+
+
+async def _commit(writer: aiosqlite.Connection, writes: Writes) -> None:
+    texts = {key: None if value is None else value.decode() for key, value in writes.items()}
+    await writer.execute_fetchall(_COMMIT, (_json(texts),))
+
+
+# A cursor is closed on its connection's thread, and not left for the garbage collector's.
+async def _run_script(connection: aiosqlite.Connection, script: str) -> None:
+    await (await connection.executescript(script)).close()
+
+
+async def _insert(writer: aiosqlite.Connection, rows: Sequence[Row]) -> None:
+    await (await writer.executemany(INSERT, rows)).close()
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(value).decode()
+
+
+def _end(prefix: str) -> str | bytes:
+    """In SQLite's order, a blob follows all text."""
+    return end_of(prefix) if prefix else b""
+
+
+def _cost(value: bytes | None) -> int:
+    return 2 * ROW_OVERHEAD_BYTES + len(value or b"")

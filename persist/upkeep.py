@@ -1,0 +1,65 @@
+"""When to move a store's log into its main file."""
+
+import logging
+import time
+from collections.abc import Awaitable, Callable
+
+import trio
+
+IDLE_S = 1.0
+# Resting this many times as long as the job took keeps it to about 3% of the time.
+REST_FACTOR = 30
+RETRY_S_MIN = 5.0
+RETRY_S_MAX = 300.0
+
+logger = logging.getLogger("perdure")
+
+
+class Upkeep:
+    """Runs a job once writes pause, or sooner if asked to. Without writes it sets no timer."""
+
+    def __init__(self, description: str, job: Callable[[], Awaitable[None]]) -> None:
+        self._description = description
+        self._job = job
+        self._notes = 0
+        self._due = trio.Event()
+        self._urgent = trio.Event()
+
+    def note(self, *, urgent: bool = False) -> None:
+        """There is something for the job to do."""
+        self._notes += 1
+        self._due.set()
+        if urgent:
+            self._urgent.set()
+
+    async def run(self) -> None:
+        retry_s = RETRY_S_MIN
+        while True:
+            await self._wait_for_a_reason()
+            started = time.monotonic()
+            succeeded = await self.attempt()
+            await trio.sleep((time.monotonic() - started) * REST_FACTOR)
+            if succeeded:
+                retry_s = RETRY_S_MIN
+            else:
+                await trio.sleep(retry_s)
+                retry_s = min(2 * retry_s, RETRY_S_MAX)
+                self.note()
+
+    async def _wait_for_a_reason(self) -> None:
+        await self._due.wait()
+        seen = None
+        while seen != self._notes and not self._urgent.is_set():
+            seen = self._notes
+            with trio.move_on_after(IDLE_S):
+                await self._urgent.wait()
+        self._due, self._urgent = trio.Event(), trio.Event()
+
+    async def attempt(self) -> bool:
+        """Run the job now. A failure loses nothing, since the log stays, so it is only logged."""
+        try:
+            await self._job()
+        except Exception as error:
+            logger.warning("could not %s: %s", self._description, error)
+            return False
+        return True

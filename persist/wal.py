@@ -1,0 +1,103 @@
+"""Tells a torn end of SQLite's write-ahead log from damage in its middle.
+
+SQLite stops reading at the first bad frame and says nothing, so one flipped bit would silently
+undo every later commit. The layout is that of https://sqlite.org/fileformat2.html#walformat. Each
+frame's checksum continues from the one stored before it, so a frame can be verified on its own.
+"""
+
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from perdure.persist.disk import Disk
+from perdure.persist.journal import damage
+
+# Magic, version, page size, checkpoint number, salt, and the two halves of the checksum.
+_HEADER = struct.Struct(">4I8s2I")
+# Page number, the database's size if the frame commits, salt, and the checksum.
+_FRAME = struct.Struct(">2I8s2I")
+_BYTE_ORDERS = {0x377F0682: "<", 0x377F0683: ">"}
+_PAGE_SIZES = {1 << power for power in range(9, 17)}
+
+
+class Tail(NamedTuple):
+    offset: int
+    data: bytes
+
+
+class _Frame(NamedTuple):
+    start: int
+    end: int
+    # False for what is left of earlier rounds, since SQLite writes over its log from the start.
+    current: bool
+    valid: bool
+    commits: bool
+
+
+def has_frames(log: Path) -> bool:
+    try:
+        with log.open("rb") as file:
+            start = file.read(_HEADER.size + 1)
+    except FileNotFoundError:
+        return False
+    return len(start) > _HEADER.size and _header_is_valid(start)
+
+
+def torn_tail(disk: Disk, log: Path) -> Tail | None:
+    """What follows the last whole commit. Raises `StoreDamaged` if that is more than one batch."""
+    if not disk.exists(log):
+        return None
+    with disk.reader(log) as file:
+        header = file.read(_HEADER.size)
+        if not file.read(1):
+            return None
+        # The header is synced before any frame is written.
+        if not _header_is_valid(header):
+            raise damage(log, 0, "its header fails its checksum")
+
+        committed = end = _HEADER.size
+        first_bad: int | None = None
+        after_commit = False
+        for frame in _frames(file, header):
+            if first_bad is None and not frame.valid:
+                first_bad = frame.start
+            elif first_bad is None and frame.commits:
+                committed = frame.end
+            elif first_bad is not None and frame.valid and after_commit:
+                raise damage(log, first_bad, "a batch fails its checksum, and others follow it")
+            after_commit = frame.commits
+            if frame.current:
+                end = frame.end
+        file.seek(committed)
+        return Tail(committed, file.read(end - committed)) if end > committed else None
+
+
+def _header_is_valid(header: bytes) -> bool:
+    magic, _, page_size, _, _, *stored = _HEADER.unpack_from(header)
+    if magic not in _BYTE_ORDERS or page_size not in _PAGE_SIZES:
+        return False
+    return _checksum(_BYTE_ORDERS[magic], header[:24], [0, 0]) == stored
+
+
+def _frames(file: BinaryIO, header: bytes) -> Iterator[_Frame]:
+    magic, _, page_size, _, salt, *previous = _HEADER.unpack(header)
+    start, size = file.seek(_HEADER.size), _FRAME.size + page_size
+    while len(data := file.read(size)) >= _FRAME.size:
+        _, commits, frame_salt, *stored = _FRAME.unpack_from(data)
+        current = frame_salt == salt
+        valid = (
+            current
+            and len(data) == size
+            and _checksum(_BYTE_ORDERS[magic], data[:8] + data[_FRAME.size :], previous) == stored
+        )
+        yield _Frame(start, start + len(data), current, valid, bool(commits))
+        start, previous = start + size, stored
+
+
+def _checksum(byte_order: str, data: bytes, previous: list[int]) -> list[int]:
+    first, second = previous
+    for one, other in struct.iter_unpack(byte_order + "2I", data):
+        first = (first + one + second) & 0xFFFFFFFF
+        second = (second + other + first) & 0xFFFFFFFF
+    return [first, second]
