@@ -35,14 +35,14 @@ _DECIMAL_BITS_MAX = 2000
 _converter = strict_converter()
 
 
-def encode(value: object) -> Encoded:
+def encode(value: object, *, bytes_max: int = VALUE_BYTES_MAX) -> Encoded:
     """Raises `UnsupportedValue` with the path to the culprit, or `TooLarge`."""
     try:
-        text = dump(_Encoder().plain(value, 0))
+        text = dump(_Encoder(bytes_max).plain(value, 0))
     except _Refused as refusal:
         path = "".join(reversed(refusal.path))
         raise UnsupportedValue(f"value{path} cannot be stored: {refusal}") from None
-    if len(text) > VALUE_BYTES_MAX:
+    if len(text) > bytes_max:
         raise _too_big()
     return text
 
@@ -92,8 +92,8 @@ class _Encoder:
 
     __slots__ = ("_bytes_left",)
 
-    def __init__(self) -> None:
-        self._bytes_left = VALUE_BYTES_MAX
+    def __init__(self, bytes_max: int) -> None:
+        self._bytes_left = bytes_max
 
     def _spend(self, size: int) -> None:
         self._bytes_left -= size
@@ -171,7 +171,7 @@ class _Encoder:
 
     def _dict(self, mapping: dict[Any, Any], depth: int) -> Any:
         self._enter(len(mapping), depth)
-        flat = []
+        flat: list[Any] = []
         try:
             for key, value in mapping.items():
                 flat += self.plain(key, depth + 1), self.plain(value, depth + 1)

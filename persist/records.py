@@ -20,6 +20,7 @@ def dump(record: object) -> Encoded:
 
 _converter = cattrs.Converter(detailed_validation=False)
 _converter.register_structure_hook_func(lambda t: t is Encoded, lambda value, _: dump(value))
+_converter.register_structure_hook(type(None), lambda value, _: None)
 
 
 def structure(parsed: Any, as_type: type[T]) -> T:

@@ -32,6 +32,10 @@ def _is_record(cls: Any) -> bool:
     return dataclasses.is_dataclass(cls) or (isinstance(cls, type) and attrs.has(cls))
 
 
+def _is_choice(hint: Any) -> bool:
+    return get_origin(hint) is Literal
+
+
 def _exact(value: Any, as_type: type) -> Any:
     if as_type is float and type(value) is int:
         return float(value)
@@ -61,7 +65,7 @@ def strict_converter(*, forbid_extra_keys: bool = False) -> cattrs.Converter:
     configure_union_passthrough(str | int | float | bool | bytes | None, converter)
     for exact in (*_EXACT, float):
         converter.register_structure_hook(exact, _exact)
-    converter.register_structure_hook_func(lambda t: get_origin(t) is Literal, _choice)
+    converter.register_structure_hook_func(_is_choice, _choice)
     converter.register_structure_hook_func(
         is_pydantic, lambda value, model: model.model_validate(value, by_name=True)
     )

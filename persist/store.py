@@ -64,6 +64,7 @@ class Store:
         self._open = Batch()
         self._committing = SYNCED
         self._wake = trio.lowlevel.ParkingLot()
+        self._room = trio.lowlevel.ParkingLot()
         self.newest = SYNCED
 
     def stage(self, writes: Writes) -> Batch:
@@ -84,6 +85,9 @@ class Store:
     @property
     def congested(self) -> bool:
         return self._open.size_bytes >= STAGED_BYTES_MAX
+
+    async def wait_for_room(self) -> None:
+        await self._room.park()
 
     async def get(self, key: str) -> bytes | None:
         """Read a row, staged changes included. What follows from it must pass the gate."""
@@ -124,6 +128,7 @@ class Store:
             batch, self._open = self._open, Batch()
             self._committing = batch
             batch.started = True
+            self._room.unpark_all()
             began = trio.current_time()
             if batch.writes:
                 await self._backend.commit(batch.writes)

@@ -1,0 +1,200 @@
+"""An actor: a trio task and a mailbox around a state machine, with its own supervision.
+
+It drains its mailbox at each wake-up. An operation's rows and letters are staged as one change,
+and its reply waits at the output gate while the actor goes on to the next. An operation that
+raises stages nothing, and the state is loaded again if it may have been touched.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections import deque
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import trio
+
+from perdure.actors.bus import letter_text
+from perdure.actors.dead_letters import Bury, bury_letter
+from perdure.actors.machine import ROOM, Machine, Rows
+from perdure.actors.mail import Call, Letter, Mail
+from perdure.actors.operation import Address, Forward, Wait
+from perdure.actors.receipts import apply_once
+from perdure.persist.errors import Error, StoreUnavailable
+
+if TYPE_CHECKING:
+    from perdure.actors.node import Node
+
+logger = logging.getLogger("perdure")
+
+
+def as_reply(error: Exception, what: str) -> Error:
+    """Pass a refusal on. Anything else is a fault of ours, which is logged in full."""
+    if isinstance(error, Error):
+        return error
+    logger.error("%s failed unexpectedly", what, exc_info=error)
+    fault = Error(f"{what} failed unexpectedly: {error!r}")
+    fault.__cause__ = error
+    return fault
+
+
+class Actor:
+    __slots__ = (
+        "_mailbox",
+        "_node",
+        "_parked",
+        "_retired",
+        "_rows",
+        "_wake",
+        "address",
+        "machine",
+        "used",
+    )
+
+    def __init__(self, address: Address, node: Node) -> None:
+        self.address = address
+        self.machine: Machine | None = None
+        self.used = True
+        self._node = node
+        self._rows = Rows(node)
+        # Each call here is a caller who waits, so the mailbox is as long as they are many.
+        self._mailbox: deque[Mail] = deque()
+        self._parked: dict[Hashable, dict[Mail, None]] = {}
+        self._wake = trio.lowlevel.ParkingLot()
+        self._retired = False
+
+    def post(self, mail: Mail) -> None:
+        if not self._mailbox:
+            self._wake.unpark()
+        self._mailbox.append(mail)
+        self._node.in_motion += 1
+
+    def wake(self, topic: Hashable) -> None:
+        """Put those who wait for `topic` back, ahead of later mail."""
+        if parked := self._parked.pop(topic, None):
+            self._mailbox.extendleft(reversed(parked))
+            self._node.in_motion += len(parked)
+            self._wake.unpark()
+
+    def retire_if_idle(self) -> bool:
+        self._retired = (
+            bool(self._wake)
+            and self._rows.gate.synced
+            and not self._parked
+            and (self.machine is None or self.machine.can_passivate)
+        )
+        if self._retired:
+            self._wake.unpark()
+        return self._retired
+
+    @trio.lowlevel.enable_ki_protection
+    async def run(self) -> None:
+        node, mailbox = self._node, self._mailbox
+        while not self._retired:
+            while mailbox:
+                await self._handle(mailbox.popleft())
+                node.in_motion -= 1
+            self.used = True
+            await self._wake.park()
+
+    async def _handle(self, mail: Mail) -> None:
+        node, op = self._node, mail.op
+        while node.store.congested:
+            await node.store.wait_for_room()
+        if mail.done if isinstance(mail, Call) else mail.key not in node.bus.in_transit:
+            return
+        try:
+            machine = self.machine or await self._activate()
+            if op.idempotency_key is None:
+                outcome = await op.apply(machine)
+            else:
+                outcome = await apply_once(op, op.idempotency_key, machine)
+            machine.settle()
+        except Exception as error:
+            self._refuse(mail, error)
+            return
+        if type(outcome) is Wait:
+            self._stage(mail)
+            self._park(mail, outcome.topic)
+        elif isinstance(mail, Letter):
+            self._consume(mail)
+        elif type(outcome) is Forward:
+            self._stage(mail)
+            mail.op = outcome.to
+            node.bus.carry(mail)
+        else:
+            self._stage(mail)
+            mail.value = outcome
+            self._answer(mail)
+
+    async def _activate(self) -> Machine:
+        machine_type, name = self.address
+        machine = machine_type(name, self._rows, self._node)
+        await machine.load()
+        self.machine = machine
+        return machine
+
+    def _stage(self, mail: Mail) -> None:
+        rows, node = self._rows, self._node
+        if rows.writes or rows.letters:
+            letters = [node.bus.seal(op, rows.writes) for op in rows.letters]
+            rows.gate = node.store.stage(rows.writes)
+            for letter in letters:
+                letter.batch = rows.gate
+                node.bus.carry(letter)
+            if isinstance(mail, Call) and mail.wrote is None:
+                mail.wrote = rows.gate
+        elif not rows.woken:
+            return
+        for topic in rows.woken:
+            self.wake(topic)
+        rows.begin()
+
+    def _answer(self, call: Call) -> None:
+        if call.wrote is not None and not call.wrote.synced:
+            # A forwarded call may have left changes with other actors.
+            self._rows.gate = self._node.store.newest
+        self._rows.gate.then(call.release)
+
+    def _consume(self, letter: Letter) -> None:
+        if self._node.store.unstage(letter.key, letter.batch):
+            self._rows.gate = letter.batch
+        else:
+            self._rows.delete(letter.key)
+        self._stage(letter)
+        self._node.bus.delivered(letter)
+
+    def _park(self, mail: Mail, topic: Hashable) -> None:
+        if isinstance(mail, Call):
+            if mail.done:
+                return
+            mail.on_abandon = lambda: self._unpark(mail, topic)
+        self._parked.setdefault(topic, {})[mail] = None
+        if topic == ROOM:
+            self._node.waiting_for_room[self] = None
+
+    def _unpark(self, mail: Mail, topic: Hashable) -> None:
+        if parked := self._parked.get(topic):
+            parked.pop(mail, None)
+            if not parked:
+                del self._parked[topic]
+
+    def _refuse(self, mail: Mail, error: Exception) -> None:
+        rows = self._rows
+        touched = rows.writes or rows.letters or (self.machine and self.machine.unsettled)
+        if touched or not isinstance(error, Error):
+            self.machine = None
+        rows.begin()
+        reply = as_reply(error, mail.op.spec.name)
+        if isinstance(mail, Call):
+            mail.error = reply
+            self._answer(mail)
+        elif isinstance(error, StoreUnavailable):
+            # The letter is not at fault. Recovery will carry it again.
+            raise error
+        elif isinstance(mail.op, Bury):
+            logger.error("the letter %s stays in the store, unapplied: %s", mail.key, reply)
+            self._node.bus.delivered(mail)
+        else:
+            rows.send(bury_letter(mail.key, letter_text(mail.op), str(reply), self._node.now()))
+            self._consume(mail)

@@ -1,0 +1,100 @@
+"""Creating agents, and looking at them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perdure.actors import task_queue
+from perdure.actors.agent import DEFAULT_KIND, PROFILES, Agent, ForAgent, profile_key
+from perdure.actors.machine import read_all
+from perdure.actors.operation import Operation, operation
+from perdure.actors.records import AgentInfo, Profile, Text
+from perdure.actors.system import System
+from perdure.actors.task_queue import QueueState
+from perdure.persist.errors import Conflict
+from perdure.persist.records import NULL, Encoded
+
+
+@operation("spawn", "member")
+class Spawn(ForAgent[Profile[Encoded]]):
+    """Create an agent, or get the one of that name as it is. Another `kind` is a conflict."""
+
+    agent: str
+    kind: str | None = None
+    skills: Sequence[str] = ()
+    role: Text = ""
+    label: str | None = None
+    metadata: Encoded = NULL
+
+    async def apply(self, agent: Agent) -> Profile[Encoded]:
+        if agent.profile is None:
+            agent.set_profile(
+                Profile(
+                    name=agent.name,
+                    kind=DEFAULT_KIND if self.kind is None else self.kind,
+                    label=agent.name if self.label is None else self.label,
+                    role=self.role,
+                    skills=tuple(self.skills),
+                    created_at=agent.node.now(),
+                    metadata=self.metadata,
+                )
+            )
+        profile = agent.require()
+        if self.kind not in (None, profile.kind):
+            raise Conflict(
+                f"the agent {agent.name!r} is of kind {profile.kind!r}, not {self.kind!r}"
+            )
+        return profile
+
+
+@operation("update_agent", "member")
+class UpdateAgent(ForAgent[Profile[Encoded]]):
+    """Change an agent's skills, role or label. What is left out stays."""
+
+    agent: str
+    skills: Sequence[str] | None = None
+    role: Text | None = None
+    label: str | None = None
+
+    async def apply(self, agent: Agent) -> Profile[Encoded]:
+        old = agent.require()
+        new = replace(
+            old,
+            skills=old.skills if self.skills is None else tuple(self.skills),
+            role=old.role if self.role is None else self.role,
+            label=old.label if self.label is None else self.label,
+        )
+        agent.set_profile(new)
+        return new
+
+
+@operation("get_agent", "read-only")
+class GetAgent(ForAgent[AgentInfo[Encoded]]):
+    """Read an agent's profile and counters, and how much waits for it."""
+
+    agent: str
+
+    async def apply(self, agent: Agent) -> AgentInfo[Encoded]:
+        profile, state = agent.require(), agent.state
+        queue = await agent.rows.peek(task_queue.state_key(agent.name), QueueState) or QueueState()
+        assigned = state.counters.tasks_assigned + queue.assigned
+        return AgentInfo(
+            **vars(profile),
+            last_active=state.last_active or profile.created_at,
+            messages_waiting=state.inbox_size,
+            tasks_waiting=queue.waiting,
+            evicted=state.evicted + queue.evicted,
+            dropped=state.dropped + queue.dropped,
+            counters=replace(state.counters, tasks_assigned=assigned),
+        )
+
+
+@operation("list_agents", "read-only")
+class ListAgents(Operation[list[Profile[Encoded]]]):
+    """List the agents. To read them in pages, pass the last name seen as `after`."""
+
+    after: str | None = None
+    limit: int | None = None
+
+    async def perform(self, system: System) -> list[Profile[Encoded]]:
+        after = None if self.after is None else profile_key(self.after)
+        return await read_all(system.backend, PROFILES, Profile[Encoded], after, self.limit)

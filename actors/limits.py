@@ -1,0 +1,16 @@
+"""The settings that actors follow. Times are in seconds."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Overflow = Literal["evict", "reject", "drop"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    queue_cap: int = 10_000
+    overflow: Overflow = "evict"
+    dead_letter_cap: int = 100_000
+    retention: float = 7 * 24 * 3600
+    retention_count: int = 100_000
+    passivate_after: float = 5

@@ -1,0 +1,148 @@
+"""What an operation works with: its owner's state, and the change that it is building."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import trio
+
+from perdure.actors.operation import Operation
+from perdure.persist import keys, records
+from perdure.persist.backend import Backend, Row
+from perdure.persist.errors import StoreDamaged
+from perdure.persist.store import SYNCED, Batch
+
+if TYPE_CHECKING:
+    from perdure.actors.node import Node
+
+T = TypeVar("T")
+
+# The topic of those who wait because the dead letters are full. Any actor can wake it.
+ROOM = "room"
+
+_PAGE_ROWS = 1000
+
+
+def read_record(key: str, text: bytes, as_type: type[T]) -> T:
+    try:
+        return records.load(text, as_type)
+    except Exception as error:
+        raise StoreDamaged(f"the row {key} cannot be read: {error!r:.200}") from error
+
+
+async def read_all(
+    backend: Backend,
+    prefix: str,
+    as_type: type[T],
+    after: str | None = None,
+    limit: int | None = None,
+) -> list[T]:
+    """Read synced records a page at a time, so that the actors run in between."""
+    found: list[T] = []
+    while size := _PAGE_ROWS if limit is None else min(_PAGE_ROWS, limit - len(found)):
+        page = await backend.scan(prefix, after=after, limit=size)
+        found += [read_record(key, text, as_type) for key, text in page]
+        if len(page) < size:
+            break
+        after = page[-1][0]
+        await trio.lowlevel.checkpoint()
+    return found
+
+
+class Rows:
+    """An actor's view of the store. It shows the change being built, and all that is staged."""
+
+    __slots__ = ("_node", "gate", "letters", "woken", "writes")
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        # The newest batch that this actor's state depends on.
+        self.gate: Batch = SYNCED
+        self.begin()
+
+    def begin(self) -> None:
+        self.writes: dict[str, bytes | None] = {}
+        self.letters: list[Operation[Any]] = []
+        self.woken: list[Hashable] = []
+
+    async def get(self, key: str) -> bytes | None:
+        if key in self.writes:
+            return self.writes[key]
+        return await self._node.store.get(key)
+
+    async def load(self, key: str, as_type: type[T]) -> T | None:
+        text = await self.get(key)
+        return None if text is None else read_record(key, text, as_type)
+
+    async def require(self, key: str, as_type: type[T]) -> T:
+        if (record := await self.load(key, as_type)) is None:
+            raise StoreDamaged(f"the row {key} is missing")
+        return record
+
+    async def peek(self, key: str, as_type: type[T]) -> T | None:
+        """Read another actor's row. Whatever is staged may have changed it, so wait for all."""
+        record = await self.load(key, as_type)
+        self.gate = self._node.store.newest
+        return record
+
+    async def scan(
+        self, prefix: str, *, after: str | None = None, limit: int | None = None
+    ) -> list[Row]:
+        """The rows under `prefix` as they were before this change."""
+        return await self._node.store.scan(prefix, after=after, limit=limit, gate=self.gate)
+
+    def put(self, key: str, text: bytes) -> None:
+        self.writes[key] = text
+
+    def save(self, key: str, record: object) -> None:
+        self.writes[key] = records.dump(record)
+
+    def delete(self, key: str) -> None:
+        self.writes[key] = None
+
+    def send(self, letter: Operation[Any]) -> None:
+        self.letters.append(letter)
+
+    def wake(self, topic: Hashable) -> None:
+        self.woken.append(topic)
+
+
+class Machine:
+    """An actor's state. It can be dropped between any two operations and loaded again."""
+
+    # The first segment of its rows' keys.
+    table: ClassVar[str]
+
+    def __init__(self, name: str, rows: Rows, node: Node) -> None:
+        self.name = name
+        self.rows = rows
+        self.node = node
+        self.prefix = self.prefix_of(name)
+
+    @classmethod
+    def prefix_of(cls, name: str) -> str:
+        return f"{cls.table}/{keys.escape(name)}/"
+
+    async def load(self) -> None:
+        """Read what is kept in memory."""
+
+    def settle(self) -> None:
+        """Finish a change that is about to be staged."""
+
+    @property
+    def unsettled(self) -> bool:
+        """Whether memory is ahead of the rows, so that a refusal now calls for a reload."""
+        return False
+
+    @property
+    def can_passivate(self) -> bool:
+        return True
+
+
+class Singleton(Machine):
+    """An actor of which there is one, with an empty name."""
+
+    @classmethod
+    def prefix_of(cls, name: str = "") -> str:
+        return f"{cls.table}/"

@@ -1,0 +1,66 @@
+"""The two things that a mailbox holds: outside callers' calls, and other actors' letters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from perdure.actors.operation import Operation
+from perdure.persist.store import SYNCED, Batch
+
+
+class Call:
+    """An operation whose caller waits. It is answered once, on the runtime's thread."""
+
+    __slots__ = ("_notify", "done", "error", "on_abandon", "op", "pending", "value", "wrote")
+
+    def __init__(self, op: Operation[Any], notify: Callable[[Call], object]) -> None:
+        self.op = op
+        self.value: Any = None
+        self.error: Exception | None = None
+        self.done = False
+        # The first batch that holds a change of this call's.
+        self.wrote: Batch | None = None
+        self.pending: set[Call] | None = None
+        # Set by whoever holds the call for long, to let go of it.
+        self.on_abandon: Callable[[], object] | None = None
+        self._notify = notify
+
+    def release(self) -> None:
+        if self._finish():
+            self._notify(self)
+
+    def fail(self, error: Exception) -> None:
+        if not self.done:
+            self.error = error
+            self.release()
+
+    def abandon(self) -> None:
+        """The caller has gone. If the operation was not applied yet, it never will be."""
+        if self._finish() and self.on_abandon is not None:
+            self.on_abandon()
+
+    def result(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+    def _finish(self) -> bool:
+        if self.done:
+            return False
+        self.done = True
+        if self.pending is not None:
+            self.pending.discard(self)
+        return True
+
+
+@dataclass(slots=True, eq=False)
+class Letter:
+    op: Operation[Any]
+    key: str
+    # The batch that writes its row.
+    batch: Batch = SYNCED
+
+
+Mail = Call | Letter

@@ -1,0 +1,144 @@
+"""An agent's memory, logs and evolution data. They stay in rows, and are read on demand."""
+
+from perdure.actors.agent import Agent, ForAgent
+from perdure.actors.operation import operation
+from perdure.persist import keys
+from perdure.persist.records import NULL, Encoded
+
+
+def memory_key(prefix: str, key: str) -> str:
+    return f"{prefix}memory/{keys.escape(key)}"
+
+
+def evolution_key(prefix: str) -> str:
+    return prefix + "evolution"
+
+
+def entry_key(prefix: str, log: str, index: int) -> str:
+    return f"{prefix}log/{keys.escape(log)}/{keys.counter(index)}"
+
+
+def length_key(prefix: str, log: str) -> str:
+    return f"{prefix}log-length/{keys.escape(log)}"
+
+
+async def append(agent: Agent, log: str, value: Encoded) -> None:
+    length = await agent.rows.load(length_key(agent.prefix, log), int) or 0
+    agent.rows.put(entry_key(agent.prefix, log, length), value)
+    agent.rows.save(length_key(agent.prefix, log), length + 1)
+
+
+def evolve(agent: Agent, data: Encoded) -> None:
+    agent.rows.put(evolution_key(agent.prefix), data)
+    agent.edit().counters.learning_sessions += 1
+
+
+@operation("remember", "member")
+class Remember(ForAgent[None]):
+    """Store a value under a key of an agent's memory."""
+
+    agent: str
+    key: str
+    value: Encoded
+    idempotency_key: str | None = None
+
+    async def apply(self, agent: Agent) -> None:
+        agent.require()
+        agent.rows.put(memory_key(agent.prefix, self.key), self.value)
+
+
+@operation("forget", "member")
+class Forget(ForAgent[None]):
+    """Remove a key from an agent's memory, if it is there."""
+
+    agent: str
+    key: str
+    idempotency_key: str | None = None
+
+    async def apply(self, agent: Agent) -> None:
+        agent.require()
+        agent.rows.delete(memory_key(agent.prefix, self.key))
+
+
+@operation("recall", "read-only")
+class Recall(ForAgent[dict[str, Encoded]]):
+    """Read one key of an agent's memory. The result holds that key, or is empty."""
+
+    agent: str
+    key: str
+
+    async def apply(self, agent: Agent) -> dict[str, Encoded]:
+        agent.require()
+        text = await agent.rows.get(memory_key(agent.prefix, self.key))
+        return {} if text is None else {self.key: Encoded(text)}
+
+
+@operation("read_memory", "read-only")
+class ReadMemory(ForAgent[dict[str, Encoded]]):
+    """Read an agent's memory. To read it in pages, pass the last key seen as `after`."""
+
+    agent: str
+    after: str | None = None
+    limit: int | None = None
+
+    async def apply(self, agent: Agent) -> dict[str, Encoded]:
+        agent.require()
+        prefix = memory_key(agent.prefix, "")
+        after = None if self.after is None else memory_key(agent.prefix, self.after)
+        found = await agent.rows.scan(prefix, after=after, limit=self.limit)
+        return {keys.unescape(key[len(prefix) :]): Encoded(text) for key, text in found}
+
+
+@operation("append", "member")
+class Append(ForAgent[None]):
+    """Add an entry to the end of one of an agent's logs."""
+
+    agent: str
+    log: str
+    value: Encoded
+    idempotency_key: str | None = None
+
+    async def apply(self, agent: Agent) -> None:
+        agent.require()
+        await append(agent, self.log, self.value)
+
+
+@operation("read_log", "read-only")
+class ReadLog(ForAgent[list[Encoded]]):
+    """Read a log, or its last entries, oldest first."""
+
+    agent: str
+    log: str
+    last: int | None = None
+
+    async def apply(self, agent: Agent) -> list[Encoded]:
+        agent.require()
+        length = await agent.rows.load(length_key(agent.prefix, self.log), int) or 0
+        skipped = 0 if self.last is None else max(0, length - self.last)
+        prefix = f"{agent.prefix}log/{keys.escape(self.log)}/"
+        after = entry_key(agent.prefix, self.log, skipped - 1) if skipped else None
+        return [Encoded(text) for _, text in await agent.rows.scan(prefix, after=after)]
+
+
+@operation("evolve", "member")
+class Evolve(ForAgent[None]):
+    """Replace an agent's evolution data."""
+
+    agent: str
+    data: Encoded
+    idempotency_key: str | None = None
+
+    async def apply(self, agent: Agent) -> None:
+        agent.require()
+        evolve(agent, self.data)
+
+
+@operation("read_evolution", "read-only")
+class ReadEvolution(ForAgent[Encoded]):
+    """Read an agent's evolution data, which is null until it first evolves."""
+
+    agent: str
+
+    async def apply(self, agent: Agent) -> Encoded:
+        agent.require()
+        return Encoded(await agent.rows.get(evolution_key(agent.prefix)) or NULL)

@@ -1,0 +1,101 @@
+"""How a request is declared: once, with its arguments, its result, its role and its effect.
+
+`@operation` declares one that outside callers may make; the HTTP routes, the OpenAPI document
+and the CLI derive from `OPERATIONS`. `@letter` declares one that an actor sends to another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    TypeVar,
+    dataclass_transform,
+    get_args,
+)
+
+if TYPE_CHECKING:
+    from perdure.actors.machine import Machine
+
+R = TypeVar("R")
+C = TypeVar("C", bound="type[Operation[Any]]")
+
+Role = Literal["read-only", "member", "admin"]
+ROLES: tuple[Role, ...] = get_args(Role)
+
+# An actor: the class of its state machine, and its name.
+Address = tuple["type[Machine]", str]
+
+
+@dataclass(frozen=True)
+class Spec:
+    name: str
+    role: Role
+    writes: bool
+    result_type: Any
+
+
+@dataclass(frozen=True)
+class Wait:
+    """An outcome: set the operation aside, and apply it again when `topic` is woken."""
+
+    topic: Hashable
+
+
+@dataclass(frozen=True)
+class Forward:
+    """An outcome: keep this change, and let `to` give the reply."""
+
+    to: Operation[Any]
+
+
+class Operation(Generic[R]):
+    spec: ClassVar[Spec]
+    # Whether the message bus carries it, in order with the letters.
+    by_bus: ClassVar[bool] = False
+
+    # An operation that is not safe to repeat declares this as a field.
+    idempotency_key: str | None = None
+
+    def owner(self) -> Address | None:
+        """The actor that applies it. With none, it is performed as a task of its own."""
+        return None
+
+    async def apply(self, machine: Any, /) -> R | Wait | Forward:
+        """Await the owner's own rows as needed, and decide. Raising leaves no trace."""
+        raise NotImplementedError
+
+    async def perform(self, system: Any, /) -> R | Forward:
+        """Work that belongs to no actor, and so may see synced rows only."""
+        raise NotImplementedError
+
+
+OPERATIONS: dict[str, type[Operation[Any]]] = {}
+LETTERS: dict[str, type[Operation[Any]]] = {}
+
+
+def _declare(
+    registry: dict[str, type[Operation[Any]]], name: str, role: Role, writes: bool
+) -> Callable[[C], C]:
+    def declare(cls: Any) -> Any:
+        cls.spec = Spec(name, role, writes, get_args(cls.__orig_bases__[0])[0])
+        registry[name] = dataclass(frozen=True)(cls)
+        return cls
+
+    return declare
+
+
+@dataclass_transform(frozen_default=True)
+def operation(name: str, role: Role, *, writes: bool | None = None) -> Callable[[C], C]:
+    return _declare(OPERATIONS, name, role, role != "read-only" if writes is None else writes)
+
+
+@dataclass_transform(frozen_default=True)
+def letter(name: str) -> Callable[[C], C]:
+    """Letters are stored, so their names and fields are part of the store's format."""
+    return _declare(LETTERS, name, "admin", True)

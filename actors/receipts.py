@@ -1,0 +1,44 @@
+"""Idempotency keys: a receipt, written in the operation's own change, answers its repeats."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+import orjson
+
+from perdure.actors.machine import Machine
+from perdure.actors.operation import Forward, Operation, Wait
+from perdure.actors.retention import Retained
+from perdure.persist import records
+from perdure.persist.errors import Conflict
+from perdure.persist.records import Encoded
+
+
+@dataclasses.dataclass
+class _Receipt:
+    digest: str
+    result: Encoded
+
+
+async def apply_once(op: Operation[Any], key: str, machine: Machine) -> Any:
+    receipts, digest = Retained(machine, "receipt"), _digest(op)
+    if text := await receipts.get(key):
+        receipt = records.load(text, _Receipt)
+        if receipt.digest != digest:
+            raise Conflict(f"the idempotency key {key!r} was already used for other content")
+        return records.load(receipt.result, op.spec.result_type)
+    outcome = await op.apply(machine)
+    if not isinstance(outcome, Wait | Forward):
+        await receipts.put(key, records.dump(_Receipt(digest, records.dump(outcome))))
+    return outcome
+
+
+def _digest(op: Any) -> str:
+    # Defaults are left out, so that a digest outlives an upgrade that adds an argument.
+    given = {
+        field.name: value
+        for field in dataclasses.fields(op)
+        if (value := getattr(op, field.name)) != field.default
+    }
+    content = orjson.loads(records.dump([op.spec.name, given]))
+    return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]

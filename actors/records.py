@@ -1,0 +1,115 @@
+"""What agents hold, as it is stored and as callers see it.
+
+`V` is the type of the users' values in a record: encoded text inside the runtime, and the values
+themselves once a handle has decoded them. Times are Unix seconds.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, Literal
+
+from typing_extensions import TypeVar
+
+V = TypeVar("V", default=Any)
+
+# Prose, which may be longer than a name.
+Text = Annotated[str, "text"]
+
+MessagePriority = Literal["low", "normal", "high", "urgent"]
+TaskPriority = Literal["low", "medium", "high", "critical"]
+TaskStatus = Literal["pending", "in_progress", "completed", "failed", "cancelled"]
+Source = Literal["message", "task", "timer"]
+DeadSource = Literal[Source, "letter"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message(Generic[V]):
+    id: str
+    body: V
+    sender: str | None = None
+    type: str = "user"
+    priority: MessagePriority = "normal"
+    in_reply_to: str | None = None
+    sent_at: float
+    metadata: V
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task(Generic[V]):
+    """`ref` is unique and names the queue. `id` equals it, unless the assigner chose one."""
+
+    id: str
+    ref: str
+    queue: str
+    body: V
+    priority: TaskPriority = "medium"
+    status: TaskStatus = "pending"
+    sender: str | None = None
+    assigned_at: float
+    finished_at: float | None = None
+    result: V
+    error: str | None = None
+    metadata: V
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeadLetter(Generic[V]):
+    """Work that was given up, under the id that it had."""
+
+    id: str
+    source: DeadSource
+    to: str
+    body: V
+    reason: str
+    sender: str | None
+    attempts: int
+    died_at: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Skill:
+    name: str
+    description: Text = ""
+    category: str | None = None
+    tools: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        # So that a skill equals itself after a restart, whatever sequence it was given.
+        if isinstance(self.tools, list):
+            object.__setattr__(self, "tools", tuple(self.tools))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile(Generic[V]):
+    """The part of an agent that seldom changes."""
+
+    name: str
+    kind: str
+    label: str
+    role: str = ""
+    skills: tuple[str, ...] = ()
+    status: str = "idle"
+    created_at: float
+    metadata: V
+
+
+@dataclass(kw_only=True)
+class Counters:
+    messages_sent: int = 0
+    messages_received: int = 0
+    tasks_assigned: int = 0
+    tasks_completed: int = 0
+    tasks_failed: int = 0
+    coordination_events: int = 0
+    learning_sessions: int = 0
+    status_changes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentInfo(Profile[V], Generic[V]):
+    last_active: float
+    messages_waiting: int
+    tasks_waiting: int
+    evicted: int
+    dropped: int
+    counters: Counters

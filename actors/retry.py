@@ -1,0 +1,41 @@
+"""Sending dead letters back to where they were bound."""
+
+from typing import Any
+
+import orjson
+
+from perdure.actors.dead_letters import Bury, DeadLetters, ForDeadLetters
+from perdure.actors.inbox import Deliver
+from perdure.actors.operation import LETTERS, Operation, operation
+from perdure.actors.tasks import Enqueue
+from perdure.persist import records
+
+
+def _revive(burial: Bury) -> Operation[Any] | None:
+    if burial.task is not None:
+        return Enqueue(burial.task)
+    if burial.message is not None and burial.source != "letter":
+        return Deliver(burial.to, burial.message)
+    try:
+        name, fields = orjson.loads(burial.item.body)
+        return records.structure(fields, LETTERS[name])
+    except Exception:
+        # Still unreadable, so it stays where it is.
+        return None
+
+
+@operation("retry_dead_letters", "member")
+class RetryDeadLetters(ForDeadLetters[int]):
+    """Queue one dead letter again, or all of them. Returns how many were queued."""
+
+    id: str | None = None
+    idempotency_key: str | None = None
+
+    async def apply(self, dead_letters: DeadLetters) -> int:
+        count = 0
+        for number, burial in (await dead_letters.find(self.id)).items():
+            if revived := _revive(burial):
+                dead_letters.remove(number, burial)
+                dead_letters.rows.send(revived)
+                count += 1
+        return count

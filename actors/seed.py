@@ -1,0 +1,71 @@
+"""The rows of a new store that starts with agents and their work, for importers."""
+
+from collections import defaultdict
+
+from perdure.actors import agent, task_queue
+from perdure.actors.agent import Agent, AgentState
+from perdure.actors.hosting import SERVED_KEY
+from perdure.actors.memory import entry_key, evolution_key, length_key, memory_key
+from perdure.actors.records import Counters, Message, Profile, Skill, Task
+from perdure.actors.skills import skill_key
+from perdure.actors.task_queue import QueueState
+from perdure.persist.records import NULL, Encoded, dump
+
+
+class Seed:
+    """A name that was given work but no profile becomes an agent with no behavior."""
+
+    def __init__(self, now: float) -> None:
+        self._now = now
+        self._rows: dict[str, bytes] = {}
+        self._agents: defaultdict[str, AgentState] = defaultdict(AgentState)
+        self._queues: defaultdict[str, QueueState] = defaultdict(QueueState)
+        self._mentioned: set[str] = set()
+
+    def agent(self, profile: Profile[Encoded], counters: Counters, last_active: float) -> None:
+        self._rows[agent.profile_key(profile.name)] = dump(profile)
+        self._agents[profile.name].counters = counters
+        self._agents[profile.name].last_active = last_active
+
+    def memory(self, name: str, key: str, value: Encoded) -> None:
+        self._rows[memory_key(Agent.prefix_of(name), key)] = value
+
+    def evolution(self, name: str, data: Encoded) -> None:
+        self._mentioned.add(name)
+        self._rows[evolution_key(Agent.prefix_of(name))] = data
+
+    def message(self, to: str, message: Message[Encoded]) -> None:
+        state = self._agents[to]
+        self._rows[agent.inbox_key(Agent.prefix_of(to), state.inbox_tail)] = dump(message)
+        state.inbox_tail += 1
+
+    def task(self, task: Task[Encoded]) -> None:
+        state = self._queues[task.queue]
+        self._rows.update(task_queue.rows_of_new_task(task, state.next_number)[1])
+        state.next_number += 1
+        state.waiting += 1
+
+    def log(self, name: str, log: str, entries: list[Encoded]) -> None:
+        self._mentioned.add(name)
+        prefix = Agent.prefix_of(name)
+        self._rows.update({entry_key(prefix, log, n): entry for n, entry in enumerate(entries)})
+        self._rows[length_key(prefix, log)] = dump(len(entries))
+
+    def skill(self, skill: Skill) -> None:
+        self._rows[skill_key(skill.name)] = dump(skill)
+
+    def served(self, name: str) -> None:
+        self._mentioned.add(name)
+        self._rows[SERVED_KEY] = dump(name)
+
+    def rows(self) -> dict[str, bytes]:
+        for name in self._mentioned | self._agents.keys() | self._queues.keys():
+            mailbox = Profile(
+                name=name, kind=agent.MAILBOX_KIND, label=name, created_at=self._now, metadata=NULL
+            )
+            self._rows.setdefault(agent.profile_key(name), dump(mailbox))
+        for name, state in self._agents.items():
+            self._rows[agent.state_key(name)] = dump(state)
+        for name, queue in self._queues.items():
+            self._rows[task_queue.state_key(name)] = dump(queue)
+        return self._rows

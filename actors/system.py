@@ -1,0 +1,202 @@
+"""The top supervisor: takes outside calls, and starts a new node after a failed commit."""
+
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar, cast
+
+import trio
+
+from perdure.actors.actor import as_reply
+from perdure.actors.checks import check_fields
+from perdure.actors.limits import Limits
+from perdure.actors.mail import Call, Mail
+from perdure.actors.meters import Meters
+from perdure.actors.node import Node
+from perdure.actors.operation import Forward, Operation
+from perdure.persist.backend import Backend
+from perdure.persist.errors import Error, OutcomeUnknown, StoreUnavailable
+
+R = TypeVar("R")
+
+logger = logging.getLogger("perdure")
+
+CLOSED = "the runtime is closed"
+
+_RECOVERY_DELAYS_S = (0.02, 2.0)
+
+
+def first_of(group: BaseException) -> BaseException:
+    while isinstance(group, BaseExceptionGroup):
+        group = group.exceptions[0]
+    return group
+
+
+class _Pause:
+    def __init__(self) -> None:
+        self.begun, self.ended, self.over = trio.Event(), trio.Event(), trio.Event()
+
+
+class System:
+    def __init__(self, backend: Backend, limits: Limits) -> None:
+        self.backend = backend
+        self.limits = limits
+        self.meters = Meters()
+        # None while calls are refused, for the reason in `outage`.
+        self.node: Node | None = None
+        self.outage = "the runtime is starting"
+        self._pending: set[Call] = set()
+        self._jobs: set[Call] = set()
+        self._closing = False
+        self._stop = trio.Event()
+        self._pause: _Pause | None = None
+        self._after_boot: list[Callable[[], object]] = []
+        # From the first boot on.
+        self.serving = False
+
+    def submit(self, call: Call) -> None:
+        """Start a call whose arguments have been checked."""
+        if self._closing:
+            call.fail(StoreUnavailable(CLOSED))
+        elif self.node is not None:
+            call.pending = self._pending
+            self._pending.add(call)
+            (self.node.bus.carry if call.op.by_bus else self.node.deliver)(call)
+        elif call.op.owner() is None:
+            self._start_job(call)
+        else:
+            call.fail(StoreUnavailable(self.outage))
+
+    async def call(self, op: Operation[R]) -> R:
+        """The direct link, for callers in the same trio run."""
+        check_fields(op)
+        await trio.lowlevel.checkpoint_if_cancelled()
+        task = trio.lowlevel.current_task()
+        asleep = False
+
+        def notify(_: Call) -> None:
+            if asleep:
+                trio.lowlevel.reschedule(task)
+
+        def abort(_: object) -> trio.lowlevel.Abort:
+            call.abandon()
+            return trio.lowlevel.Abort.SUCCEEDED
+
+        call = Call(op, notify)
+        self.submit(call)
+        if call.done:
+            await trio.lowlevel.cancel_shielded_checkpoint()
+        else:
+            asleep = True
+            await trio.lowlevel.wait_task_rescheduled(abort)
+        return cast(R, call.result())
+
+    def close(self) -> None:
+        """Refuse new calls. `run` returns once those under way are answered."""
+        self._closing = True
+        self._stop.set()
+
+    @asynccontextmanager
+    async def paused(self, reason: str) -> AsyncIterator[None]:
+        """Stop every actor and leave the backend to the caller. Then boot again."""
+        if self.node is None:
+            raise StoreUnavailable(self.outage)
+        pause = self._pause = _Pause()
+        self.node, self.outage = None, reason
+        self._stop.set()
+        try:
+            await pause.begun.wait()
+            yield
+        finally:
+            pause.ended.set()
+        await pause.over.wait()
+
+    @trio.lowlevel.enable_ki_protection
+    async def run(self, started: Callable[[], object]) -> None:
+        """Serve until `close`. Only a failure of the first boot is raised."""
+        self._after_boot.append(started)
+        async with trio.open_nursery() as self._nursery:
+            try:
+                await self._supervise()
+            finally:
+                self._closing = True
+                self._halt(CLOSED)
+                for job in list(self._jobs):
+                    job.fail(StoreUnavailable(CLOSED))
+                self._nursery.cancel_scope.cancel()
+
+    async def _supervise(self) -> None:
+        delay_s, doubtful = 0.0, False
+        while not self._closing:
+            try:
+                if doubtful:
+                    await self.backend.recover()
+                await self._live()
+                doubtful = False
+            except Exception as group:
+                if not self.serving:
+                    raise first_of(group) from None
+                error = as_reply(cast(Exception, first_of(group)), "the runtime")
+                shortest_s, longest_s = _RECOVERY_DELAYS_S
+                delay_s = shortest_s if self.node else min(max(2 * delay_s, shortest_s), longest_s)
+                if self.node:
+                    self.meters.failed_commits += 1
+                    logger.error("the store failed, and is being recovered: %s", error)
+                self._halt(f"the store is being recovered after a failure: {error}", cause=error)
+                doubtful = True
+                await trio.sleep(delay_s)
+            if pause := self._pause:
+                self._pause, doubtful = None, True
+                pause.begun.set()
+                await pause.ended.wait()
+                self._after_boot.append(pause.over.set)
+
+    async def _live(self) -> None:
+        async with trio.open_nursery() as nursery:
+            node = Node(self.backend, self.limits, self.meters, nursery, self._start_job)
+            await node.boot()
+            self.node, self.serving = node, True
+            while self._after_boot:
+                self._after_boot.pop()()
+            while not (self._closing or self._pause):
+                await self._stop.wait()
+                self._stop = trio.Event()
+            self.node = None
+            await node.wait_settled()
+            self._halt(CLOSED if self._closing else self.outage)
+            nursery.cancel_scope.cancel()
+
+    def _halt(self, reason: str, cause: Error | None = None) -> None:
+        """Answer every call that an actor still holds."""
+        self.node, self.outage = None, reason
+        for call in list(self._pending):
+            if call.wrote is not None and call.wrote.started:
+                call.fail(OutcomeUnknown(str(cause or reason)))
+            else:
+                call.fail(StoreUnavailable(reason))
+
+    def _start_job(self, call: Mail) -> None:
+        if not isinstance(call, Call):
+            raise TypeError("a letter always has an actor to receive it")
+        self._pending.discard(call)
+        if not call.done:
+            call.pending = self._jobs
+            self._jobs.add(call)
+            self._nursery.start_soon(self._perform, call, name=call.op.spec.name)
+
+    @trio.lowlevel.enable_ki_protection
+    async def _perform(self, call: Call) -> None:
+        with trio.CancelScope() as scope:
+            call.on_abandon = scope.cancel
+            try:
+                outcome: Any = None if call.done else await call.op.perform(self)
+            except Exception as error:
+                call.fail(as_reply(cast(Exception, first_of(error)), call.op.spec.name))
+                return
+            if type(outcome) is Forward and not call.done:
+                self._jobs.discard(call)
+                call.op = outcome.to
+                self.submit(call)
+            else:
+                call.value = outcome
+                call.release()

@@ -1,0 +1,177 @@
+"""Tasks: assigning them to a queue, listing them and taking them out."""
+
+from dataclasses import replace
+from itertools import islice
+from typing import Any, TypeVar, cast
+
+from perdure.actors import caps
+from perdure.actors.dead_letters import Bury
+from perdure.actors.machine import ROOM
+from perdure.actors.operation import Address, Forward, Operation, Wait, letter, operation
+from perdure.actors.records import Task, TaskPriority
+from perdure.actors.system import System
+from perdure.actors.task_queue import Slot, TaskQueue, alias_prefix, queue_of, token_of
+from perdure.persist import keys
+from perdure.persist.errors import Conflict, Invalid, NotFound
+from perdure.persist.records import NULL, Encoded
+
+R = TypeVar("R")
+
+
+async def bury(queue: TaskQueue, task: Task[Encoded], reason: str) -> None:
+    await queue.finish(task, "failed", error=reason)
+    queue.rows.send(Bury(queue.name, "task", reason, queue.node.now(), task=task))
+
+
+async def _accept(queue: TaskQueue, task: Task[Encoded], *, by_letter: bool) -> Wait | None:
+    if queue.state.waiting >= queue.node.limits.queue_cap:
+        verdict = await caps.overflow(queue, "task queue", by_letter=by_letter)
+        full = caps.reason(queue, "task queue")
+        if verdict == "wait":
+            return Wait(ROOM)
+        if verdict == "bury":
+            await bury(queue, task, f"rejected: {full}")
+            return None
+        oldest = await queue.read(queue.oldest_waiting())
+        if verdict == "evict":
+            await bury(queue, oldest, f"evicted: {full}")
+            queue.edit().evicted += 1
+        else:
+            await queue.finish(oldest, "failed", error=f"dropped: {full}")
+            queue.edit().dropped += 1
+    queue.add(task)
+    return None
+
+
+class ForQueue(Operation[R]):
+    queue: str
+
+    def owner(self) -> Address:
+        return TaskQueue, self.queue
+
+
+class ForTask(Operation[R]):
+    """A ref leads straight to its queue. An id that the assigner chose is looked up first."""
+
+    task_id: str
+
+    def owner(self) -> Address | None:
+        queue = queue_of(self.task_id)
+        return None if queue is None else (TaskQueue, queue)
+
+    async def perform(self, system: System) -> Forward:
+        prefix = alias_prefix(self.task_id)
+        found = await system.backend.scan(prefix, limit=5)
+        refs = [keys.unescape(key[len(prefix) :]) for key, _ in found]
+        if not refs:
+            raise self.unknown()
+        if len(refs) > 1:
+            raise Conflict(
+                f"several tasks have the id {self.task_id!r}; name one by its ref: {refs}"
+            )
+        return Forward(replace(cast(Any, self), task_id=refs[0]))
+
+    def unknown(self) -> NotFound:
+        return NotFound(f"there is no task {self.task_id!r}, or its result has expired")
+
+
+@operation("assign", "member")
+class Assign(Operation[str]):
+    """Put a task in a queue. Returns its ref, which is also its id unless `task_id` gives one."""
+
+    to: str
+    body: Encoded
+    priority: TaskPriority = "medium"
+    sender: str | None = None
+    task_id: str | None = None
+    metadata: Encoded = NULL
+    idempotency_key: str | None = None
+
+    def owner(self) -> Address:
+        return TaskQueue, self.to
+
+    async def apply(self, queue: TaskQueue) -> str:
+        await queue.require()
+        if self.task_id is not None and queue_of(self.task_id) is not None:
+            raise Invalid("task_id has the form of a ref, which only the runtime can give")
+        ref = f"{queue.node.new_id('task')}@{queue.name}"
+        task = Task(
+            id=self.task_id or ref,
+            ref=ref,
+            queue=queue.name,
+            body=self.body,
+            priority=self.priority,
+            sender=self.sender,
+            assigned_at=queue.node.now(),
+            result=NULL,
+            metadata=self.metadata,
+        )
+        await _accept(queue, task, by_letter=False)
+        return ref
+
+
+@letter("enqueue")
+class Enqueue(Operation[None]):
+    task: Task[Encoded]
+
+    def owner(self) -> Address:
+        return TaskQueue, self.task.queue
+
+    async def apply(self, queue: TaskQueue) -> Wait | None:
+        try:
+            await queue.require()
+        except NotFound as error:
+            await bury(queue, self.task, str(error))
+            return None
+        # A dead letter that is retried has failed before.
+        await queue.forget_result(self.task.ref)
+        return await _accept(queue, self.task, by_letter=True)
+
+
+async def _read(queue: TaskQueue, offset: int, limit: int | None) -> list[Task[Encoded]]:
+    await queue.require()
+    slots: list[Slot] = list(
+        islice(queue.slots.values(), offset, None if limit is None else offset + limit)
+    )
+    return await queue.read_many(slots)
+
+
+@operation("list_tasks", "read-only")
+class ListTasks(ForQueue[list[Task[Encoded]]]):
+    """List the tasks that wait in a queue, oldest first. Removes nothing."""
+
+    queue: str
+    offset: int = 0
+    limit: int | None = None
+
+    async def apply(self, queue: TaskQueue) -> list[Task[Encoded]]:
+        return await _read(queue, self.offset, self.limit)
+
+
+@operation("take_tasks", "member")
+class TakeTasks(ForQueue[list[Task[Encoded]]]):
+    """Remove and return the tasks that wait in a queue, oldest first. They count as cancelled."""
+
+    queue: str
+    limit: int | None = None
+    idempotency_key: str | None = None
+
+    async def apply(self, queue: TaskQueue) -> list[Task[Encoded]]:
+        tasks = await _read(queue, 0, self.limit)
+        for task in tasks:
+            await queue.finish(task, "cancelled", error="it was taken out of its queue")
+        return tasks
+
+
+@operation("get_task", "read-only")
+class GetTask(ForTask[Task[Encoded]]):
+    """Read a task, with its status and any result."""
+
+    task_id: str
+
+    async def apply(self, queue: TaskQueue) -> Task[Encoded]:
+        if slot := queue.slots.get(token_of(self.task_id)):
+            return await queue.read(slot)
+        if task := await queue.read_finished(self.task_id):
+            return task
+        raise self.unknown()

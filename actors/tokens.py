@@ -1,0 +1,95 @@
+"""Bearer tokens. Only a hash of each is stored."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from typing import TypeVar
+
+from perdure.actors.machine import Singleton, read_record
+from perdure.actors.operation import Address, Operation, Role, operation
+from perdure.actors.system import System
+from perdure.persist.errors import Conflict, NotAllowed, NotFound
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Token:
+    name: str
+    role: Role
+    created_at: float
+
+
+class Tokens(Singleton):
+    table = "tokens"
+
+    async def load(self) -> None:
+        found = await self.rows.scan(_key(""))
+        self.by_key = {key: read_record(key, text, Token) for key, text in found}
+
+
+def _key(digest: str) -> str:
+    return f"{Tokens.prefix_of()}sha256/{digest}"
+
+
+def _key_of(secret: str) -> str:
+    # A secret is 256 random bits, so a fast hash is as hard to reverse as a slow one.
+    return _key(hashlib.sha256(secret.encode()).hexdigest())
+
+
+class ForTokens(Operation[R]):
+    def owner(self) -> Address:
+        return Tokens, ""
+
+
+@operation("create_token", "admin")
+class CreateToken(ForTokens[str]):
+    """Create a bearer token. It is shown this once."""
+
+    name: str
+    role: Role = "member"
+
+    async def apply(self, tokens: Tokens) -> str:
+        if any(token.name == self.name for token in tokens.by_key.values()):
+            raise Conflict(f"there is already a token named {self.name!r}; revoke it first")
+        secret = "perdure_" + secrets.token_urlsafe(32)
+        token = tokens.by_key[_key_of(secret)] = Token(self.name, self.role, tokens.node.now())
+        tokens.rows.save(_key_of(secret), token)
+        return secret
+
+
+@operation("list_tokens", "admin", writes=False)
+class ListTokens(ForTokens[list[Token]]):
+    """List the tokens' names and roles."""
+
+    async def apply(self, tokens: Tokens) -> list[Token]:
+        return sorted(tokens.by_key.values(), key=lambda token: token.name)
+
+
+@operation("revoke_token", "admin")
+class RevokeToken(ForTokens[None]):
+    """Revoke a token, with effect from its next request."""
+
+    name: str
+
+    async def apply(self, tokens: Tokens) -> None:
+        for key, token in tokens.by_key.items():
+            if token.name == self.name:
+                tokens.rows.delete(key)
+                del tokens.by_key[key]
+                return
+        raise NotFound(f"there is no token named {self.name!r}")
+
+
+@operation("identify_token", "admin", writes=False)
+class IdentifyToken(Operation[Token]):
+    """Give the name and role of a token."""
+
+    secret: str
+
+    # With no actor, so that an operator can still sign in while the store is being recovered.
+    async def perform(self, system: System) -> Token:
+        key = _key_of(self.secret)
+        if (text := await system.backend.get(key)) is None:
+            raise NotAllowed("the bearer token is unknown or was revoked")
+        return read_record(key, text, Token)
