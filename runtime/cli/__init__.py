@@ -1,0 +1,14 @@
+"""The `perdure` command."""
+
+import logging
+
+import click
+
+from perdure.cli import agent, store, token
+
+
+@click.group(commands=[agent.agent, token.token, *store.COMMANDS])
+@click.version_option(package_name="perdure")
+def main() -> None:
+    """Keep the state of AI agents alive across restarts, crashes and power cuts."""
+    logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)

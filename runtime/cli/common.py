@@ -1,0 +1,66 @@
+"""What the commands share: the flags that choose a store, and how results and errors are shown."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import click
+import orjson
+
+from perdure.http.wire import error_body
+from perdure.persist import records
+from perdure.persist.errors import Error
+from perdure.settings import Settings, load_settings
+
+Command = Callable[..., None]
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def store_options(command: Command) -> Command:
+    store = click.option(
+        "--store", "runtime_path", metavar="PATH", help="The store: a .json or a .db file."
+    )
+    backend = click.option(
+        "--backend", "runtime_backend", metavar="file|sqlite", help="The kind of a new store."
+    )
+    return store(backend(command))
+
+
+def settings_from(flags: dict[str, Any]) -> Settings:
+    """Click gives an empty tuple for a repeatable flag that was not used."""
+    params = click.get_current_context().command.params
+    origins = {param.name: param.opts[0] for param in params}
+    given = {name: value for name, value in flags.items() if value != ()}
+    return load_settings(given, origin=lambda key: origins[key])
+
+
+def reporting_errors(command: Command) -> Command:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        try:
+            command(**arguments)
+        except Error as error:
+            if arguments.get("as_json"):
+                print_json(error_body(error))
+            click.echo(f"Error: {error}", err=True)
+            sys.exit(1)
+
+    return run
+
+
+def print_json(result: object) -> None:
+    click.echo(orjson.dumps(orjson.loads(records.dump(result)), option=orjson.OPT_INDENT_2))
+
+
+def printable(text: str) -> str:
+    """What agents stored stays text: it cannot move the cursor or start a line of its own."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def print_table(rows: Iterable[Sequence[object]]) -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [min(60, max(map(len, column))) for column in zip(*cells, strict=True)]
+    for row in cells:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,156 @@
+"""The commands that operate a store: status, check, backup, restore and migrate."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+import trio
+
+from perdure.actors.operation import Operation
+from perdure.cli.common import (
+    json_option,
+    print_json,
+    print_table,
+    reporting_errors,
+    settings_from,
+    store_options,
+)
+from perdure.cli.reach import reach
+from perdure.links import Link
+from perdure.operating import Backup, Check, GetProgress, GetStatus, Report, Restore, Status
+from perdure.persist.errors import Error
+from perdure.settings import Settings
+from perdure.task_group import open_task_group
+
+_QUIET_S = 0.3
+
+overwrite_option = click.option("--overwrite", is_flag=True, help="Replace TARGET if it exists.")
+
+
+def _perform(op: Operation[Any], settings: Settings, *, inspect: bool = True) -> Any:
+    async def perform() -> Any:
+        async with reach(settings, inspect=inspect) as link, open_task_group() as group:
+            group.start_soon(_show_progress, link)
+            result = await link.call(op)
+            group.cancel_scope.cancel()
+        return result
+
+    return trio.run(perform)
+
+
+async def _show_progress(link: Link) -> None:
+    await trio.sleep(_QUIET_S)
+    # Imported here, since short work never needs it.
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with (
+        Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
+        suppress(Error),
+    ):
+        task = bar.add_task("working", total=None)
+        while True:
+            if work := await link.call(GetProgress()):
+                bar.update(task, description=work.what, completed=work.done, total=work.total)
+            await trio.sleep(0.1)
+
+
+def _tell(report: Report, sentence: str, as_json: bool) -> None:
+    if as_json:
+        print_json(report)
+        return
+    click.echo(sentence.format(path=report.path, rows=f"{report.rows:,} rows"))
+    if report.previous:
+        click.echo(f"The state that it replaced is in {report.previous}")
+
+
+@click.command()
+@store_options
+@json_option
+@reporting_errors
+def status(as_json: bool, **flags: Any) -> None:
+    """Show the store's health and what it holds."""
+    found: Status = _perform(GetStatus(), settings_from(flags))
+    if as_json:
+        print_json(found)
+        return
+    overflow = f"{found.evicted:,} evicted, {found.dropped:,} dropped, {found.rejected:,} rejected"
+    print_table(
+        [
+            ("store", f"{found.location} ({found.backend})"),
+            ("health", found.health + (f": {found.reason}" if found.reason else "")),
+            ("held by", f"process {found.pid}" if found.pid else "nobody"),
+            ("agents", f"{found.agents:,}"),
+            ("waiting", f"{found.messages_waiting:,} messages, {found.tasks_waiting:,} tasks"),
+            ("dead letters", f"{found.dead_letters:,}"),
+            ("overflow", overflow),
+            *(("warning", warning) for warning in found.warnings),
+        ]
+    )
+
+
+@click.command()
+@store_options
+@json_option
+@reporting_errors
+def check(as_json: bool, **flags: Any) -> None:
+    """Verify the store's files, and change nothing. Exits with 1 if they are damaged."""
+    _tell(_perform(Check(), settings_from(flags)), "{path} is sound: {rows}", as_json)
+
+
+@click.command()
+@click.argument("target")
+@overwrite_option
+@store_options
+@json_option
+@reporting_errors
+def backup(target: str, overwrite: bool, as_json: bool, **flags: Any) -> None:
+    """Write a consistent copy of the store to the file TARGET, while it is in use or not."""
+    op = Backup(os.path.abspath(target), overwrite=overwrite)
+    _tell(_perform(op, settings_from(flags)), "Saved {rows} to {path}", as_json)
+
+
+@click.command()
+@click.argument("source")
+@store_options
+@json_option
+@reporting_errors
+def restore(source: str, as_json: bool, **flags: Any) -> None:
+    """Replace the store's state with the backup SOURCE. The present state is saved beside it."""
+    settings, source = settings_from(flags), os.path.abspath(source)
+    # Checked first, so that a damaged store is not set aside for a backup that is no better.
+    _perform(Check(), replace(settings, runtime_path=source, runtime_persist=True))
+    report = _perform(Restore(source), replace(settings, on_damage="set_aside"), inspect=False)
+    _tell(report, "Restored {rows} into {path}", as_json)
+
+
+@click.command()
+@click.argument("source")
+@click.argument("target")
+@click.option(
+    "--backend",
+    type=click.Choice(["file", "sqlite"]),
+    help="TARGET's kind, if its extension does not say.",
+)
+@overwrite_option
+@json_option
+@reporting_errors
+def migrate(
+    source: str,
+    target: str,
+    backend: Literal["file", "sqlite"] | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Copy the store SOURCE, or one of dal's, to a new store TARGET. SOURCE stays as it is."""
+    if backend is None and Path(target).suffix.lower() not in (".db", ".sqlite"):
+        backend = "file"
+    op = Backup(os.path.abspath(target), backend, overwrite)
+    _tell(_perform(op, Settings(runtime_path=source)), "Copied {rows} to {path}", as_json)
+
+
+COMMANDS = [status, check, backup, restore, migrate]

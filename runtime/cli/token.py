@@ -1,0 +1,22 @@
+"""`perdure token`."""
+
+import click
+
+from perdure.actors.tokens import CreateToken, ListTokens, RevokeToken, Token
+from perdure.cli.common import print_table
+from perdure.cli.derive import derive
+
+
+def _show(tokens: list[Token]) -> None:
+    print_table([[token.name, token.role] for token in tokens])
+
+
+token = click.Group(
+    "token",
+    help="Create, list and revoke the server's bearer tokens.",
+    commands=[
+        derive("create", CreateToken, click.echo, arguments=["name"]),
+        derive("list", ListTokens, _show),
+        derive("revoke", RevokeToken, lambda _: click.echo("Revoked."), arguments=["name"]),
+    ],
+)

@@ -1,0 +1,120 @@
+"""A store and its actors, running together: inside the caller's trio run, or in a thread."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+import anyio
+import sniffio
+import trio
+
+from perdure.actors.system import System, first_of
+from perdure.control import answer_on_socket
+from perdure.importers.dal import upgrade
+from perdure.links import AsyncioLink, Link
+from perdure.persist.opening import Opened, open_backend
+from perdure.settings import Settings
+from perdure.task_group import open_task_group
+
+
+@dataclass(frozen=True)
+class Work:
+    """How far a long operation has come."""
+
+    what: str
+    done: int
+    total: int
+
+
+class Engine(System):
+    def __init__(self, opened: Opened, settings: Settings) -> None:
+        super().__init__(opened.backend, settings)
+        self.opened = opened
+        self.settings = settings
+        self.work: Work | None = None
+        self.durable = opened.path is not None and opened.degraded is None
+
+
+@dataclass(frozen=True)
+class Running:
+    engine: Engine
+    link: Link
+
+
+@asynccontextmanager
+async def start_engine(settings: Settings, *, degrade: bool = False) -> AsyncIterator[Running]:
+    """On exit, by an error or a cancellation too, the store is closed cleanly."""
+    start = _in_this_run if sniffio.current_async_library() == "trio" else _in_a_thread
+    async with start(settings, degrade) as running:
+        yield running
+
+
+async def _run(settings: Settings, degrade: bool, started: Callable[[Engine], object]) -> None:
+    async with (
+        open_backend(
+            settings.location,
+            backend=settings.runtime_backend,
+            on_damage=settings.on_damage,
+            on_unavailable="degrade" if degrade else "raise",
+            upgrade=upgrade,
+        ) as opened,
+        answer_on_socket(engine := Engine(opened, settings)),
+    ):
+        await engine.run(lambda: started(engine))
+
+
+@asynccontextmanager
+async def _in_this_run(settings: Settings, degrade: bool) -> AsyncIterator[Running]:
+    async def run(task_status: trio.TaskStatus[Engine]) -> None:
+        with trio.CancelScope() as scope:
+
+            def started(engine: Engine) -> None:
+                # From here on only `close` ends it, so that the caller's clean-up can still write.
+                scope.shield = True
+                task_status.started(engine)
+
+            await _run(settings, degrade, started)
+
+    async with open_task_group() as group:
+        engine = await group.start(run)
+        try:
+            yield Running(engine, engine)
+        finally:
+            engine.close()
+
+
+@asynccontextmanager
+async def _in_a_thread(settings: Settings, degrade: bool) -> AsyncIterator[Running]:
+    ready: Future[tuple[Engine, trio.lowlevel.TrioToken] | None] = Future()
+    ended: Future[None] = Future()
+
+    def started(engine: Engine) -> None:
+        ready.set_result((engine, trio.lowlevel.current_trio_token()))
+
+    def main() -> None:
+        try:
+            trio.run(_run, settings, degrade, started)
+            ended.set_result(None)
+        except BaseException as error:
+            ended.set_exception(first_of(error))
+        if not ready.done():
+            ready.set_result(None)
+
+    def close(_: object) -> None:
+        if (running := ready.result()) and not ended.done():
+            running[1].run_sync_soon(running[0].close)
+
+    threading.Thread(target=main, name="perdure", daemon=True).start()
+    try:
+        running = await asyncio.shield(asyncio.wrap_future(ready))
+        if running is None:
+            ended.result()
+            return
+        yield Running(running[0], AsyncioLink(*running))
+    finally:
+        ready.add_done_callback(close)
+        with anyio.CancelScope(shield=True):
+            await asyncio.shield(asyncio.wrap_future(ended))

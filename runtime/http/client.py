@@ -1,0 +1,49 @@
+"""The link that carries operations to a runtime in another process."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TypeVar, cast
+
+import httpx2
+import orjson
+
+from perdure.actors.checks import check_fields
+from perdure.actors.operation import Operation
+from perdure.http.wire import API, error_from
+from perdure.persist import records
+from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
+
+R = TypeVar("R")
+
+
+class HttpLink:
+    def __init__(self, client: httpx2.AsyncClient) -> None:
+        self._client = client
+
+    async def call(self, op: Operation[R]) -> R:
+        check_fields(op)
+        try:
+            response = await self._client.post(
+                f"{API}/{op.spec.name}",
+                content=records.dump(op),
+                headers={"Content-Type": "application/json"},
+            )
+            body = orjson.loads(response.content)
+        except (httpx2.TransportError, orjson.JSONDecodeError) as error:
+            if op.spec.writes and not isinstance(error, httpx2.ConnectError):
+                raise OutcomeUnknown(f"the runtime's answer was lost: {error!r}") from error
+            raise StoreUnavailable(f"the runtime does not answer: {error!r}") from error
+        if response.is_error:
+            raise error_from(body)
+        return cast(R, records.structure(body["result"], op.spec.result_type))
+
+
+@asynccontextmanager
+async def open_socket_link(path: Path) -> AsyncIterator[HttpLink]:
+    # No TLS on a Unix socket, so there are no certificates worth loading.
+    transport = httpx2.AsyncHTTPTransport(uds=str(path), verify=False)
+    async with httpx2.AsyncClient(
+        transport=transport, base_url="http://localhost", timeout=None, trust_env=False
+    ) as client:
+        yield HttpLink(client)

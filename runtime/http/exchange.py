@@ -1,0 +1,94 @@
+"""Reading a request's JSON within limits, and writing replies and errors."""
+
+import json
+import sys
+from collections.abc import Mapping
+from typing import Any, NoReturn, TypeVar
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from perdure.http.wire import STATUS_OF, error_body
+from perdure.persist import codec, records
+from perdure.persist.errors import Error, Invalid, TooLarge
+from perdure.persist.records import Encoded
+from perdure.persist.shapes import explain, strict_converter
+
+T = TypeVar("T")
+
+# Room for a value of 4 MiB whose every character is escaped.
+BODY_BYTES_MAX = 32 * 1024 * 1024
+
+_TYPE_OF_STATUS = {401: "NotAllowed", 403: "NotAllowed", 404: "NotFound"}
+
+_exact = strict_converter(forbid_extra_keys=True)
+_exact.register_structure_hook_func(lambda t: t is Encoded, lambda raw, _: codec.from_json(raw))
+_lenient = strict_converter()
+
+
+async def read_json(request: Request) -> Any:
+    """An empty body counts as an empty object."""
+    too_large = TooLarge("the request is over the limit of 32 MiB; a value may take 4 MiB")
+    if int(request.headers.get("content-length", 0)) > BODY_BYTES_MAX:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > BODY_BYTES_MAX:
+            raise too_large
+    if not body:
+        return {}
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type != "application/json" and not media_type.endswith("+json"):
+        raise HTTPException(415, "the body must come with Content-Type: application/json")
+    try:
+        return parse_json(body)
+    except Invalid as error:
+        raise HTTPException(400, str(error)) from None
+
+
+def parse_json(text: str | bytearray) -> Any:
+    # Not orjson, which would round an integer over 64 bits to a float.
+    try:
+        return json.loads(text, parse_constant=_refuse_number, parse_float=_finite)
+    except RecursionError:
+        raise TooLarge(f"the nesting is over the limit of {codec.NESTING_MAX} levels") from None
+    except ValueError as error:
+        raise Invalid(f"malformed JSON: {error}") from None
+
+
+def _finite(text: str) -> float:
+    number = float(text)
+    return number if abs(number) <= sys.float_info.max else _refuse_number(text)
+
+
+def _refuse_number(text: str) -> NoReturn:
+    raise ValueError(f"{text:.40} is not a number that JSON can hold")
+
+
+def shaped(raw: Any, as_type: type[T], *, ignore_unknown: bool = False) -> T:
+    try:
+        return (_lenient if ignore_unknown else _exact).structure(raw, as_type)
+    except Exception as error:
+        too_large = isinstance(error, ExceptionGroup) and error.subgroup(TooLarge)
+        raise (TooLarge if too_large else Invalid)(explain(error, root="request")) from None
+
+
+def idempotency_key(request: Request) -> str | None:
+    return request.headers.get("idempotency-key", "").strip() or None
+
+
+def reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
+    return Response(records.dump(content), status, headers, "application/json")
+
+
+async def refuse(request: Request | None, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        status, headers = error.status_code, error.headers
+        body = {"error": error.detail, "type": _TYPE_OF_STATUS.get(status, "Invalid")}
+    else:
+        status = STATUS_OF.get(type(error), 500) if isinstance(error, Error) else 500
+        headers, body = {"Retry-After": "1"} if status in (429, 503) else None, error_body(error)
+    # The message may quote a caller's text that is not valid Unicode.
+    return Response(json.dumps(body), status, headers, "application/json")

@@ -1,0 +1,106 @@
+"""Who may call: the checks on Host and Origin, and the role that a request has."""
+
+import hmac
+import ipaddress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from perdure.actors.operation import ROLES, Role
+from perdure.actors.tokens import IdentifyToken
+from perdure.http.exchange import refuse
+from perdure.links import Link
+from perdure.persist.errors import Error, NotAllowed, TooLarge
+
+ADMIN_TOKEN_VARIABLE = "PERDURE_ADMIN_TOKEN"
+
+_ROLE = "perdure.role"
+_HOW_TO = "send `Authorization: Bearer <token>`; `perdure token create` makes one"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    on_loopback: bool
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+    admin_token: str | None = None
+    # The role of a request with no token, where one is let in.
+    local_role: Role = "member"
+
+    def role_without_token(self, headers: Headers) -> Role | None:
+        """Raises if the request may be a web page's attempt to use a browser against us."""
+        authority = headers.get("host", "").lower()
+        try:
+            host = urlsplit("//" + authority).hostname or ""
+        except ValueError:
+            host = ""
+        local = is_loopback(host)
+        listed = host in map(str.lower, self.allowed_hosts)
+        if not (local or listed) and (self.on_loopback or self.allowed_hosts):
+            raise HTTPException(403, f"the Host {authority!r} is not in allowed_hosts")
+        if (origin := headers.get("origin")) is not None:
+            if (
+                origin.lower().partition("://")[2] != authority
+                and origin not in self.allowed_origins
+            ):
+                raise HTTPException(403, f"the Origin {origin!r} is not in allowed_origins")
+        elif headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+            # An image tag sends no Origin, and dal's GET routes remove what they return.
+            raise HTTPException(403, "requests from other sites' pages are refused")
+        # Through a proxy on this machine, a request comes from anywhere.
+        proxied = "x-forwarded-for" in headers or "forwarded" in headers
+        return self.local_role if self.on_loopback and local and not proxied else None
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, link: Link, policy: Policy) -> None:
+        self._app = app
+        self._link = link
+        self._policy = policy
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        try:
+            scope[_ROLE] = await self._role(Headers(scope=scope))
+        except (HTTPException, Error) as error:
+            app = await refuse(None, error)
+        await app(scope, receive, send)
+
+    async def _role(self, headers: Headers) -> Role | None:
+        role = self._policy.role_without_token(headers)
+        if "authorization" not in headers:
+            return role
+        scheme, _, secret = headers["authorization"].partition(" ")
+        if scheme.lower() != "bearer":
+            raise _unauthorized(_HOW_TO)
+        admin, secret = self._policy.admin_token, secret.strip()
+        if admin and hmac.compare_digest(secret.encode(), admin.encode()):
+            return "admin"
+        try:
+            return (await self._link.call(IdentifyToken(secret))).role
+        except (NotAllowed, TooLarge) as error:
+            raise _unauthorized(str(error)) from None
+
+
+def _unauthorized(reason: str) -> HTTPException:
+    return HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+
+
+def require(request: Request, needed: Role) -> None:
+    role: Role | None = request.scope[_ROLE]
+    if role is not None and ROLES.index(role) >= ROLES.index(needed):
+        return
+    if "authorization" not in request.headers:
+        raise _unauthorized(f"this needs a token with the {needed} role; {_HOW_TO}")
+    raise NotAllowed(f"this needs the {needed} role, and the token is {role}")

@@ -1,0 +1,26 @@
+"""What the server and its clients agree on: paths, and errors as JSON."""
+
+from perdure.persist import errors
+
+API = "/api/v1"
+
+STATUS_OF: dict[type[errors.Error], int] = {
+    errors.Invalid: 422,
+    errors.UnsupportedValue: 422,
+    errors.NotAllowed: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.StoreLocked: 409,
+    errors.TooLarge: 413,
+    errors.QueueFull: 429,
+    errors.StoreUnavailable: 503,
+}
+
+
+def error_body(error: Exception) -> dict[str, str]:
+    return {"error": str(error), "type": type(error).__name__}
+
+
+def error_from(body: dict[str, str]) -> errors.Error:
+    known = {cls.__name__: cls for cls in errors.Error.__subclasses__()}
+    return known.get(body["type"], errors.Error)(body["error"])

@@ -1,0 +1,162 @@
+"""Operations on the store as a whole: status, check, backup and restore."""
+
+import datetime as dt
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from perdure.actors.census import Census, take_census
+from perdure.actors.operation import Operation, operation
+from perdure.actors.records import Text
+from perdure.engine import Engine, Work
+from perdure.importers.dal import upgrade
+from perdure.persist.backend import Chunks, Progress
+from perdure.persist.copying import check_store, copy_store
+from perdure.persist.errors import StoreUnavailable
+from perdure.persist.opening import read_backend
+from perdure.settings import MEMORY
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status(Census):
+    """`rejected`, `commits` and `failed_commits` count from the start of the process."""
+
+    location: str
+    backend: str
+    # "ok", or else "degraded" or "recovering" for the reason given.
+    health: str
+    reason: str | None
+    durable: bool
+    # The process that holds the store, if one does.
+    pid: int | None
+    warnings: list[str]
+    set_aside: list[str]
+    rejected: int
+    commits: int
+    failed_commits: int
+
+
+@dataclass(frozen=True)
+class Report:
+    path: str
+    rows: int
+    warnings: list[str]
+    # After a restore: where the state that it replaced was saved.
+    previous: str | None = None
+
+
+@contextmanager
+def _reporting(engine: Engine, what: str) -> Iterator[Progress]:
+    def progress(done: int, total: int) -> None:
+        engine.work = Work(what, done, total)
+
+    try:
+        yield progress
+    finally:
+        engine.work = None
+
+
+def _location(engine: Engine) -> str:
+    return str(engine.opened.path or MEMORY)
+
+
+@operation("status", "read-only")
+class GetStatus(Operation[Status]):
+    """Report the store's health and what it holds."""
+
+    async def perform(self, engine: Engine) -> Status:
+        opened, meters = engine.opened, engine.meters
+        outage = engine.outage if engine.serving and engine.node is None else None
+        return Status(
+            **vars(await take_census(engine.backend)),
+            location=_location(engine),
+            backend=engine.backend.kind,
+            health="recovering" if outage else "degraded" if opened.degraded else "ok",
+            reason=outage or opened.degraded,
+            durable=engine.durable,
+            pid=os.getpid() if engine.serving else None,
+            warnings=opened.warnings,
+            set_aside=[str(path) for path in opened.set_aside],
+            rejected=meters.overflows["reject"] + meters.overflows["bury"],
+            commits=meters.commits,
+            failed_commits=meters.failed_commits,
+        )
+
+
+@operation("get_progress", "read-only")
+class GetProgress(Operation[Work | None]):
+    """Report how far a check, backup or restore has come, if one is running."""
+
+    async def perform(self, engine: Engine) -> Work | None:
+        return engine.work
+
+
+@operation("check", "admin", writes=False)
+class Check(Operation[Report]):
+    """Verify the store's files, and change nothing."""
+
+    async def perform(self, engine: Engine) -> Report:
+        if engine.opened.degraded:
+            raise StoreUnavailable(f"the store is not in use: {engine.opened.degraded}")
+        with _reporting(engine, "checking") as progress:
+            rows = await check_store(engine.opened, progress=progress)
+        return Report(_location(engine), rows, engine.opened.warnings)
+
+
+@operation("backup", "admin", writes=False)
+class Backup(Operation[Report]):
+    """Write a consistent copy of the store to one file on its machine, while writes go on."""
+
+    target: Text
+    backend: Literal["file", "sqlite"] | None = None
+    overwrite: bool = False
+
+    async def perform(self, engine: Engine) -> Report:
+        target = Path(self.target).absolute()
+        with _reporting(engine, "copying") as progress:
+            rows = await copy_store(
+                engine.backend,
+                target,
+                backend=self.backend,
+                overwrite=self.overwrite,
+                progress=progress,
+            )
+        return Report(str(target), rows, engine.opened.warnings)
+
+
+@operation("restore", "admin")
+class Restore(Operation[Report]):
+    """Replace the whole state with a backup's, after saving the present state beside the store."""
+
+    source: Text
+
+    async def perform(self, engine: Engine) -> Report:
+        async with read_backend(self.source, upgrade=upgrade) as source:
+            with _reporting(engine, "checking the backup") as progress:
+                rows = await check_store(source, progress=progress)
+            async with engine.paused("the store is being restored"):
+                previous = await _save_present_state(engine)
+                with _reporting(engine, "restoring") as progress:
+                    async with source.backend.everything() as chunks:
+                        await engine.backend.replace(_counted(chunks, rows, progress))
+        return Report(_location(engine), rows, source.warnings, previous)
+
+
+async def _save_present_state(engine: Engine) -> str | None:
+    if not engine.durable or not await engine.backend.scan("", limit=1):
+        return None
+    target = f"{engine.opened.path}.before-restore-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}"
+    with _reporting(engine, "saving the present state") as progress:
+        await copy_store(engine.backend, Path(target), progress=progress)
+    return target
+
+
+async def _counted(chunks: Chunks, total: int, progress: Progress) -> Chunks:
+    done = 0
+    async for chunk in chunks:
+        yield chunk
+        done += len(chunk)
+        progress(done, total)

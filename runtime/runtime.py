@@ -1,0 +1,129 @@
+"""`open_runtime`, and the handle that it gives."""
+
+import os
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from perdure import operating
+from perdure.actors import dead_letters, inbox, lifecycle, retry, skills, tasks
+from perdure.actors.records import DeadLetter, MessagePriority, Skill, Task, TaskPriority
+from perdure.agent import Agent
+from perdure.engine import start_engine
+from perdure.links import Link
+from perdure.operating import Status
+from perdure.persist.codec import encode
+from perdure.settings import load_settings
+from perdure.values import decoded
+
+
+@asynccontextmanager
+async def open_runtime(
+    location: str | os.PathLike[str] | None = None, **settings: Any
+) -> AsyncIterator["Runtime"]:
+    """Open a store, under trio or asyncio, and close it cleanly on exit.
+
+    `location` is a `.json` file, a `.db` file for SQLite, or `"memory:"`. Without one, it comes
+    from the environment, `agent.toml` or `dal.toml`, as do the settings that are not given.
+    """
+    given = settings if location is None else settings | {"runtime_path": location}
+    async with start_engine(load_settings(given)) as running:
+        yield Runtime(running.link)
+
+
+class Runtime:
+    """Get one from `open_runtime`. A call that changes state returns once that is synced.
+
+    A call with an `idempotency_key` that was seen before returns the first result and does
+    nothing, so it is safe to repeat after `OutcomeUnknown`, a cancellation or a crash.
+    """
+
+    def __init__(self, link: Link) -> None:
+        self._link = link
+
+    async def spawn(
+        self,
+        name: str,
+        *,
+        kind: str | None = None,
+        skills: Sequence[str] = (),
+        role: str = "",
+        label: str | None = None,
+        metadata: Any = None,
+    ) -> Agent:
+        """Create an agent, by default of kind `ai`, or get the one of that name as it is."""
+        await self._link.call(lifecycle.Spawn(name, kind, skills, role, label, encode(metadata)))
+        return self.agent(name)
+
+    def agent(self, name: str) -> Agent:
+        """A handle, whose calls raise `NotFound` while there is no such agent."""
+        return Agent(self._link, name)
+
+    async def agents(self) -> list[Agent]:
+        return [self.agent(each.name) for each in await self._link.call(lifecycle.ListAgents())]
+
+    async def send(
+        self,
+        to: str,
+        body: Any,
+        *,
+        sender: str | None = None,
+        type: str = "user",
+        priority: MessagePriority = "normal",
+        metadata: Any = None,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Put a message in an agent's inbox, and return its id."""
+        return await self._link.call(
+            inbox.Send(to, encode(body), sender, type, priority, encode(metadata), idempotency_key)
+        )
+
+    async def assign(
+        self,
+        to: str,
+        body: Any,
+        *,
+        priority: TaskPriority = "medium",
+        sender: str | None = None,
+        metadata: Any = None,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Put a task in a queue, and return its id."""
+        return await self._link.call(
+            tasks.Assign(
+                to, encode(body), priority, sender, None, encode(metadata), idempotency_key
+            )
+        )
+
+    async def task(self, task_id: str) -> Task:
+        """A task as it is now, with its status."""
+        task: Task = decoded(await self._link.call(tasks.GetTask(task_id)))
+        return task
+
+    async def dead_letters(self, *, limit: int | None = None) -> list[DeadLetter]:
+        return [*map(decoded, await self._link.call(dead_letters.ListDeadLetters(limit=limit)))]
+
+    async def retry_dead_letters(
+        self, id: str | None = None, *, idempotency_key: str | None = None
+    ) -> int:
+        """Queue one dead letter again, or all of them, and return how many."""
+        return await self._link.call(retry.RetryDeadLetters(id, idempotency_key))
+
+    async def purge_dead_letters(
+        self, id: str | None = None, *, idempotency_key: str | None = None
+    ) -> int:
+        """Delete one dead letter for good, or all of them, and return how many."""
+        return await self._link.call(dead_letters.PurgeDeadLetters(id, idempotency_key))
+
+    async def register_skill(self, skill: Skill) -> None:
+        await self._link.call(skills.RegisterSkill(skill))
+
+    async def skills(self) -> list[Skill]:
+        return await self._link.call(skills.ListSkills())
+
+    async def status(self) -> Status:
+        return await self._link.call(operating.GetStatus())
+
+    async def backup(self, target: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a consistent copy of the store to one file, while writes go on."""
+        await self._link.call(operating.Backup(os.path.abspath(target), overwrite=overwrite))
