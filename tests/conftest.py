@@ -1,0 +1,34 @@
+import os
+
+import pytest
+
+from tests.support import Server
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Settings come from the working directory and the environment, so each test gets its own."""
+    monkeypatch.chdir(tmp_path)
+    for name in list(os.environ):
+        if name.startswith(("DAL_", "PERDURE_", "OPENAI_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(params=["state.json", "state.db"])
+def store(request, tmp_path):
+    """The path of a new store, on each disk backend in turn."""
+    return tmp_path / request.param
+
+
+@pytest.fixture
+def serve():
+    """Starts `perdure agent serve` with the given arguments."""
+    servers = []
+
+    def start(*arguments, **options):
+        servers.append(Server(*arguments, **options))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.kill()

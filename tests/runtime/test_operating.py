@@ -1,0 +1,90 @@
+"""status, check, backup, restore and migrate, with and without a process that holds the store."""
+
+import os
+import stat
+from pathlib import Path
+
+import pytest
+import trio
+
+import perdure
+from perdure.control import socket_path
+from tests.support import SAMPLES, cli, cli_json, sample
+
+
+async def remember(store, value):
+    async with perdure.open_runtime(store) as rt:
+        await (await rt.spawn("a")).remember("k", value)
+
+
+async def recall(store):
+    async with perdure.open_runtime(store) as rt:
+        return await rt.agent("a").recall("k")
+
+
+async def test_backup_and_restore_of_an_idle_store(store):
+    await remember(store, "saved")
+    assert cli_json("backup", "copy.bak", "--store", store)["rows"] == 2
+    assert "exists" in cli("backup", "copy.bak", "--store", store, code=1).stderr
+    cli("backup", "copy.bak", "--store", store, "--overwrite")
+    await remember(store, "later")
+    report = cli_json("restore", "copy.bak", "--store", store)
+    assert (await recall(store), await recall(report["previous"])) == ("saved", "later")
+
+
+def test_every_command_goes_through_a_running_server(serve, store):
+    server = serve("a", "--store", store)
+    server.api("remember", agent="a", key="k", value="saved")
+    assert cli_json("status", "--store", store)["pid"] == server.process.pid
+    assert "is sound" in cli("check", "--store", store).stdout
+    cli("backup", "copy.bak", "--store", store)
+    cli("migrate", store, "other.db")
+    server.api("remember", agent="a", key="k", value="later")
+    cli("restore", "copy.bak", "--store", store)
+    assert server.api("recall", agent="a", key="k") == {"k": "saved"}
+    server.api("remember", agent="a", key="new", value=1)
+    server.kill()
+    assert serve("--store", store).api("read_memory", agent="a") == {"k": "saved", "new": 1}
+    assert trio.run(recall, "other.db") == "saved"
+
+
+@pytest.mark.parametrize("folder", [".", "deep/" * 30])
+async def test_an_embedded_runtime_answers_on_a_private_socket(folder):
+    store = Path(folder, "state.json").absolute()
+    async with perdure.open_runtime(store) as rt:
+        await rt.spawn("a")
+        status = await trio.to_thread.run_sync(cli_json, "status", "--store", store)
+        assert stat.S_IMODE(socket_path(store).stat().st_mode) == 0o600
+    assert (status["pid"], status["agents"]) == (os.getpid(), 1)
+    assert not socket_path(store).exists()
+
+
+async def test_migrate_goes_between_backends_and_from_dal_and_leaves_its_source():
+    source = sample("dal/serve.json")
+    cli("migrate", source, "one.db")
+    cli("migrate", "one.db", "two.json")
+    assert source.read_bytes() == (SAMPLES / "dal" / "serve.json").read_bytes()
+    assert Path("one.db").read_bytes().startswith(b"SQLite")
+    async with perdure.open_runtime("two.json") as rt:
+        status = await rt.status()
+    assert (status.backend, status.agents, status.tasks_waiting) == ("file", 3, 3)
+
+
+async def test_check_finds_damage_and_restore_mends_it():
+    await remember("state.json", "precious")
+    cli("backup", "copy.json", "--store", "state.json")
+    damaged = Path("state.json").read_text().replace("precious", "precioux")
+    Path("state.json").write_text(damaged)
+    assert cli_json("check", "--store", "state.json", code=1)["type"] == "StoreDamaged"
+
+    Path("bad.json").write_text(damaged)
+    assert "bad.json" in cli("restore", "bad.json", "--store", "state.json", code=1).stderr
+    assert Path("state.json").read_text() == damaged
+    cli("restore", "copy.json", "--store", "state.json")
+    assert await recall("state.json") == "precious"
+
+
+@pytest.mark.parametrize("command", [["status"], ["check"], ["backup", "x.json"], ["restore", "x"]])
+def test_a_missing_store_is_named_and_not_created(command):
+    assert "there is no store at" in cli(*command, code=1).stderr
+    assert list(Path().iterdir()) == []
