@@ -1,0 +1,71 @@
+"""What the benchmarks share: a registry, and ratios taken as the median of paired rounds."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import trio
+
+ROUNDS = 5
+SECONDS = 1.0
+VALUE = "x" * 200
+
+
+@dataclass(frozen=True)
+class Result:
+    work: str
+    figure: float
+    bound: Literal[">=", "<="]
+    target: float
+    detail: str
+
+    @property
+    def reached(self) -> bool:
+        return self.figure >= self.target if self.bound == ">=" else self.figure <= self.target
+
+
+Benchmark = Callable[[], Iterator[Result]]
+BENCHMARKS: dict[str, Benchmark] = {}
+
+
+def benchmark(function: Benchmark) -> Benchmark:
+    BENCHMARKS[function.__name__] = function
+    return function
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """On the checkout's disk, since the system's temporary folder may be in memory."""
+    Path("build").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir="build") as folder:
+        yield Path(folder).absolute()
+
+
+def ratio(
+    top: Callable[[], float], bottom: Callable[[], float], unit: str = "a second"
+) -> tuple[float, str]:
+    """The two take turns, so that a slow spell of the machine falls on both."""
+    pairs = [(top(), bottom()) for _ in range(ROUNDS)]
+    tops, bottoms = (statistics.median(side) for side in zip(*pairs, strict=True))
+    return statistics.median(a / b for a, b in pairs), f"{tops:,.0f} and {bottoms:,.0f} {unit}"
+
+
+async def rate(*steps: Callable[[], Awaitable[object]]) -> float:
+    """Steps a second, with each step repeated in a task of its own."""
+    count, start = 0, time.perf_counter()
+
+    async def repeat(step: Callable[[], Awaitable[object]]) -> None:
+        nonlocal count
+        while time.perf_counter() < start + SECONDS:
+            await step()
+            count += 1
+
+    async with trio.open_nursery() as nursery:
+        for step in steps:
+            nursery.start_soon(repeat, step)
+    return count / (time.perf_counter() - start)
