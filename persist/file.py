@@ -18,11 +18,12 @@ from perdure.persist.journal import JournalWriter, Tip
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.replay import read_acknowledged
 from perdure.persist.snapshot import Snapshot, write_snapshot
-from perdure.persist.threads import in_thread
+from perdure.persist.threads import Committer, acquire_quickly, in_thread
 from perdure.persist.upkeep import Upkeep, logger
 
 # A journal smaller than this is folded only at a pause, however small the snapshot.
 FOLD_BYTES_MIN = 4 * 1024 * 1024
+GIVE_WAY_S = 0.0001
 
 
 class FileBackend(MemoryBackend):
@@ -33,6 +34,7 @@ class FileBackend(MemoryBackend):
         self.path = path
         self.upkeep = Upkeep(f"fold the journal of {path}", self.fold)
         self._disk = disk
+        self._committer = Committer()
         self._journal = JournalWriter(disk, path, state.tip)
         # The length of each journal that has ended but is not yet folded, oldest first.
         self._ended = journals
@@ -41,6 +43,7 @@ class FileBackend(MemoryBackend):
         # A failed `replace` may have put its snapshot in place.
         self._snapshot_in_doubt = False
         self._failure: Exception | None = None
+        self._closing = False
         # Whoever needs both takes the snapshot's lock first.
         self._snapshot_lock = trio.Lock()
         self._journal_lock = trio.Lock()
@@ -64,12 +67,9 @@ class FileBackend(MemoryBackend):
     @trio.lowlevel.enable_ki_protection
     async def commit(self, writes: Writes) -> None:
         self._refuse_after_failure()
+        await acquire_quickly(self._journal_lock)
         try:
-            self._journal_lock.acquire_nowait()  # Spares a trip through the scheduler.
-        except trio.WouldBlock:
-            await self._journal_lock.acquire()
-        try:
-            await in_thread(self._journal.append, writes)
+            await self._committer.run(self._journal.append, writes)
         except Exception as error:
             raise self._fail(error) from error
         finally:
@@ -90,17 +90,18 @@ class FileBackend(MemoryBackend):
         self._failure = None
         self.upkeep.note()
 
-    async def fold(self) -> None:
+    async def fold(self) -> float:
         async with self._snapshot_lock:
             async with self._journal_lock:
                 due = self._journal.length or self._ended or self._snapshot_stale
                 # After a failure the journal may end in anything. `recover` asks for a fold again.
                 if self._failure or not due:
-                    return
+                    return 0
                 tip, rows = self._journal.tip, self._view()
                 await self._start_journal(tip)
-            await in_thread(self._write_snapshot, tip, rows)
+            cost_s = await in_thread(self._write_snapshot, tip, rows)
             await in_thread(self._discard_ended)
+        return cost_s
 
     @trio.lowlevel.enable_ki_protection
     async def _start_journal(self, tip: Tip) -> None:
@@ -109,22 +110,26 @@ class FileBackend(MemoryBackend):
             self._ended[ended.path] = ended.length
         await in_thread(ended.close)
 
-    def _write_snapshot(self, tip: Tip, rows: Iterable[Row], *, replacing: bool = False) -> None:
+    def _write_snapshot(self, tip: Tip, rows: Iterable[Row], *, replacing: bool = False) -> float:
+        """Gives the seconds of work, without those in which it gave way to commits."""
+        started = time.thread_time()
         with Draft(self._disk, self.path, like=self.path) as draft:
 
             def write(piece: bytes) -> None:
                 draft.write(piece)
-                # A write to the page cache can return before a waiting thread has taken the GIL.
-                if self._journal.length:
-                    time.sleep(0)
+                # The write is back before a thread that waits for the GIL has woken to take it.
+                if not (self._closing or self._failure or replacing):
+                    time.sleep(GIVE_WAY_S)
 
             write_snapshot(write, tip, rows)
+            work_s, written = time.thread_time() - started, time.monotonic()
             if replacing:
                 draft.sync()  # A full disk shows here, while the old snapshot is still certain.
                 self._snapshot_in_doubt = True
             draft.publish()
         self._snapshot_bytes = draft.size
         self._snapshot_stale = False
+        return work_s + time.monotonic() - written
 
     def _discard_ended(self) -> None:
         for journal in list(self._ended):
@@ -168,9 +173,11 @@ class FileBackend(MemoryBackend):
                 raise StoreDamaged(f"{error.filename} is missing") from error
 
     async def aclose(self) -> None:
+        self._closing = True
         try:
             await self.recover()
         except StoreUnavailable as error:
             logger.warning("%s", error)
         await self.upkeep.attempt()
         await in_thread(self._journal.close)
+        await in_thread(self._committer.close)

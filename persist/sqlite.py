@@ -3,12 +3,14 @@
 One connection writes and checkpoints, and is closed last. All others are read-only, because two
 that write or checkpoint at once can corrupt a database in many releases of SQLite.
 
-A call crosses two threads each way, so a commit, or any number of concurrent gets, is a single
-statement. Its rows travel as one JSON parameter.
+A call through aiosqlite crosses two threads each way, which takes longer than a sync. So concurrent
+gets share one query, and a commit takes a shorter way to the writer's connection. Each is a single
+statement with its rows in one JSON parameter, and so waits for the GIL once and not once a row.
 """
 
 import sqlite3
-from collections.abc import AsyncIterator, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,7 +28,7 @@ from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 from perdure.persist.keys import end_of
 from perdure.persist.memory import ROW_OVERHEAD_BYTES, in_chunks
 from perdure.persist.portal import Portal
-from perdure.persist.threads import in_thread
+from perdure.persist.threads import Committer, acquire_quickly, in_thread
 from perdure.persist.upkeep import Upkeep
 
 CACHE_BYTES_MAX = 32 * 1024 * 1024
@@ -45,6 +47,7 @@ _WRITER_SETUP = f"""
     END;
 """
 _COMMIT = "INSERT INTO writes SELECT key, value FROM json_each(?)"
+_CLEAR = "BEGIN IMMEDIATE; DELETE FROM perdure_rows"
 _LOOK_UP = f"{SELECT} WHERE key IN (SELECT value FROM json_each(?))"
 
 # After one of these the commit's last frame is not whole, so no restart can find the commit.
@@ -66,6 +69,9 @@ class SqliteBackend:
 
     _portal: Portal
     _reader: aiosqlite.Connection
+    _committer: Committer
+    # The connection inside `_writer`.
+    _bare_writer: sqlite3.Connection
 
     def __init__(self, path: Path, reader_uri: str) -> None:
         self.path = path
@@ -74,8 +80,8 @@ class SqliteBackend:
         self._resources = AsyncExitStack()
         self._writer: aiosqlite.Connection | None = None
         self._failure: Exception | None = None
-        # Keeps a checkpoint out of the transaction of `replace`.
-        self._transaction_lock = trio.Lock()
+        # Held by whoever uses the writer's connection.
+        self._writer_lock = trio.Lock()
         # None stands for a key that is known to be absent.
         self._cache: LRUCache[str, bytes | None] = LRUCache(CACHE_BYTES_MAX, _cost)
         self._gathering: _Lookup | None = None
@@ -93,23 +99,24 @@ class SqliteBackend:
             with translating(path):
                 if read_only_uri is None:
                     await self._start_writer()
-                self._reader = await self._connect(self.reader_uri)
+                self._reader, _ = await self._connect(self.reader_uri)
         except BaseException:
             await self._resources.aclose()
             raise
         return self
 
-    async def _connect(self, uri: str) -> aiosqlite.Connection:
-        connection = await self._portal.call(
-            lambda: aiosqlite.connect(
-                uri, uri=True, timeout=database.BUSY_TIMEOUT_S, isolation_level=None
-            )
-        )
+    async def _connect(self, uri: str) -> tuple[aiosqlite.Connection, sqlite3.Connection]:
+        bare = await in_thread(database.connect, uri)
+        # Made on the loop, its thread is a daemon like the loop's, and cannot hold up an exit.
+        connection = await self._portal.call(lambda: aiosqlite.Connection(lambda: bare, 64))
         self._resources.push_async_callback(self._portal.call, connection.close)
-        return connection
+        return connection, bare
 
     async def _start_writer(self) -> None:
-        writer = self._writer = await self._connect(database.address(self.path, "mode=rw"))
+        writer, self._bare_writer = await self._connect(database.address(self.path, "mode=rw"))
+        self._writer = writer
+        self._committer = Committer()
+        self._resources.push_async_callback(in_thread, self._committer.close)
         await self._portal.call(_run_script, writer, _WRITER_SETUP)
         [(mode,)] = await self._query(writer, "PRAGMA journal_mode = WAL")
         if mode != "wal":
@@ -207,9 +214,9 @@ class SqliteBackend:
             raise StoreUnavailable(f"{self.path} has yet to recover from: {self._failure}")
         return self._writer
 
-    async def _write(self, job: Any, *args: object) -> None:
+    async def _write(self, step: Awaitable[None]) -> None:
         try:
-            await self._portal.call(job, *args)
+            await step
         except Exception as error:
             self._failure = error
             self._forget_all()
@@ -218,7 +225,12 @@ class SqliteBackend:
     # Ctrl-C must not fall between the commit and the cache.
     @trio.lowlevel.enable_ki_protection
     async def commit(self, writes: Writes) -> None:
-        await self._write(_commit, self._usable_writer(), writes)
+        self._usable_writer()
+        await acquire_quickly(self._writer_lock)
+        try:
+            await self._write(self._committer.run(_commit, self._bare_writer, writes))
+        finally:
+            self._writer_lock.release()
         for key, value in writes.items():
             self._remember(key, value)
         if self._cacheable:
@@ -228,45 +240,48 @@ class SqliteBackend:
     async def recover(self) -> None:
         if self._writer is None or self._failure is None:
             return
-        try:
-            await self._portal.call(self._writer.rollback)
-            if database.error_code(self._failure) not in _NOT_WRITTEN:
-                # The failed commit may lie whole in the log, unseen now but found by a restart.
-                # A commit that changes nothing takes its place.
-                await self._query(self._writer, f"PRAGMA user_version = {FORMAT_VERSION}")
-        except sqlite3.Error as error:
-            raise StoreUnavailable(f"cannot recover {self.path}: {error}") from error
+        async with self._writer_lock:
+            try:
+                await self._portal.call(self._writer.rollback)
+                if database.error_code(self._failure) not in _NOT_WRITTEN:
+                    # The failed commit may lie whole in the log, unseen now but found by a
+                    # restart. A commit that changes nothing takes its place.
+                    await self._query(self._writer, f"PRAGMA user_version = {FORMAT_VERSION}")
+            except sqlite3.Error as error:
+                raise StoreUnavailable(f"cannot recover {self.path}: {error}") from error
         self._forget_all()
         self._failure = None
         self.upkeep.note(urgent=True)  # On a full disk, a checkpoint frees the log for reuse.
 
     @trio.lowlevel.enable_ki_protection
     async def replace(self, chunks: Chunks) -> None:
-        writer = self._usable_writer()
-        async with self._transaction_lock:
+        writer, call = self._usable_writer(), self._portal.call
+        async with self._writer_lock:
             try:
-                await self._write(_run_script, writer, "BEGIN IMMEDIATE; DELETE FROM perdure_rows")
+                await self._write(call(_run_script, writer, _CLEAR))
                 async for chunk in chunks:
-                    await self._write(_insert, writer, chunk)
-                await self._write(writer.commit)
+                    await self._write(call(_insert, writer, chunk))
+                await self._write(call(writer.commit))
             except BaseException:
                 try:
-                    await self._portal.call(writer.rollback)
+                    await call(writer.rollback)
                 except sqlite3.Error as error:
                     self._failure = error
                 raise
             self._forget_all()
         self.upkeep.note(urgent=True)
 
-    async def checkpoint(self) -> None:
+    async def checkpoint(self) -> float:
         """Move the log into the database. SQLite also does so itself, as the log passes 4 MB."""
-        async with self._transaction_lock:
+        async with self._writer_lock:
             if self._writer is None or self._failure:
-                return
+                return 0
+            started = time.monotonic()
             # PASSIVE, because the other modes make commits wait for readers.
             [(_, frames, moved)] = await self._query(self._writer, "PRAGMA wal_checkpoint(PASSIVE)")
         if moved < frames:
             self.upkeep.note()
+        return time.monotonic() - started
 
     async def aclose(self) -> None:
         with suppress(StoreUnavailable):
@@ -276,9 +291,9 @@ class SqliteBackend:
             await self._resources.aclose()
 
 
-async def _commit(writer: aiosqlite.Connection, writes: Writes) -> None:
+def _commit(writer: sqlite3.Connection, writes: Writes) -> None:
     texts = {key: None if value is None else value.decode() for key, value in writes.items()}
-    await writer.execute_fetchall(_COMMIT, (_json(texts),))
+    writer.execute(_COMMIT, (_json(texts),))
 
 
 # A cursor is closed on its connection's thread, and not left for the garbage collector's.

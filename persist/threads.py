@@ -1,5 +1,8 @@
 """Blocking work, kept off the trio thread."""
 
+import os
+import signal
+import threading
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar, TypeVarTuple
@@ -27,3 +30,61 @@ async def in_thread(job: Callable[[*Args], T], *args: *Args) -> T:
     trio.lowlevel.start_thread_soon(partial(job, *args), wake)
     result: T = await trio.lowlevel.wait_task_rescheduled(lambda _: Abort.FAILED)
     return result
+
+
+class Committer:
+    """A thread for the one job whose latency matters. It takes one job at a time.
+
+    Each side wakes the other through a pipe. Writing to one releases the GIL first, so the woken
+    thread can run at once, which makes the round trip about half that of `in_thread`.
+    """
+
+    _WORK, _STOP = b"w", b"s"
+
+    def __init__(self) -> None:
+        self._orders, self._order = os.pipe()
+        self._reports, self._report = os.pipe()
+        self._job: Callable[[], object] | None = None
+        self._failure: BaseException | None = None
+        self._thread = threading.Thread(target=self._serve, name="perdure-commit", daemon=True)
+        self._thread.start()
+
+    def _serve(self) -> None:
+        while os.read(self._orders, 1) == self._WORK and self._job:
+            try:
+                self._job()
+            except BaseException as error:
+                self._failure = error
+            self._job = None
+            os.write(self._report, self._WORK)
+
+    @trio.lowlevel.enable_ki_protection
+    async def run(self, job: Callable[[*Args], object], *args: *Args) -> None:
+        """Run `job` to its end. Like `in_thread`, this never raises `Cancelled`."""
+        self._job = partial(job, *args)
+        os.write(self._order, self._WORK)
+        try:
+            with trio.CancelScope(shield=True):
+                await trio.lowlevel.wait_readable(self._reports)
+        except KeyboardInterrupt:
+            # No shield stops Ctrl-C. Raised anew here, trio keeps it for the next checkpoint.
+            signal.raise_signal(signal.SIGINT)
+        os.read(self._reports, 1)
+        failure, self._failure = self._failure, None
+        if failure:
+            raise failure
+
+    def close(self) -> None:
+        os.write(self._order, self._STOP)
+        self._thread.join()
+        for descriptor in (self._orders, self._order, self._reports, self._report):
+            os.close(descriptor)
+
+
+@trio.lowlevel.enable_ki_protection
+async def acquire_quickly(lock: trio.Lock) -> None:
+    """Take a lock, with no trip through the scheduler if it is free."""
+    try:
+        lock.acquire_nowait()
+    except trio.WouldBlock:
+        await lock.acquire()

@@ -1,7 +1,6 @@
 """When to move a store's log into its main file."""
 
 import logging
-import time
 from collections.abc import Awaitable, Callable
 
 import trio
@@ -16,9 +15,12 @@ logger = logging.getLogger("perdure")
 
 
 class Upkeep:
-    """Runs a job once writes pause, or sooner if asked to. Without writes it sets no timer."""
+    """Runs a job once writes pause, or sooner if asked to. Without writes it sets no timer.
 
-    def __init__(self, description: str, job: Callable[[], Awaitable[None]]) -> None:
+    The job returns how many seconds of work it took.
+    """
+
+    def __init__(self, description: str, job: Callable[[], Awaitable[float]]) -> None:
         self._description = description
         self._job = job
         self._notes = 0
@@ -36,10 +38,9 @@ class Upkeep:
         retry_s = RETRY_S_MIN
         while True:
             await self._wait_for_a_reason()
-            started = time.monotonic()
-            succeeded = await self.attempt()
-            await trio.sleep((time.monotonic() - started) * REST_FACTOR)
-            if succeeded:
+            cost_s = await self.attempt()
+            if cost_s is not None:
+                await trio.sleep(cost_s * REST_FACTOR)
                 retry_s = RETRY_S_MIN
             else:
                 await trio.sleep(retry_s)
@@ -55,11 +56,10 @@ class Upkeep:
                 await self._urgent.wait()
         self._due, self._urgent = trio.Event(), trio.Event()
 
-    async def attempt(self) -> bool:
+    async def attempt(self) -> float | None:
         """Run the job now. A failure loses nothing, since the log stays, so it is only logged."""
         try:
-            await self._job()
+            return await self._job()
         except Exception as error:
             logger.warning("could not %s: %s", self._description, error)
-            return False
-        return True
+            return None
