@@ -18,6 +18,7 @@ from perdure.persist.disk import beside
 from perdure.persist.errors import StoreLocked
 
 _HOLDER_BYTES_MAX = 512
+_VISITOR = "a process that is reading or copying it"
 
 
 class Lock:
@@ -32,9 +33,7 @@ class Lock:
         except OSError as error:
             self.release()
             if isinstance(error, BlockingIOError):
-                raise StoreLocked(
-                    f"{store} is in use by {_holder(store)}; stop it, or use another path"
-                ) from None
+                raise _in_use(store, _holder(store)) from None
             raise
 
     def sign(self) -> None:
@@ -84,6 +83,9 @@ def lock_to_write(store: Path) -> Lock:
     try:
         with suppress(FileNotFoundError):
             Lock(os.open(store, os.O_RDONLY), store, shared=False).release()
+    except StoreLocked:
+        lock.release()
+        raise _in_use(store, _VISITOR) from None
     except BaseException:
         lock.release()
         raise
@@ -112,4 +114,8 @@ def _holder(store: Path) -> str:
         except BlockingIOError:
             name = file.read(_HOLDER_BYTES_MAX).decode(errors="replace").strip()
             return name or "another process"
-    return "a process that is reading or copying it"
+    return _VISITOR
+
+
+def _in_use(store: Path, holder: str) -> StoreLocked:
+    return StoreLocked(f"{store} is in use by {holder}; stop it, or use another path")

@@ -81,18 +81,21 @@ def _header_is_valid(header: bytes) -> bool:
 
 
 def _frames(file: BinaryIO, header: bytes) -> Iterator[_Frame]:
-    magic, _, page_size, _, salt, *previous = _HEADER.unpack(header)
+    magic, _, page_size, _, salt, *stored = _HEADER.unpack(header)
     start, size = file.seek(_HEADER.size), _FRAME.size + page_size
+    previous = [stored]
     while len(data := file.read(size)) >= _FRAME.size:
         _, commits, frame_salt, *stored = _FRAME.unpack_from(data)
         current = frame_salt == salt
-        valid = (
-            current
-            and len(data) == size
-            and _checksum(_BYTE_ORDERS[magic], data[:8] + data[_FRAME.size :], previous) == stored
-        )
+        computed = []
+        if current and len(data) == size:
+            checked = data[:8] + data[_FRAME.size :]
+            computed = [_checksum(_BYTE_ORDERS[magic], checked, seed) for seed in previous]
+        valid = stored in computed
         yield _Frame(start, start + len(data), current, valid, bool(commits))
-        start, previous = start + size, stored
+        # In a bad frame, it may be the stored checksum that is wrong.
+        previous = [stored] if valid else [stored, *computed[:1]]
+        start += size
 
 
 def _checksum(byte_order: str, data: bytes, previous: list[int]) -> list[int]:
