@@ -1,0 +1,79 @@
+"""What programs may rely on. Add to `surface.txt` deliberately; never remove or change a line.
+
+`python -m tests.runtime.test_surface` prints the surface as it is.
+"""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import click
+
+import perdure
+from perdure.catalog import OPERATIONS
+from perdure.cli import main
+from perdure.http.dal import DalRoutes
+from perdure.settings import Settings
+
+
+def function_lines(name, function):
+    yield f"python {name}" + " awaited" * inspect.iscoroutinefunction(function)
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name != "self":
+            kind = f"at {place}" if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else "named"
+            required = parameter.default is parameter.empty
+            yield f"python {name}({parameter.name}) {kind}" + " required" * required
+
+
+def python_lines(name, value):
+    if not inspect.isclass(value):
+        yield from function_lines(name, value)
+        return
+    yield f"python {name}"
+    if issubclass(value, Exception):
+        yield from (f"python {name} is {base.__name__}" for base in value.__bases__)
+    elif dataclasses.is_dataclass(value):
+        yield from (f"python {name}.{field.name}" for field in dataclasses.fields(value))
+    else:
+        for member, found in inspect.getmembers(value):
+            if member.startswith("_"):
+                continue
+            if callable(found):
+                yield from function_lines(f"{name}.{member}", found)
+            else:
+                yield f"python {name}.{member}"
+
+
+def command_lines(path, command):
+    yield f"cli {path}"
+    for param in command.params:
+        if not getattr(param, "hidden", False):
+            yield from (f"cli {path} {flag}" for flag in param.opts + param.secondary_opts)
+    if isinstance(command, click.Group):
+        for name, subcommand in command.commands.items():
+            yield from command_lines(f"{path} {name}", subcommand)
+
+
+def surface():
+    for name in perdure.__all__:
+        yield from python_lines(name, getattr(perdure, name))
+    yield from command_lines("perdure", main)
+    yield from (f"setting {field.name}" for field in dataclasses.fields(Settings))
+    for route in DalRoutes(None, "", degraded=False).routes():
+        yield from (f"http {method} {route.path}" for method in route.methods - {"HEAD"})
+    for name, declared in OPERATIONS.items():
+        yield f"operation {name} {declared.spec.role}"
+        for field in dataclasses.fields(declared):
+            required = field.default is field.default_factory is dataclasses.MISSING
+            yield f"operation {name}({field.name})" + " required" * required
+
+
+def test_the_public_surface_is_the_listed_one():
+    listed = set(Path(__file__).with_name("surface.txt").read_text().splitlines())
+    actual = set(surface())
+    assert sorted(listed - actual) == [], "programs written against a release rely on these"
+    assert sorted(actual - listed) == [], "list these, if they are meant to be public for good"
+
+
+if __name__ == "__main__":
+    print(*sorted(set(surface())), sep="\n")
