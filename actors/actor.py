@@ -10,6 +10,7 @@ from __future__ import annotations
 import logging
 from collections import deque
 from collections.abc import Hashable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import trio
@@ -18,7 +19,7 @@ from perdure.actors.bus import letter_text
 from perdure.actors.dead_letters import Bury, bury_letter
 from perdure.actors.machine import ROOM, Machine, Rows
 from perdure.actors.mail import Call, Letter, Mail
-from perdure.actors.operation import Address, Forward, Wait
+from perdure.actors.operation import Address, Forward, Refuse, Wait
 from perdure.actors.receipts import apply_once
 from perdure.persist.errors import Error, StoreUnavailable
 
@@ -72,6 +73,8 @@ class Actor:
     def wake(self, topic: Hashable) -> None:
         """Put those who wait for `topic` back, ahead of later mail."""
         if parked := self._parked.pop(topic, None):
+            for mail in parked:
+                self._node.alarms.clear(mail)
             self._mailbox.extendleft(reversed(parked))
             self._node.in_motion += len(parked)
             self._wake.unpark()
@@ -123,9 +126,13 @@ class Actor:
             mail.op = outcome.to
             node.bus.carry(mail)
         else:
-            self._stage(mail)
-            mail.value = outcome
-            self._answer(mail)
+            self._stage(mail, cause=mail)
+            if type(outcome) is Refuse:
+                mail.error = outcome.error
+            else:
+                mail.value = outcome
+            if not mail.letters_out:
+                self._answer(mail)
 
     async def _activate(self) -> Machine:
         machine_type, name = self.address
@@ -134,17 +141,22 @@ class Actor:
         self.machine = machine
         return machine
 
-    def _stage(self, mail: Mail) -> None:
+    def _stage(self, mail: Mail, cause: Call | None = None) -> None:
         rows, node = self._rows, self._node
         if rows.writes or rows.letters:
             letters = [node.bus.seal(op, rows.writes) for op in rows.letters]
             rows.gate = node.store.stage(rows.writes)
             for letter in letters:
                 letter.batch = rows.gate
+                if cause is not None and not letter.op.background:
+                    letter.cause = cause
+                    cause.letters_out += 1
                 node.bus.carry(letter)
             if isinstance(mail, Call) and mail.wrote is None:
                 mail.wrote = rows.gate
-        elif not rows.woken:
+            if rows.told:
+                rows.gate.then(partial(node.feed.add, rows.told))
+        elif not (rows.woken or rows.told):
             return
         for topic in rows.woken:
             self.wake(topic)
@@ -161,14 +173,24 @@ class Actor:
             self._rows.gate = letter.batch
         else:
             self._rows.delete(letter.key)
-        self._stage(letter)
+        self._stage(letter, letter.cause)
         self._node.bus.delivered(letter)
+        self._discharge(letter)
+
+    def _discharge(self, letter: Letter) -> None:
+        if call := letter.cause:
+            letter.cause = None
+            call.letters_out -= 1
+            if not call.letters_out:
+                self._node.store.newest.then(call.release)
 
     def _park(self, mail: Mail, topic: Hashable) -> None:
         if isinstance(mail, Call):
             if mail.done:
                 return
-            mail.on_abandon = lambda: self._unpark(mail, topic)
+            self._node.hold(mail, partial(self._unpark, mail, topic))
+        else:
+            self._discharge(mail)
         self._parked.setdefault(topic, {})[mail] = None
         if topic == ROOM:
             self._node.waiting_for_room[self] = None
@@ -195,6 +217,7 @@ class Actor:
         elif isinstance(mail.op, Bury):
             logger.error("the letter %s stays in the store, unapplied: %s", mail.key, reply)
             self._node.bus.delivered(mail)
+            self._discharge(mail)
         else:
             rows.send(bury_letter(mail.key, letter_text(mail.op), str(reply), self._node.now()))
             self._consume(mail)

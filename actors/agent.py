@@ -1,16 +1,21 @@
-"""The agent actor's state. Its operations are in `memory`, `inbox` and `lifecycle`."""
+"""The agent actor's state. Its operations are in `memory`, `inbox`, `turns` and their like."""
 
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from perdure.actors.machine import Machine
 from perdure.actors.operation import Address, Operation
-from perdure.actors.records import Counters, Message, Profile
+from perdure.actors.records import Counters, Message, Profile, Source, Task
+from perdure.actors.turns import hints
+from perdure.actors.turns.hints import AgentHint
+from perdure.actors.turns.leases import Lease
 from perdure.persist import keys
-from perdure.persist.errors import NotFound
-from perdure.persist.records import Encoded
+from perdure.persist.errors import LeaseLost, NotFound
+from perdure.persist.records import NULL, Encoded
 
 R = TypeVar("R")
+
+Input = Message[Encoded] | Task[Encoded]
 
 # These two rows stand apart from an agent's others, so that all agents can be listed quickly.
 PROFILES = "agents/"
@@ -19,6 +24,12 @@ STATES = "agent-states/"
 DEFAULT_KIND = "ai"
 # The kind of an agent that exists only because something was addressed to it.
 MAILBOX_KIND = "mailbox"
+TERMINATED = "terminated"
+
+# The topic of the workers who wait for this agent's next turn.
+TURN = ("turn",)
+
+CRASHED = "the process died during the turn"
 
 
 def profile_key(name: str) -> str:
@@ -33,8 +44,34 @@ def inbox_key(prefix: str, number: int) -> str:
     return f"{prefix}inbox/{keys.counter(number)}"
 
 
+def awaited_key(prefix: str, message_id: str) -> str:
+    return f"{prefix}awaited/{keys.escape(message_id)}"
+
+
 def no_such_agent(name: str) -> NotFound:
     return NotFound(f"there is no agent named {name!r}")
+
+
+@dataclass(kw_only=True)
+class Held:
+    """The input that an agent is working on. It stays until a turn commits or it is given up."""
+
+    source: Source
+    # A message's id, a task's ref or a timer's name.
+    name: str
+    row: str
+    # The ids of what the turn sends derive from this, and so are the same on every attempt.
+    seed: str
+    # The process that leased it, while one has.
+    holder: str | None = None
+    failures: int = 0
+    crashes: int = 0
+    conflicts: int = 0
+    error: str | None = None
+    retry_at: float = 0
+    once: tuple[str, ...] = ()
+    # Of a timer that was replaced or cancelled during its own turn.
+    superseded: bool = False
 
 
 @dataclass(kw_only=True)
@@ -46,11 +83,26 @@ class AgentState:
     evicted: int = 0
     dropped: int = 0
     last_active: float = 0
+    next_timer: float | None = None
+    held: Held | None = None
     counters: Counters = field(default_factory=Counters)
 
     @property
     def inbox_size(self) -> int:
         return self.inbox_tail - self.inbox_head
+
+    def holds_waiting(self, source: Source, process: str) -> bool:
+        """Whether it holds an input of that source on which nobody is working."""
+        return self.held is not None and self.held.source == source and self.held.holder != process
+
+
+def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | None:
+    if profile is None or profile.status == TERMINATED:
+        return None
+    if state.held is not None:
+        return AgentHint(profile.kind, state.held.retry_at, state.held.retry_at > 0)
+    due = 0 if state.inbox_size else state.next_timer
+    return None if due is None else AgentHint(profile.kind, due, False)
 
 
 class Agent(Machine):
@@ -60,7 +112,18 @@ class Agent(Machine):
         self.profile = await self.rows.load(profile_key(self.name), Profile[Encoded])
         state = await self.rows.load(state_key(self.name), AgentState) if self.profile else None
         self.state = state or AgentState()
-        self._changed = False
+        # The keys that its last turn read, which the next is likely to.
+        self.hot_keys: tuple[str, ...] = ()
+        self.timers: dict[str, float] | None = None
+        self._input: Input | None = None
+        self._hint = hint_of(self.profile, self.state)
+        self._changed = self._stirred = False
+        if (held := self.state.held) and held.holder and not self.node.leases.is_working(self.name):
+            # Our own leases are lost only to a failure of the store, which is not the input's.
+            if held.holder != self.node.process:
+                held.failures, held.crashes = held.failures + 1, held.crashes + 1
+                held.error = CRASHED
+            held.holder = None
 
     def require(self) -> Profile[Encoded]:
         if self.profile is None:
@@ -68,8 +131,18 @@ class Agent(Machine):
         return self.profile
 
     def set_profile(self, profile: Profile[Encoded]) -> None:
-        self.profile = profile
+        self.profile, self._stirred = profile, True
         self.rows.save(profile_key(self.name), profile)
+        self.rows.tell("agent", agent=self.name, status=profile.status)
+
+    def start_over(self) -> None:
+        """Forget all, once its rows are deleted."""
+        self.profile, self.state, self.timers, self._input = None, AgentState(), None, None
+        self._stirred = True
+
+    @property
+    def queues(self) -> tuple[str, ...]:
+        return (self.name, *self.require().queues)
 
     def edit(self) -> AgentState:
         """The state, which will be saved with this change."""
@@ -81,26 +154,97 @@ class Agent(Machine):
         return self._changed
 
     def settle(self) -> None:
-        if self._changed:
-            self._changed = False
+        if not (self._changed or self._stirred):
+            return
+        if self._changed and self.profile is not None:
             self.rows.save(state_key(self.name), self.state)
+        self._changed = self._stirred = False
+        if (hint := hint_of(self.profile, self.state)) != self._hint:
+            self._hint = hint
+            hints.save(self.rows, hints.AGENTS, self.name, hint)
+        if self.profile is None or self.lease is not None:
+            return
+        scheduler, kind = self.node.scheduler, self.profile.kind
+        if self.profile.status == TERMINATED:
+            scheduler.withdraw(self.name, kind, exists=True)
+        else:
+            scheduler.report(self.name, kind, hint, self.queues, self.node.now())
 
     def push_message(self, message: Message[Encoded]) -> None:
         state = self.edit()
         self.rows.save(inbox_key(self.prefix, state.inbox_tail), message)
         state.inbox_tail += 1
         state.counters.messages_received += 1
+        if message.awaited:
+            self.rows.put(awaited_key(self.prefix, message.id), NULL)
+        self.rows.tell("message", agent=self.name, id=message.id, sender=message.sender)
 
-    async def pop_message(self) -> Message[Encoded]:
+    async def first_message(self) -> Message[Encoded]:
         key = inbox_key(self.prefix, self.state.inbox_head)
-        message = await self.rows.require(key, Message[Encoded])
-        self.discard_message()
-        return message
+        return await self.rows.require(key, Message[Encoded])
 
-    def discard_message(self) -> None:
-        self.rows.delete(inbox_key(self.prefix, self.state.inbox_head))
-        self.edit().inbox_head += 1
+    def pass_first_message(self) -> str:
+        """Take the first message out of the inbox, and return the key of its row."""
+        state = self.edit()
+        state.inbox_head += 1
         self.node.announce_room()
+        return inbox_key(self.prefix, state.inbox_head - 1)
+
+    def hold(self, source: Source, name: str, item: Input, row: str | None = None) -> Held:
+        """Make `item` the input. `row` is where it is already stored, if it is."""
+        if row is None:
+            self.rows.save(row := self.prefix + "input", item)
+        held = Held(source=source, name=name, row=row, seed=self.node.new_token())
+        self._input, self.edit().held = item, held
+        return held
+
+    async def read_input(self, held: Held) -> Input:
+        if self._input is None and held.source == "task":
+            self._input = await self.rows.require(held.row, Task[Encoded])
+        elif self._input is None:
+            self._input = await self.rows.require(held.row, Message[Encoded])
+        return self._input
+
+    def once_key(self, name: str) -> str:
+        return f"{self.prefix}once/{keys.escape(name)}"
+
+    def let_go(self, held: Held) -> None:
+        """Be done with the input. Any lease on it ends."""
+        for key in (held.row, *map(self.once_key, held.once)):
+            self.rows.delete(key)
+        self._input = self.edit().held = None
+        self.end_lease()
+
+    @property
+    def lease(self) -> Lease | None:
+        return self.node.leases.by_agent.get(self.name)
+
+    def require_lease(self, token: str) -> tuple[Lease, Held]:
+        lease, held = self.lease, self.state.held
+        if lease is None or lease.token != token or held is None or not lease.started:
+            raise LeaseLost(
+                f"this turn of {self.name!r} no longer has its lease: it ran out, the runtime "
+                "restarted, the task was cancelled, or the agent was terminated or deleted"
+            )
+        lease.renew()
+        return lease, held
+
+    def end_lease(self) -> None:
+        self._stirred = True
+        if lease := self.lease:
+            self.node.scheduler.end(lease)
+
+    def note_read(self, token: str | None, what: str) -> None:
+        """A turn's commit is refused if what it has read changes afterwards."""
+        if token is not None:
+            lease, _ = self.require_lease(token)
+            if what not in lease.read and what not in lease.prefetched:
+                lease.changed.discard(what)
+            lease.read.add(what)
+
+    def note_write(self, *what: str) -> None:
+        if (lease := self.lease) and lease.started:
+            lease.changed.update(what)
 
 
 class ForAgent(Operation[R]):

@@ -70,8 +70,10 @@ class MessageBus:
         if not self._per_receiver[receiver]:
             del self._per_receiver[receiver]
             self._node.announce_room()
+        if not self.in_transit:
+            self._node.scheduler.lull()
 
-    def in_transit_to(self, receiver: Address) -> int:
+    def in_transit_to(self, receiver: Address | None) -> int:
         return self._per_receiver[receiver]
 
     @trio.lowlevel.enable_ki_protection

@@ -1,11 +1,13 @@
 """What happens to one more item at an inbox or a task queue that is full."""
 
 import logging
-from typing import Literal
+from collections.abc import Iterable
+from typing import Any, Literal
 
 from perdure.actors import dead_letters
 from perdure.actors.limits import Overflow
 from perdure.actors.machine import Machine
+from perdure.actors.operation import Operation
 from perdure.persist.errors import QueueFull
 
 logger = logging.getLogger("perdure")
@@ -32,6 +34,7 @@ async def overflow(owner: Machine, what: str, *, by_letter: bool) -> Verdict:
     """Decide, count and log. Raises `QueueFull` in place of returning "reject"."""
     node, no_room = owner.node, await dead_letters.are_full(owner)
     verdict = decide(node.limits.overflow, dead_letters_full=no_room, by_letter=by_letter)
+    node.jammed = no_room
     if verdict == "wait":
         return verdict
     node.meters.overflows[verdict] += 1
@@ -42,6 +45,14 @@ async def overflow(owner: Machine, what: str, *, by_letter: bool) -> Verdict:
     if verdict == "reject":
         raise QueueFull(state + (", and so are the dead letters; purge or retry them" * no_room))
     return verdict
+
+
+async def are_jammed(sender: Machine, letters: Iterable[Operation[Any]]) -> bool:
+    """Whether a receiver is full, with no room among the dead letters for what it would evict."""
+    node = sender.node
+    if node.jammed:
+        node.jammed = await dead_letters.are_full(sender)
+    return node.jammed and any(node.bus.in_transit_to(letter.owner()) for letter in letters)
 
 
 def reason(owner: Machine, what: str) -> str:

@@ -12,7 +12,6 @@ from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.records import Encoded
 
 NAME_CHARS_MAX = 1024
-TEXT_CHARS_MAX = 65_536
 ITEMS_MAX = 100_000
 NUMBER_MAX = 10**12
 
@@ -37,7 +36,7 @@ def _check_for(hint: Any) -> Check:
     if hint is str:
         return check_name
     if origin is Annotated:
-        return lambda value, name: check_name(value, name, TEXT_CHARS_MAX)
+        return lambda value, name: check_name(value, name, args[1])
     if hint is Encoded:
         return lambda value, name: None
     if hint in (int, float):

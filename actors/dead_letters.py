@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from perdure.actors.machine import Machine, Singleton, read_record
 from perdure.actors.operation import Address, Operation, letter, operation
-from perdure.actors.records import DeadLetter, DeadSource, Message, Task
+from perdure.actors.records import DeadLetter, DeadSource, Message, Ref, Task
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
 from perdure.persist.records import NULL, Encoded
@@ -37,6 +37,7 @@ class DeadLetters(Singleton):
         self.rows.put(self._index_prefix(burial.item.id) + number, NULL)
         self.tally.next_number += 1
         self.tally.count += 1
+        self.rows.tell("dead_letter", id=burial.item.id, to=burial.to, status="added")
         self.rows.save(TALLY_KEY, self.tally)
 
     async def read(self, limit: int | None = None) -> "dict[str, Bury]":
@@ -57,6 +58,7 @@ class DeadLetters(Singleton):
         self.rows.delete(self._key(number))
         self.rows.delete(self._index_prefix(burial.item.id) + number)
         self.tally.count -= 1
+        self.rows.tell("dead_letter", id=burial.item.id, to=burial.to, status="removed")
         self.rows.save(TALLY_KEY, self.tally)
         self.node.announce_room()
 
@@ -129,7 +131,7 @@ class ListDeadLetters(ForDeadLetters[list[DeadLetter[Encoded]]]):
 class PurgeDeadLetters(ForDeadLetters[int]):
     """Delete one dead letter for good, or all of them. Returns how many went."""
 
-    id: str | None = None
+    id: Ref | None = None
     idempotency_key: str | None = None
 
     async def apply(self, dead_letters: DeadLetters) -> int:

@@ -2,40 +2,56 @@
 
 from typing import ClassVar
 
-from perdure.actors import caps
-from perdure.actors.agent import Agent, ForAgent, inbox_key
-from perdure.actors.dead_letters import Bury
-from perdure.actors.machine import ROOM, read_record
+from perdure.actors import caps, outcomes
+from perdure.actors.agent import MAILBOX_KIND, Agent, ForAgent, inbox_key, profile_key
+from perdure.actors.machine import ROOM, Machine, read_record
 from perdure.actors.operation import Address, Operation, Wait, letter, operation
-from perdure.actors.records import Message, MessagePriority
+from perdure.actors.records import Message, MessagePriority, Profile
 from perdure.persist.records import NULL, Encoded
-
-
-def bury(agent: Agent, message: Message[Encoded], reason: str) -> None:
-    agent.rows.send(Bury(agent.name, "message", reason, agent.node.now(), message))
 
 
 async def _accept(agent: Agent, message: Message[Encoded], *, by_letter: bool) -> Wait | None:
     if agent.state.inbox_size >= agent.node.limits.queue_cap:
         verdict = await caps.overflow(agent, "inbox", by_letter=by_letter)
+        full = caps.reason(agent, "inbox")
         if verdict == "wait":
             return Wait(ROOM)
         if verdict == "bury":
-            bury(agent, message, f"rejected: {caps.reason(agent, 'inbox')}")
+            await outcomes.give_up(agent, message, f"rejected: {full}")
             return None
-        oldest = await agent.pop_message()
+        oldest = await agent.first_message()
+        agent.rows.delete(agent.pass_first_message())
         if verdict == "evict":
-            bury(agent, oldest, f"evicted: {caps.reason(agent, 'inbox')}")
+            await outcomes.give_up(agent, oldest, f"evicted: {full}")
             agent.edit().evicted += 1
         else:
+            await outcomes.conclude(agent, oldest, error=f"dropped: {full}")
             agent.edit().dropped += 1
     agent.push_message(message)
     return None
 
 
+async def count_sent(receiver: Machine, sender: str | None) -> None:
+    """An outside caller may send in an agent's name."""
+    if sender is not None and await receiver.rows.get(profile_key(sender)):
+        receiver.rows.send(CountSent(sender))
+
+
+@letter("count_sent")
+class CountSent(ForAgent[None]):
+    agent: str
+
+    async def apply(self, agent: Agent) -> None:
+        if agent.profile is not None:
+            agent.edit().counters.messages_sent += 1
+
+
 @operation("send", "member")
 class Send(Operation[str]):
-    """Put a message in an agent's inbox. Returns its id."""
+    """Put a message in an agent's inbox. Returns its id.
+
+    If it is `awaited`, the result of its turn is kept for `wait_for_message`.
+    """
 
     by_bus: ClassVar[bool] = True
 
@@ -46,6 +62,7 @@ class Send(Operation[str]):
     priority: MessagePriority = "normal"
     metadata: Encoded = NULL
     idempotency_key: str | None = None
+    awaited: bool = False
 
     def owner(self) -> Address:
         return Agent, self.to
@@ -58,10 +75,12 @@ class Send(Operation[str]):
             sender=self.sender,
             type=self.type,
             priority=self.priority,
+            awaited=self.awaited,
             sent_at=agent.node.now(),
             metadata=self.metadata,
         )
         await _accept(agent, message, by_letter=False)
+        await count_sent(agent, self.sender)
         return message.id
 
 
@@ -69,20 +88,35 @@ class Send(Operation[str]):
 class Deliver(ForAgent[None]):
     agent: str
     message: Message[Encoded]
+    # A reply waits for its receiver to fetch it, even if that is no agent.
+    open_mailbox: bool = False
 
     async def apply(self, agent: Agent) -> Wait | None:
+        if agent.profile is None and self.open_mailbox:
+            name, now = agent.name, agent.node.now()
+            agent.set_profile(
+                Profile(name=name, kind=MAILBOX_KIND, label=name, created_at=now, metadata=NULL)
+            )
         if agent.profile is None:
-            bury(agent, self.message, f"there is no agent named {agent.name!r}")
+            outcomes.bury(agent, self.message, f"there is no agent named {agent.name!r}")
             return None
         return await _accept(agent, self.message, by_letter=True)
 
 
-async def _read(agent: Agent, offset: int, limit: int | None) -> list[Message[Encoded]]:
+async def waiting(
+    agent: Agent, offset: int = 0, limit: int | None = None
+) -> list[Message[Encoded]]:
+    """One that waits for another attempt comes first. One that is being worked on is left out."""
     agent.require()
-    first = agent.state.inbox_head + offset
+    state, messages = agent.state, []
+    if state.held is not None and state.holds_waiting("message", agent.node.process):
+        if offset == 0 and limit != 0:
+            messages.append(await agent.rows.require(state.held.row, Message[Encoded]))
+        offset = max(0, offset - 1)
+    first, left = state.inbox_head + offset, None if limit is None else limit - len(messages)
     after = inbox_key(agent.prefix, first - 1) if first else None
-    found = await agent.rows.scan(agent.prefix + "inbox/", after=after, limit=limit)
-    return [read_record(key, text, Message[Encoded]) for key, text in found]
+    found = await agent.rows.scan(agent.prefix + "inbox/", after=after, limit=left)
+    return messages + [read_record(key, text, Message[Encoded]) for key, text in found]
 
 
 @operation("list_messages", "read-only")
@@ -94,7 +128,7 @@ class ListMessages(ForAgent[list[Message[Encoded]]]):
     limit: int | None = None
 
     async def apply(self, agent: Agent) -> list[Message[Encoded]]:
-        return await _read(agent, self.offset, self.limit)
+        return await waiting(agent, self.offset, self.limit)
 
 
 @operation("take_messages", "member")
@@ -106,7 +140,14 @@ class TakeMessages(ForAgent[list[Message[Encoded]]]):
     idempotency_key: str | None = None
 
     async def apply(self, agent: Agent) -> list[Message[Encoded]]:
-        messages = await _read(agent, 0, self.limit)
-        for _ in messages:
-            agent.discard_message()
+        messages = await waiting(agent, 0, self.limit)
+        for message in messages:
+            state = agent.state
+            if state.held is not None and state.holds_waiting("message", agent.node.process):
+                agent.let_go(state.held)
+            else:
+                agent.rows.delete(agent.pass_first_message())
+            await outcomes.conclude(agent, message, error="it was taken out of the inbox")
+        if messages:
+            agent.rows.tell("messages_taken", agent=agent.name)
         return messages

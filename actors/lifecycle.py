@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perdure.actors import task_queue
-from perdure.actors.agent import DEFAULT_KIND, PROFILES, Agent, ForAgent, profile_key
-from perdure.actors.machine import read_all
+from perdure.actors.agent import DEFAULT_KIND, MAILBOX_KIND, PROFILES, Agent, ForAgent, profile_key
+from perdure.actors.kinds import state_version_of
+from perdure.actors.machine import read_named
+from perdure.actors.membership import Enroll
 from perdure.actors.operation import Operation, operation
 from perdure.actors.records import AgentInfo, Profile, Text
 from perdure.actors.system import System
@@ -27,23 +29,37 @@ class Spawn(ForAgent[Profile[Encoded]]):
 
     async def apply(self, agent: Agent) -> Profile[Encoded]:
         if agent.profile is None:
-            agent.set_profile(
-                Profile(
-                    name=agent.name,
-                    kind=DEFAULT_KIND if self.kind is None else self.kind,
-                    label=agent.name if self.label is None else self.label,
-                    role=self.role,
-                    skills=tuple(self.skills),
-                    created_at=agent.node.now(),
-                    metadata=self.metadata,
-                )
-            )
+            await self._create(agent)
+        elif agent.profile.kind == MAILBOX_KIND and self.kind not in (None, MAILBOX_KIND):
+            # It only stood in for the agent that is now spawned, and hands over what it holds.
+            agent.node.scheduler.withdraw(agent.name, MAILBOX_KIND, exists=False)
+            await self._create(agent, agent.profile.queues, agent.profile.topics)
+            agent.rows.letters += [Enroll(queue, agent.name, self.kind) for queue in agent.queues]
         profile = agent.require()
         if self.kind not in (None, profile.kind):
             raise Conflict(
                 f"the agent {agent.name!r} is of kind {profile.kind!r}, not {self.kind!r}"
             )
         return profile
+
+    async def _create(
+        self, agent: Agent, queues: tuple[str, ...] = (), topics: tuple[str, ...] = ()
+    ) -> None:
+        kind = DEFAULT_KIND if self.kind is None else self.kind
+        agent.set_profile(
+            Profile(
+                name=agent.name,
+                kind=kind,
+                label=agent.name if self.label is None else self.label,
+                role=self.role,
+                skills=tuple(self.skills),
+                state_version=await state_version_of(kind, agent),
+                queues=queues,
+                topics=topics,
+                created_at=agent.node.now(),
+                metadata=self.metadata,
+            )
+        )
 
 
 @operation("update_agent", "member")
@@ -54,6 +70,7 @@ class UpdateAgent(ForAgent[Profile[Encoded]]):
     skills: Sequence[str] | None = None
     role: Text | None = None
     label: str | None = None
+    idempotency_key: str | None = None
 
     async def apply(self, agent: Agent) -> Profile[Encoded]:
         old = agent.require()
@@ -77,11 +94,12 @@ class GetAgent(ForAgent[AgentInfo[Encoded]]):
         profile, state = agent.require(), agent.state
         queue = await agent.rows.peek(task_queue.state_key(agent.name), QueueState) or QueueState()
         assigned = state.counters.tasks_assigned + queue.assigned
+        process, working = agent.node.process, agent.node.leases.is_working(agent.name)
         return AgentInfo(
-            **vars(profile),
+            **vars(replace(profile, status="active") if working else profile),
             last_active=state.last_active or profile.created_at,
-            messages_waiting=state.inbox_size,
-            tasks_waiting=queue.waiting,
+            messages_waiting=state.inbox_size + state.holds_waiting("message", process),
+            tasks_waiting=queue.waiting + state.holds_waiting("task", process),
             evicted=state.evicted + queue.evicted,
             dropped=state.dropped + queue.dropped,
             counters=replace(state.counters, tasks_assigned=assigned),
@@ -97,4 +115,5 @@ class ListAgents(Operation[list[Profile[Encoded]]]):
 
     async def perform(self, system: System) -> list[Profile[Encoded]]:
         after = None if self.after is None else profile_key(self.after)
-        return await read_all(system.backend, PROFILES, Profile[Encoded], after, self.limit)
+        found = read_named(system.backend, PROFILES, Profile[Encoded], after, self.limit)
+        return [profile async for _, profile in found]

@@ -14,3 +14,7 @@ class Limits:
     retention: float = 7 * 24 * 3600
     retention_count: int = 100_000
     passivate_after: float = 5
+    max_attempts: int = 5
+    retry_delay: float = 0.5
+    turn_timeout: float = 900
+    lease_time: float = 30

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import AsyncIterator, Hashable
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import trio
 
+from perdure.actors.events import Change
 from perdure.actors.operation import Operation
 from perdure.persist import keys, records
 from perdure.persist.backend import Backend, Row
@@ -31,29 +32,29 @@ def read_record(key: str, text: bytes, as_type: type[T]) -> T:
         raise StoreDamaged(f"the row {key} cannot be read: {error!r:.200}") from error
 
 
-async def read_all(
+async def read_named(
     backend: Backend,
     prefix: str,
     as_type: type[T],
     after: str | None = None,
     limit: int | None = None,
-) -> list[T]:
-    """Read synced records a page at a time, so that the actors run in between."""
-    found: list[T] = []
-    while size := _PAGE_ROWS if limit is None else min(_PAGE_ROWS, limit - len(found)):
+) -> AsyncIterator[tuple[str, T]]:
+    """Synced records with their names, read a page at a time so that the actors run in between."""
+    count = 0
+    while size := _PAGE_ROWS if limit is None else min(_PAGE_ROWS, limit - count):
         page = await backend.scan(prefix, after=after, limit=size)
-        found += [read_record(key, text, as_type) for key, text in page]
+        for key, text in page:
+            yield keys.unescape(key.removeprefix(prefix)), read_record(key, text, as_type)
         if len(page) < size:
             break
-        after = page[-1][0]
+        after, count = page[-1][0], count + size
         await trio.lowlevel.checkpoint()
-    return found
 
 
 class Rows:
     """An actor's view of the store. It shows the change being built, and all that is staged."""
 
-    __slots__ = ("_node", "gate", "letters", "woken", "writes")
+    __slots__ = ("_node", "gate", "letters", "told", "woken", "writes")
 
     def __init__(self, node: Node) -> None:
         self._node = node
@@ -65,6 +66,7 @@ class Rows:
         self.writes: dict[str, bytes | None] = {}
         self.letters: list[Operation[Any]] = []
         self.woken: list[Hashable] = []
+        self.told: list[Change] = []
 
     async def get(self, key: str) -> bytes | None:
         if key in self.writes:
@@ -107,12 +109,24 @@ class Rows:
     def wake(self, topic: Hashable) -> None:
         self.woken.append(topic)
 
+    def tell(self, type: str, **about: str | None) -> None:
+        """Have the change reported to those who watch, once it is synced."""
+        if self._node.feed.wanted:
+            self.told.append((type, about))
+
+
+MACHINES: dict[str, type[Machine]] = {}
+
 
 class Machine:
     """An actor's state. It can be dropped between any two operations and loaded again."""
 
     # The first segment of its rows' keys.
     table: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        if "table" in vars(cls):
+            MACHINES[cls.table] = cls
 
     def __init__(self, name: str, rows: Rows, node: Node) -> None:
         self.name = name

@@ -13,7 +13,19 @@ from perdure.persist.store import SYNCED, Batch
 class Call:
     """An operation whose caller waits. It is answered once, on the runtime's thread."""
 
-    __slots__ = ("_notify", "done", "error", "on_abandon", "op", "pending", "value", "wrote")
+    __slots__ = (
+        "_notify",
+        "deadline",
+        "done",
+        "error",
+        "letters_out",
+        "on_abandon",
+        "op",
+        "pending",
+        "undo",
+        "value",
+        "wrote",
+    )
 
     def __init__(self, op: Operation[Any], notify: Callable[[Call], object]) -> None:
         self.op = op
@@ -25,6 +37,11 @@ class Call:
         self.pending: set[Call] | None = None
         # Set by whoever holds the call for long, to let go of it.
         self.on_abandon: Callable[[], object] | None = None
+        # Gives back what the call has taken, if its caller will never hear the answer.
+        self.undo: Callable[[], object] | None = None
+        self.deadline: float | None = None
+        # How many of the letters that it has caused are yet to be applied.
+        self.letters_out = 0
         self._notify = notify
 
     def release(self) -> None:
@@ -40,6 +57,8 @@ class Call:
         """The caller has gone. If the operation was not applied yet, it never will be."""
         if self._finish() and self.on_abandon is not None:
             self.on_abandon()
+        if self.undo is not None:
+            self.undo()
 
     def result(self) -> Any:
         if self.error is not None:
@@ -61,6 +80,8 @@ class Letter:
     key: str
     # The batch that writes its row.
     batch: Batch = SYNCED
+    # The call whose reply waits for it, so that a caller finds all effects in place.
+    cause: Call | None = None
 
 
 Mail = Call | Letter

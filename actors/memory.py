@@ -1,4 +1,7 @@
-"""An agent's memory, logs and evolution data. They stay in rows, and are read on demand."""
+"""An agent's memory, logs and evolution data. They stay in rows, and are read on demand.
+
+A read that names a `lease` is part of that turn.
+"""
 
 from perdure.actors.agent import Agent, ForAgent
 from perdure.actors.operation import operation
@@ -22,15 +25,38 @@ def length_key(prefix: str, log: str) -> str:
     return f"{prefix}log-length/{keys.escape(log)}"
 
 
+# What a turn can read, as it is named in a conflict.
+_ALL_KEYS, _EVOLUTION = "the memory", "the evolution data"
+
+
+def key_mark(key: str) -> str:
+    return f"the key {key!r}"
+
+
+def _log_mark(log: str) -> str:
+    return f"the log {log!r}"
+
+
+def write(agent: Agent, key: str, value: Encoded | None) -> None:
+    agent.rows.writes[memory_key(agent.prefix, key)] = value
+    if agent.lease is not None:
+        agent.note_write(key_mark(key), _ALL_KEYS)
+    agent.rows.tell("memory", agent=agent.name, key=key)
+
+
 async def append(agent: Agent, log: str, value: Encoded) -> None:
     length = await agent.rows.load(length_key(agent.prefix, log), int) or 0
     agent.rows.put(entry_key(agent.prefix, log, length), value)
     agent.rows.save(length_key(agent.prefix, log), length + 1)
+    agent.note_write(_log_mark(log))
+    agent.rows.tell("log", agent=agent.name, log=log)
 
 
 def evolve(agent: Agent, data: Encoded) -> None:
     agent.rows.put(evolution_key(agent.prefix), data)
     agent.edit().counters.learning_sessions += 1
+    agent.note_write(_EVOLUTION)
+    agent.rows.tell("evolution", agent=agent.name)
 
 
 @operation("remember", "member")
@@ -44,7 +70,7 @@ class Remember(ForAgent[None]):
 
     async def apply(self, agent: Agent) -> None:
         agent.require()
-        agent.rows.put(memory_key(agent.prefix, self.key), self.value)
+        write(agent, self.key, self.value)
 
 
 @operation("forget", "member")
@@ -57,7 +83,7 @@ class Forget(ForAgent[None]):
 
     async def apply(self, agent: Agent) -> None:
         agent.require()
-        agent.rows.delete(memory_key(agent.prefix, self.key))
+        write(agent, self.key, None)
 
 
 @operation("recall", "read-only")
@@ -66,8 +92,10 @@ class Recall(ForAgent[dict[str, Encoded]]):
 
     agent: str
     key: str
+    lease: str | None = None
 
     async def apply(self, agent: Agent) -> dict[str, Encoded]:
+        agent.note_read(self.lease, key_mark(self.key))
         agent.require()
         text = await agent.rows.get(memory_key(agent.prefix, self.key))
         return {} if text is None else {self.key: Encoded(text)}
@@ -80,8 +108,10 @@ class ReadMemory(ForAgent[dict[str, Encoded]]):
     agent: str
     after: str | None = None
     limit: int | None = None
+    lease: str | None = None
 
     async def apply(self, agent: Agent) -> dict[str, Encoded]:
+        agent.note_read(self.lease, _ALL_KEYS)
         agent.require()
         prefix = memory_key(agent.prefix, "")
         after = None if self.after is None else memory_key(agent.prefix, self.after)
@@ -110,8 +140,10 @@ class ReadLog(ForAgent[list[Encoded]]):
     agent: str
     log: str
     last: int | None = None
+    lease: str | None = None
 
     async def apply(self, agent: Agent) -> list[Encoded]:
+        agent.note_read(self.lease, _log_mark(self.log))
         agent.require()
         length = await agent.rows.load(length_key(agent.prefix, self.log), int) or 0
         skipped = 0 if self.last is None else max(0, length - self.last)
@@ -138,7 +170,9 @@ class ReadEvolution(ForAgent[Encoded]):
     """Read an agent's evolution data, which is null until it first evolves."""
 
     agent: str
+    lease: str | None = None
 
     async def apply(self, agent: Agent) -> Encoded:
+        agent.note_read(self.lease, _EVOLUTION)
         agent.require()
         return Encoded(await agent.rows.get(evolution_key(agent.prefix)) or NULL)

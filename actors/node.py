@@ -1,5 +1,6 @@
 """The live actors of one store, from a boot until a failed commit or the close."""
 
+import math
 import random
 from collections import OrderedDict
 from collections.abc import Callable
@@ -7,18 +8,30 @@ from collections.abc import Callable
 import trio
 
 from perdure.actors.actor import Actor
+from perdure.actors.agent import TURN, Agent
+from perdure.actors.alarms import Alarms
 from perdure.actors.bus import MessageBus
-from perdure.actors.clock import wall_clock
+from perdure.actors.clock import is_mock, wall_clock
+from perdure.actors.events import Feed
 from perdure.actors.limits import Limits
-from perdure.actors.machine import ROOM
-from perdure.actors.mail import Mail
+from perdure.actors.machine import ROOM, read_record
+from perdure.actors.mail import Call, Mail
 from perdure.actors.meters import Meters
 from perdure.actors.operation import Address
+from perdure.actors.retention import SWEPT_KEY
+from perdure.actors.turns.leases import Lease, Leases
+from perdure.actors.turns.release import Release
+from perdure.actors.turns.resuming import resume
+from perdure.actors.turns.scheduler import Scheduler
 from perdure.persist.backend import Backend
+from perdure.persist.errors import Error
 from perdure.persist.store import Store
 
 # Past this many, idle actors are passivated without waiting for their time.
 ACTIVE_MAX = 10_000
+
+# Timers follow wall time, and notice within this long that it has jumped.
+_TIMER_NAP_S_MAX = 10
 
 
 class Node:
@@ -27,19 +40,30 @@ class Node:
         backend: Backend,
         limits: Limits,
         meters: Meters,
+        feed: Feed,
+        process: str,
         nursery: trio.Nursery,
         perform: Callable[[Mail], None],
     ) -> None:
         self.backend = backend
         self.limits = limits
         self.meters = meters
+        self.feed = feed
+        self.process = process
         self.now = wall_clock()
         self.store = Store(backend, more_coming=lambda: self.in_motion > 0, on_commit=meters.commit)
         self.bus = MessageBus(self)
+        self.alarms = Alarms(trio.current_time)
+        self._timers = Alarms(self.now, math.inf if is_mock() else _TIMER_NAP_S_MAX)
+        self.leases = Leases(limits, self.alarms, self._release)
+        self.scheduler = Scheduler(self.leases, self._timers, self._nudge)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
         # How much mail is in mailboxes or being handled. Mail that is set aside does not count.
         self.in_motion = 0
         self.waiting_for_room: dict[Actor, None] = {}
+        # Whether the dead letters were full when a full queue last looked.
+        self.jammed = False
+        self.swept_at = 0.0
         self._nursery = nursery
         self._perform = perform
         self._random = random.Random()
@@ -47,19 +71,68 @@ class Node:
 
     async def boot(self) -> None:
         self._nursery.start_soon(self.store.run, name="persistence")
+        self._nursery.start_soon(self.alarms.run, name="timeouts")
+        self._nursery.start_soon(self._timers.run, name="timers")
+        self.swept_at = read_record(SWEPT_KEY, await self.backend.get(SWEPT_KEY) or b"0", float)
+        await resume(self)
         await self.bus.load()
         self._nursery.start_soon(self.bus.run, name="message bus")
         await self.wait_settled()
 
+    async def wind_down(self) -> None:
+        """Give every lease back, so that a clean exit costs no input an attempt."""
+        self.scheduler.close()
+        await self.wait_settled()
+        for token in list(self.leases.by_token):
+            self.leases.give_back(token)
+        await self.wait_settled()
+
+    def new_token(self) -> str:
+        return f"{self._random.getrandbits(80):020x}"
+
     def new_id(self, kind: str) -> str:
-        return f"{kind}_{self._random.getrandbits(80):020x}"
+        return f"{kind}_{self.new_token()}"
 
     def deliver(self, mail: Mail) -> None:
         address = mail.op.owner()
-        if address is None:
-            self._perform(mail)
-        else:
+        if address is not None:
             (self.actors.get(address) or self._activate(address)).post(mail)
+        elif not (mail.op.scheduled and isinstance(mail, Call)):
+            self._perform(mail)
+        elif not mail.done:
+            try:
+                mail.op.arrive(self, mail)
+            except Error as error:
+                mail.fail(error)
+
+    def answer(self, call: Call, value: object) -> None:
+        """Reply from outside any actor. The answer may depend on anything that is staged."""
+        call.value = value
+        self.store.newest.then(call.release)
+
+    def hold(self, call: Call, let_go: Callable[[], object]) -> None:
+        """Watch over a call that waits. Whoever takes it up again clears its alarm."""
+
+        def abandon() -> None:
+            self.alarms.clear(call)
+            let_go()
+
+        def time_out() -> None:
+            let_go()
+            self.answer(call, None)
+
+        call.on_abandon = abandon
+        if call.op.timeout is not None:
+            if call.deadline is None:
+                call.deadline = trio.current_time() + call.op.timeout
+            self.alarms.set(call, call.deadline, time_out)
+
+    def _release(self, lease: Lease, error: str | None) -> None:
+        self.deliver(Call(Release(lease.agent, lease.token, error), lambda _: None))
+
+    def _nudge(self, agent: str) -> None:
+        if actor := self.actors.get((Agent, agent)):
+            actor.wake(TURN)
 
     def announce_room(self) -> None:
         if self.waiting_for_room:

@@ -1,7 +1,8 @@
 """How a request is declared: once, with its arguments, its result, its role and its effect.
 
 `@operation` declares one that outside callers may make; the HTTP routes, the OpenAPI document
-and the CLI derive from `OPERATIONS`. `@letter` declares one that an actor sends to another.
+and the CLI derive from `OPERATIONS`. `@letter` declares one that an actor sends to another, and
+`@step` one that only continues a caller's operation at another actor.
 """
 
 from __future__ import annotations
@@ -21,6 +22,8 @@ from typing import (
 
 if TYPE_CHECKING:
     from perdure.actors.machine import Machine
+    from perdure.actors.mail import Call
+    from perdure.actors.node import Node
 
 R = TypeVar("R")
 C = TypeVar("C", bound="type[Operation[Any]]")
@@ -54,24 +57,41 @@ class Forward:
     to: Operation[Any]
 
 
+@dataclass(frozen=True)
+class Refuse:
+    """An outcome: keep this change, and reply with an error."""
+
+    error: Exception
+
+
 class Operation(Generic[R]):
     spec: ClassVar[Spec]
     # Whether the message bus carries it, in order with the letters.
     by_bus: ClassVar[bool] = False
+    # Whether it concerns the scheduler, and so arrives with no actor and no task.
+    scheduled: ClassVar[bool] = False
+    # Whether it is a letter of upkeep, for which no reply waits.
+    background: ClassVar[bool] = False
 
     # An operation that is not safe to repeat declares this as a field.
     idempotency_key: str | None = None
+    # One that waits declares this. After so many seconds its reply is None.
+    timeout: float | None = None
 
     def owner(self) -> Address | None:
         """The actor that applies it. With none, it is performed as a task of its own."""
         return None
 
-    async def apply(self, machine: Any, /) -> R | Wait | Forward:
+    async def apply(self, machine: Any, /) -> R | Wait | Forward | Refuse:
         """Await the owner's own rows as needed, and decide. Raising leaves no trace."""
         raise NotImplementedError
 
     async def perform(self, system: Any, /) -> R | Forward:
         """Work that belongs to no actor, and so may see synced rows only."""
+        raise NotImplementedError
+
+    def arrive(self, node: Node, call: Call, /) -> None:
+        """Answer, hold or pass on the call of a scheduled operation."""
         raise NotImplementedError
 
 
@@ -99,3 +119,8 @@ def operation(name: str, role: Role, *, writes: bool | None = None) -> Callable[
 def letter(name: str) -> Callable[[C], C]:
     """Letters are stored, so their names and fields are part of the store's format."""
     return _declare(LETTERS, name, "admin", True)
+
+
+@dataclass_transform(frozen_default=True)
+def step(of: str) -> Callable[[C], C]:
+    return _declare({}, of, "admin", True)

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from perdure.actors.machine import Machine
-from perdure.actors.operation import Forward, Operation, Wait
+from perdure.actors.operation import Forward, Operation, Refuse, Wait
 from perdure.actors.retention import Retained
 from perdure.persist import records
 from perdure.persist.errors import Conflict
@@ -28,7 +28,7 @@ async def apply_once(op: Operation[Any], key: str, machine: Machine) -> Any:
             raise Conflict(f"the idempotency key {key!r} was already used for other content")
         return records.load(receipt.result, op.spec.result_type)
     outcome = await op.apply(machine)
-    if not isinstance(outcome, Wait | Forward):
+    if not isinstance(outcome, Wait | Forward | Refuse):
         await receipts.put(key, records.dump(_Receipt(digest, records.dump(outcome))))
     return outcome
 

@@ -13,7 +13,9 @@ from typing_extensions import TypeVar
 V = TypeVar("V", default=Any)
 
 # Prose, which may be longer than a name.
-Text = Annotated[str, "text"]
+Text = Annotated[str, 65_536]
+# A task's id, which may hold the name of its queue.
+Ref = Annotated[str, 2048]
 
 MessagePriority = Literal["low", "normal", "high", "urgent"]
 TaskPriority = Literal["low", "medium", "high", "critical"]
@@ -30,6 +32,11 @@ class Message(Generic[V]):
     type: str = "user"
     priority: MessagePriority = "normal"
     in_reply_to: str | None = None
+    # The topic that it was published to, or the timer that it is a firing of.
+    topic: str | None = None
+    timer: str | None = None
+    # Whether the result of its turn is kept for the sender.
+    awaited: bool = False
     sent_at: float
     metadata: V
 
@@ -45,11 +52,24 @@ class Task(Generic[V]):
     priority: TaskPriority = "medium"
     status: TaskStatus = "pending"
     sender: str | None = None
+    # Whether the sender is sent a message with the outcome.
+    notify: bool = False
+    # The agent that took it, and how many attempts have ended.
+    agent: str | None = None
+    attempts: int = 0
     assigned_at: float
     finished_at: float | None = None
     result: V
     error: str | None = None
     metadata: V
+
+
+@dataclass(frozen=True, kw_only=True)
+class Timer(Generic[V]):
+    name: str
+    body: V
+    due: float
+    every: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +109,10 @@ class Profile(Generic[V]):
     role: str = ""
     skills: tuple[str, ...] = ()
     status: str = "idle"
+    state_version: int = 1
+    # The shared queues that it has joined, and the topics that it subscribes to.
+    queues: tuple[str, ...] = ()
+    topics: tuple[str, ...] = ()
     created_at: float
     metadata: V
 

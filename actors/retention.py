@@ -1,13 +1,24 @@
-"""Rows that are kept for a time, or until enough newer ones have come."""
+"""Rows that are kept for a time, or until enough newer ones have come.
+
+Each new row removes old ones from its own shelf. A sweep, which such work also sets off, removes
+them from the shelves that are no longer written to.
+"""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
-from perdure.actors.machine import Machine
+from perdure.actors.machine import MACHINES, Machine, Singleton, read_record
+from perdure.actors.operation import Address, Operation, letter
 from perdure.persist import keys
 from perdure.persist.records import Encoded
 
+SPANS = "shelves/"
+SWEPT_KEY = "sweeper/last"
+
 # Each new row removes this many old ones at most, so a backlog shrinks with no long pause.
 _REMOVALS_MAX = 16
+_SWEEP_STEP = 1000
+_SWEEPS_PER_RETENTION = 8
 
 
 @dataclass
@@ -25,11 +36,28 @@ class _Place:
     keys: list[str]
 
 
+@dataclass
+class _Span:
+    head: int = 0
+    tail: int = 0
+    # No row on the shelf is older.
+    oldest: float = 0
+
+
+def span_prefix(owner: Machine) -> str:
+    return f"{owner.table}/{keys.escape(owner.name)}/"
+
+
+def _is_stale(at: float, owner: Machine) -> bool:
+    return at + owner.node.limits.retention <= owner.node.now()
+
+
 class Retained:
     def __init__(self, owner: Machine, shelf: str) -> None:
+        self._owner = owner
         self._rows = owner.rows
-        self._node = owner.node
         self._prefix = owner.prefix + shelf
+        self._span_key = SPANS + span_prefix(owner) + shelf
 
     def _key(self, name: str) -> str:
         return f"{self._prefix}/{keys.escape(name)}"
@@ -37,12 +65,9 @@ class Retained:
     def _place_key(self, number: int) -> str:
         return f"{self._prefix}-order/{keys.counter(number)}"
 
-    def _is_stale(self, at: float) -> bool:
-        return at + self._node.limits.retention <= self._node.now()
-
     async def get(self, name: str) -> Encoded | None:
         kept = await self._rows.load(self._key(name), _Kept)
-        return None if kept is None or self._is_stale(kept.at) else kept.value
+        return None if kept is None or _is_stale(kept.at, self._owner) else kept.value
 
     async def remove(self, name: str) -> None:
         if kept := await self._rows.load(self._key(name), _Kept):
@@ -51,16 +76,77 @@ class Retained:
 
     async def put(self, name: str, value: Encoded, *companions: str) -> None:
         """Keep `value`. The rows `companions` are deleted together with it."""
-        rows, now, span_key = self._rows, self._node.now(), f"{self._prefix}-span"
+        rows, node = self._rows, self._owner.node
+        now = node.now()
         await self.remove(name)
-        head, tail = await rows.load(span_key, tuple[int, int]) or (0, 0)
-        for _ in range(min(_REMOVALS_MAX, tail - head)):
-            if place := await rows.load(self._place_key(head), _Place):
-                if tail - head < self._node.limits.retention_count and not self._is_stale(place.at):
-                    break
-                for key in (*place.keys, self._place_key(head)):
-                    rows.delete(key)
-            head += 1
-        rows.save(self._key(name), _Kept(tail, now, value))
-        rows.save(self._place_key(tail), _Place(now, [self._key(name), *companions]))
-        rows.save(span_key, (head, tail + 1))
+        span = await rows.load(self._span_key, _Span) or _Span(oldest=now)
+        await self._shorten(span, node.limits.retention_count - 1, _REMOVALS_MAX)
+        rows.save(self._key(name), _Kept(span.tail, now, value))
+        rows.save(self._place_key(span.tail), _Place(now, [self._key(name), *companions]))
+        span.tail += 1
+        rows.save(self._span_key, span)
+        if now - node.swept_at > node.limits.retention / _SWEEPS_PER_RETENTION:
+            node.swept_at = now
+            rows.send(Sweep())
+
+    async def expire(self) -> bool:
+        """Returns whether more are left to expire."""
+        if (span := await self._rows.load(self._span_key, _Span)) is None:
+            return False
+        await self._shorten(span, span.tail, _SWEEP_STEP)
+        if span.head == span.tail:
+            self._rows.delete(self._span_key)
+            return False
+        self._rows.save(self._span_key, span)
+        return _is_stale(span.oldest, self._owner)
+
+    async def _shorten(self, span: _Span, count_max: int, removals_max: int) -> None:
+        for _ in range(min(removals_max, span.tail - span.head)):
+            surplus = span.tail - span.head > count_max
+            if not (surplus or _is_stale(span.oldest, self._owner)):
+                return
+            if place := await self._rows.load(self._place_key(span.head), _Place):
+                span.oldest = place.at
+                if not (surplus or _is_stale(place.at, self._owner)):
+                    return
+                for key in (*place.keys, self._place_key(span.head)):
+                    self._rows.delete(key)
+            span.head += 1
+
+
+class Sweeper(Singleton):
+    table = "sweeper"
+
+
+@letter("sweep")
+class Sweep(Operation[None]):
+    background: ClassVar[bool] = True
+
+    after: str | None = None
+
+    def owner(self) -> Address:
+        return Sweeper, ""
+
+    async def apply(self, sweeper: Sweeper) -> None:
+        page = await sweeper.rows.scan(SPANS, after=self.after, limit=_SWEEP_STEP)
+        for key, text in page:
+            if _is_stale(read_record(key, text, _Span).oldest, sweeper):
+                sweeper.rows.send(Expire(*map(keys.unescape, key.split("/")[1:])))
+        if len(page) == _SWEEP_STEP:
+            sweeper.rows.send(Sweep(page[-1][0]))
+        else:
+            sweeper.rows.save(SWEPT_KEY, sweeper.node.swept_at)
+
+
+@letter("expire")
+class Expire(Operation[None]):
+    table: str
+    name: str
+    shelf: str
+
+    def owner(self) -> Address:
+        return MACHINES[self.table], self.name
+
+    async def apply(self, owner: Machine) -> None:
+        if await Retained(owner, self.shelf).expire():
+            owner.rows.send(self)

@@ -1,5 +1,6 @@
 """Sending dead letters back to where they were bound."""
 
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -7,13 +8,14 @@ import orjson
 from perdure.actors.dead_letters import Bury, DeadLetters, ForDeadLetters
 from perdure.actors.inbox import Deliver
 from perdure.actors.operation import LETTERS, Operation, operation
+from perdure.actors.records import Ref
 from perdure.actors.tasks import Enqueue
 from perdure.persist import records
 
 
 def _revive(burial: Bury) -> Operation[Any] | None:
     if burial.task is not None:
-        return Enqueue(burial.task)
+        return Enqueue(replace(burial.task, status="pending", agent=None, attempts=0))
     if burial.message is not None and burial.source != "letter":
         return Deliver(burial.to, burial.message)
     try:
@@ -28,7 +30,7 @@ def _revive(burial: Bury) -> Operation[Any] | None:
 class RetryDeadLetters(ForDeadLetters[int]):
     """Queue one dead letter again, or all of them. Returns how many were queued."""
 
-    id: str | None = None
+    id: Ref | None = None
     idempotency_key: str | None = None
 
     async def apply(self, dead_letters: DeadLetters) -> int:

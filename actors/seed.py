@@ -1,14 +1,16 @@
 """The rows of a new store that starts with agents and their work, for importers."""
 
 from collections import defaultdict
+from typing import get_args
 
 from perdure.actors import agent, task_queue
 from perdure.actors.agent import Agent, AgentState
 from perdure.actors.hosting import SERVED_KEY
 from perdure.actors.memory import entry_key, evolution_key, length_key, memory_key
-from perdure.actors.records import Counters, Message, Profile, Skill, Task
+from perdure.actors.records import Counters, Message, Profile, Skill, Task, TaskPriority
 from perdure.actors.skills import skill_key
 from perdure.actors.task_queue import QueueState
+from perdure.actors.turns import hints
 from perdure.persist.records import NULL, Encoded, dump
 
 
@@ -20,10 +22,12 @@ class Seed:
         self._rows: dict[str, bytes] = {}
         self._agents: defaultdict[str, AgentState] = defaultdict(AgentState)
         self._queues: defaultdict[str, QueueState] = defaultdict(QueueState)
+        self._priorities: defaultdict[str, set[TaskPriority]] = defaultdict(set)
+        self._profiles: dict[str, Profile[Encoded]] = {}
         self._mentioned: set[str] = set()
 
     def agent(self, profile: Profile[Encoded], counters: Counters, last_active: float) -> None:
-        self._rows[agent.profile_key(profile.name)] = dump(profile)
+        self._profiles[profile.name] = profile
         self._agents[profile.name].counters = counters
         self._agents[profile.name].last_active = last_active
 
@@ -44,6 +48,7 @@ class Seed:
         self._rows.update(task_queue.rows_of_new_task(task, state.next_number)[1])
         state.next_number += 1
         state.waiting += 1
+        self._priorities[task.queue].add(task.priority)
 
     def log(self, name: str, log: str, entries: list[Encoded]) -> None:
         self._mentioned.add(name)
@@ -63,9 +68,14 @@ class Seed:
             mailbox = Profile(
                 name=name, kind=agent.MAILBOX_KIND, label=name, created_at=self._now, metadata=NULL
             )
-            self._rows.setdefault(agent.profile_key(name), dump(mailbox))
+            self._rows[agent.profile_key(name)] = dump(self._profiles.setdefault(name, mailbox))
         for name, state in self._agents.items():
             self._rows[agent.state_key(name)] = dump(state)
+            if hint := agent.hint_of(self._profiles[name], state):
+                self._rows[hints.key(hints.AGENTS, name)] = hints.text(hint)
         for name, queue in self._queues.items():
             self._rows[task_queue.state_key(name)] = dump(queue)
+            first = max(self._priorities[name], key=get_args(TaskPriority).index)
+            stocked = hints.QueueHint(self._profiles[name].kind, False, first)
+            self._rows[hints.key(hints.QUEUES, name)] = hints.text(stocked)
         return self._rows

@@ -1,17 +1,34 @@
 """The skill registry: the actor that keeps registered skills."""
 
-from perdure.actors.machine import Singleton, read_record
+from perdure.actors.machine import Singleton
 from perdure.actors.operation import Address, Operation, operation
 from perdure.actors.records import Skill
 from perdure.persist import keys
+from perdure.persist.errors import Conflict
+
+# dal's, under its names and with its tools.
+BUILT_IN = (
+    Skill(
+        name="project_init",
+        category="development",
+        description="Help to start a new project.",
+        tools=("dal_init",),
+    ),
+    Skill(
+        name="development",
+        category="development",
+        description="Write, explain and debug code.",
+        tools=("read_file", "write_file", "list_dir", "dal_check", "dal_run"),
+    ),
+    Skill(name="creative", category="creative", description="Write, and come up with ideas."),
+    Skill(name="office", category="office", description="Plan schedules and prepare documents."),
+    Skill(name="home", category="home", description="Help with everyday personal matters."),
+)
+DEFAULT_SKILLS = ("development", "creative", "office", "home")
 
 
 class SkillRegistry(Singleton):
     table = "skills"
-
-    async def load(self) -> None:
-        found = await self.rows.scan(skill_key(""))
-        self.skills = {s.name: s for s in (read_record(key, text, Skill) for key, text in found)}
 
 
 def skill_key(name: str) -> str:
@@ -20,7 +37,7 @@ def skill_key(name: str) -> str:
 
 @operation("register_skill", "member")
 class RegisterSkill(Operation[None]):
-    """Store a skill, in place of any other of its name."""
+    """Store a skill, in place of any registered or file skill of its name."""
 
     skill: Skill
 
@@ -28,16 +45,7 @@ class RegisterSkill(Operation[None]):
         return SkillRegistry, ""
 
     async def apply(self, registry: SkillRegistry) -> None:
+        if any(self.skill.name == skill.name for skill in BUILT_IN):
+            raise Conflict(f"{self.skill.name!r} is a built-in skill; choose another name")
         registry.rows.save(skill_key(self.skill.name), self.skill)
-        registry.skills[self.skill.name] = self.skill
-
-
-@operation("list_skills", "read-only")
-class ListSkills(Operation[list[Skill]]):
-    """List the skills, by name."""
-
-    def owner(self) -> Address:
-        return SkillRegistry, ""
-
-    async def apply(self, registry: SkillRegistry) -> list[Skill]:
-        return [skill for _, skill in sorted(registry.skills.items())]
+        registry.rows.tell("skill", name=self.skill.name)

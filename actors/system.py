@@ -1,6 +1,7 @@
 """The top supervisor: takes outside calls, and starts a new node after a failed commit."""
 
 import logging
+import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from typing import Any, TypeVar, cast
@@ -9,6 +10,7 @@ import trio
 
 from perdure.actors.actor import as_reply
 from perdure.actors.checks import check_fields
+from perdure.actors.events import Feed
 from perdure.actors.limits import Limits
 from perdure.actors.mail import Call, Mail
 from perdure.actors.meters import Meters
@@ -42,6 +44,9 @@ class System:
         self.backend = backend
         self.limits = limits
         self.meters = Meters()
+        self.feed = Feed()
+        # Tells this opening of the store from all others.
+        self.process = secrets.token_hex(6)
         # None while calls are refused, for the reason in `outage`.
         self.node: Node | None = None
         self.outage = "the runtime is starting"
@@ -62,7 +67,7 @@ class System:
             call.pending = self._pending
             self._pending.add(call)
             (self.node.bus.carry if call.op.by_bus else self.node.deliver)(call)
-        elif call.op.owner() is None:
+        elif call.op.owner() is None and not call.op.scheduled:
             self._start_job(call)
         else:
             call.fail(StoreUnavailable(self.outage))
@@ -153,18 +158,33 @@ class System:
 
     async def _live(self) -> None:
         async with trio.open_nursery() as nursery:
-            node = Node(self.backend, self.limits, self.meters, nursery, self._start_job)
-            await node.boot()
-            self.node, self.serving = node, True
-            while self._after_boot:
-                self._after_boot.pop()()
-            while not (self._closing or self._pause):
-                await self._stop.wait()
-                self._stop = trio.Event()
-            self.node = None
-            await node.wait_settled()
-            self._halt(CLOSED if self._closing else self.outage)
+            node = Node(
+                self.backend,
+                self.limits,
+                self.meters,
+                self.feed,
+                self.process,
+                nursery,
+                self._start_job,
+            )
+            try:
+                await self._serve(node)
+            finally:
+                # So that a late caller finds no lease to give back to a node that is gone.
+                node.leases.by_token.clear()
             nursery.cancel_scope.cancel()
+
+    async def _serve(self, node: Node) -> None:
+        await node.boot()
+        self.node, self.serving = node, True
+        while self._after_boot:
+            self._after_boot.pop()()
+        while not (self._closing or self._pause):
+            await self._stop.wait()
+            self._stop = trio.Event()
+        self.node = None
+        await node.wind_down()
+        self._halt(CLOSED if self._closing else self.outage)
 
     def _halt(self, reason: str, cause: Error | None = None) -> None:
         """Answer every call that an actor still holds."""

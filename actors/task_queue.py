@@ -7,15 +7,22 @@ Only the slots are held in memory. A finished task moves to the retained results
 import re
 from collections import OrderedDict
 from dataclasses import dataclass, replace
-from typing import get_args
+from typing import TypeVar, get_args
 
 from perdure.actors.agent import profile_key
+from perdure.actors.inbox import Deliver
 from perdure.actors.machine import Machine, read_record
-from perdure.actors.records import Profile, Task, TaskPriority, TaskStatus
+from perdure.actors.operation import Address, Operation
+from perdure.actors.records import Message, Profile, Task, TaskPriority, TaskStatus
 from perdure.actors.retention import Retained
-from perdure.persist import keys, records
+from perdure.actors.turns import hints
+from perdure.actors.turns.hints import QueueHint
+from perdure.actors.turns.stock import Members, Stock
+from perdure.persist import codec, keys, records
 from perdure.persist.errors import NotFound
 from perdure.persist.records import NULL, Encoded
+
+R = TypeVar("R")
 
 STATES = "queue-states/"
 
@@ -36,6 +43,10 @@ def state_key(name: str) -> str:
     return STATES + keys.escape(name)
 
 
+def members_prefix(name: str) -> str:
+    return TaskQueue.prefix_of(name) + "member/"
+
+
 def alias_prefix(task_id: str) -> str:
     return f"task-ids/{keys.escape(task_id)}/"
 
@@ -51,6 +62,8 @@ class QueueState:
     assigned: int = 0
     evicted: int = 0
     dropped: int = 0
+    # Whether any agent has joined it, which makes it a shared queue for good.
+    joined: bool = False
 
 
 @dataclass
@@ -58,6 +71,10 @@ class Slot:
     number: int
     token: str
     priority: TaskPriority
+    assigned_at: float
+    # The agent that has been handed the task.
+    taker: str | None = None
+    attempts: int = 0
 
 
 def _slot_key(prefix: str, slot: Slot) -> str:
@@ -65,12 +82,26 @@ def _slot_key(prefix: str, slot: Slot) -> str:
 
 
 def rows_of_new_task(task: Task[Encoded], number: int) -> tuple[Slot, dict[str, bytes]]:
-    prefix, slot = TaskQueue.prefix_of(task.queue), Slot(number, token_of(task.ref), task.priority)
+    prefix = TaskQueue.prefix_of(task.queue)
+    slot = Slot(number, token_of(task.ref), task.priority, task.assigned_at)
     return slot, {
         f"{prefix}task/{slot.token}": records.dump(task),
         _slot_key(prefix, slot): records.dump(slot),
         **dict.fromkeys(_alias_keys(task), NULL),
     }
+
+
+def _outcome_message(task: Task[Encoded], message_id: str, now: float) -> Message[Encoded]:
+    failure = {"status": task.status, "error": task.error}
+    return Message(
+        id=message_id,
+        body=task.result if task.error is None else codec.encode(failure),
+        sender=task.agent or task.queue,
+        type="task_result" if task.error is None else "task_failed",
+        in_reply_to=task.id,
+        sent_at=now,
+        metadata=NULL,
+    )
 
 
 class TaskQueue(Machine):
@@ -85,14 +116,34 @@ class TaskQueue(Machine):
         if self.state.next_number:
             for key, text in await self.rows.scan(self.prefix + "slot/"):
                 self._index(read_record(key, text, Slot))
+        self._members = Members()
+        if self.state.joined:
+            for key, text in await self.rows.scan(members_prefix(self.name)):
+                agent = keys.unescape(key.rpartition("/")[2])
+                self._members.add(agent, read_record(key, text, str))
         self._results = Retained(self, "result")
-        self._agent: Profile[Encoded] | None = None
+        self._stock = Stock(self.name)
+        self._hint = await self.rows.load(hints.key(hints.QUEUES, self.name), QueueHint)
+        self._profile_text: bytes | None = None
+        self._kind: str | None = None
         self._changed = False
+        await self.look_for_agent()
+
+    async def look_for_agent(self) -> None:
+        """The agent of the queue's name is a member without joining."""
+        key, self._stirred = profile_key(self.name), True
+        if (text := await self.rows.get(key)) != self._profile_text:
+            profile = await self.rows.peek(key, Profile[Encoded])
+            self._profile_text, self._kind = text, profile.kind if profile else None
+            self._members.discard(self.name)
+            if self._kind is not None:
+                self._members.add(self.name, self._kind)
 
     async def require(self) -> None:
         """An agent's own queue exists because the agent does."""
-        self._agent = self._agent or await self.rows.peek(profile_key(self.name), Profile[Encoded])
-        if self._agent is None:
+        await self.look_for_agent()
+        if self._kind is None and not self.state.joined:
+            self.rows.gate = self.node.store.newest
             raise NotFound(f"there is no agent or queue named {self.name!r}")
 
     def edit(self) -> QueueState:
@@ -105,19 +156,80 @@ class TaskQueue(Machine):
         return self._changed
 
     def settle(self) -> None:
+        if not (self._changed or self._stirred):
+            return
         if self._changed:
-            self._changed = False
             self.rows.save(state_key(self.name), self.state)
+        self._changed = self._stirred = False
+        first, scheduler = self.next_waiting(), self.node.scheduler
+        hint = QueueHint(self._kind, self.state.joined, first.priority) if first else None
+        if hint != self._hint:
+            self._hint = hint
+            hints.save(self.rows, hints.QUEUES, self.name, hint)
+        # The scheduler's stock outlives a passivation, and knows what it has promised.
+        stock = self._stock = scheduler.stocks.get(self.name, self._stock)
+        stock.members, stock.waiting = self._members, self.state.waiting
+        if first is not None:
+            stock.priority, stock.since = first.priority, first.assigned_at
+        scheduler.restock(stock)
+
+    def start_over(self) -> None:
+        """Leave nothing but the retained results, once it is empty."""
+        self.state, self._changed = QueueState(), False
+        self.rows.delete(state_key(self.name))
+
+    def set_member(self, agent: str, kind: str | None) -> None:
+        key = members_prefix(self.name) + keys.escape(agent)
+        if kind is None:
+            self.rows.delete(key)
+            self._members.discard(agent)
+        else:
+            self.rows.save(key, kind)
+            self._members.add(agent, kind)
+            self.edit().joined = True
 
     def _index(self, slot: Slot) -> None:
-        self.slots[slot.token] = self._waiting[slot.priority][slot.token] = slot
+        self.slots[slot.token] = slot
+        if slot.taker is None:
+            self._waiting[slot.priority][slot.token] = slot
+
+    def next_waiting(self) -> Slot | None:
+        for slots in self._waiting.values():
+            if slots:
+                return next(iter(slots.values()))
+        return None
 
     def oldest_waiting(self) -> Slot:
         firsts = (next(iter(slots.values())) for slots in self._waiting.values() if slots)
         return min(firsts, key=lambda slot: slot.number)
 
+    def set_taker(self, slot: Slot, agent: str | None) -> None:
+        """Hand a task out, or put it back at the front of its priority."""
+        waiting = self._waiting[slot.priority]
+        slot.taker = agent
+        if agent is None:
+            waiting[slot.token] = slot
+            waiting.move_to_end(slot.token, last=False)
+        else:
+            del waiting[slot.token]
+            self.node.announce_room()
+        self.edit().waiting += 1 if agent is None else -1
+        self.rows.save(_slot_key(self.prefix, slot), slot)
+
+    def is_running(self, slot: Slot) -> bool:
+        return slot.taker is not None and self.node.leases.is_working(slot.taker)
+
+    def _as_it_stands(self, task: Task[Encoded], slot: Slot) -> Task[Encoded]:
+        if slot.taker is None and not slot.attempts:
+            return task
+        status: TaskStatus = "in_progress" if self.is_running(slot) else "pending"
+        # The lease is another actor's, and may not be synced yet.
+        self.rows.gate = self.node.store.newest
+        return replace(task, status=status, agent=slot.taker, attempts=slot.attempts)
+
     async def read(self, slot: Slot) -> Task[Encoded]:
-        return await self.rows.require(f"{self.prefix}task/{slot.token}", Task[Encoded])
+        task = await self.rows.require(f"{self.prefix}task/{slot.token}", Task[Encoded])
+        return self._as_it_stands(task, slot)
 
     async def read_many(self, slots: list[Slot]) -> list[Task[Encoded]]:
         if len(slots) * 10 < len(self.slots):
@@ -126,7 +238,8 @@ class TaskQueue(Machine):
         prefix = self.prefix + "task/"
         found = dict(await self.rows.scan(prefix))
         task_keys = [prefix + slot.token for slot in slots]
-        return [read_record(key, found[key], Task[Encoded]) for key in task_keys]
+        tasks = (read_record(key, found[key], Task[Encoded]) for key in task_keys)
+        return list(map(self._as_it_stands, tasks, slots))
 
     async def read_finished(self, ref: str) -> Task[Encoded] | None:
         text = await self._results.get(token_of(ref))
@@ -143,6 +256,7 @@ class TaskQueue(Machine):
         state.next_number += 1
         state.waiting += 1
         state.assigned += 1
+        self.rows.tell("task", queue=self.name, id=task.id, status="pending")
 
     async def finish(
         self,
@@ -151,15 +265,32 @@ class TaskQueue(Machine):
         *,
         result: Encoded = NULL,
         error: str | None = None,
-    ) -> Task[Encoded]:
-        token = token_of(task.ref)
+    ) -> None:
+        token, now = token_of(task.ref), self.node.now()
         if slot := self.slots.pop(token, None):
-            del self._waiting[slot.priority][token]
-            self.edit().waiting -= 1
             self.rows.delete(f"{self.prefix}task/{token}")
             self.rows.delete(_slot_key(self.prefix, slot))
-            self.node.announce_room()
-        task = replace(task, status=status, result=result, error=error, finished_at=self.node.now())
+            if self._waiting[slot.priority].pop(token, None):
+                self.edit().waiting -= 1
+                self.node.announce_room()
+        task = replace(task, status=status, result=result, error=error, finished_at=now)
         await self._results.put(token, records.dump(task), *_alias_keys(task))
         self.rows.wake(token)
-        return task
+        self.rows.tell("task", queue=self.name, id=task.id, status=status)
+        if task.notify and task.sender is not None:
+            outcome = _outcome_message(task, self.node.new_id("msg"), now)
+            self.rows.send(Deliver(task.sender, outcome))
+
+
+class ForQueue(Operation[R]):
+    queue: str
+
+    def owner(self) -> Address:
+        return TaskQueue, self.queue
+
+
+class ForRef(Operation[R]):
+    ref: str
+
+    def owner(self) -> Address:
+        return TaskQueue, self.ref.partition("@")[2]

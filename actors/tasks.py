@@ -1,26 +1,28 @@
-"""Tasks: assigning them to a queue, listing them and taking them out."""
+"""Tasks: assigning them to a queue, and following them."""
 
 from dataclasses import replace
 from itertools import islice
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from perdure.actors import caps
 from perdure.actors.dead_letters import Bury
 from perdure.actors.machine import ROOM
 from perdure.actors.operation import Address, Forward, Operation, Wait, letter, operation
-from perdure.actors.records import Task, TaskPriority
-from perdure.actors.system import System
-from perdure.actors.task_queue import Slot, TaskQueue, alias_prefix, queue_of, token_of
+from perdure.actors.records import Ref, Task, TaskPriority
+from perdure.actors.task_queue import ForQueue, TaskQueue, alias_prefix, queue_of, token_of
 from perdure.persist import keys
 from perdure.persist.errors import Conflict, Invalid, NotFound
 from perdure.persist.records import NULL, Encoded
+
+if TYPE_CHECKING:
+    from perdure.actors.system import System
 
 R = TypeVar("R")
 
 
 async def bury(queue: TaskQueue, task: Task[Encoded], reason: str) -> None:
     await queue.finish(task, "failed", error=reason)
-    queue.rows.send(Bury(queue.name, "task", reason, queue.node.now(), task=task))
+    queue.rows.send(Bury(queue.name, "task", reason, queue.node.now(), None, task, task.attempts))
 
 
 async def _accept(queue: TaskQueue, task: Task[Encoded], *, by_letter: bool) -> Wait | None:
@@ -43,13 +45,6 @@ async def _accept(queue: TaskQueue, task: Task[Encoded], *, by_letter: bool) -> 
     return None
 
 
-class ForQueue(Operation[R]):
-    queue: str
-
-    def owner(self) -> Address:
-        return TaskQueue, self.queue
-
-
 class ForTask(Operation[R]):
     """A ref leads straight to its queue. An id that the assigner chose is looked up first."""
 
@@ -59,7 +54,7 @@ class ForTask(Operation[R]):
         queue = queue_of(self.task_id)
         return None if queue is None else (TaskQueue, queue)
 
-    async def perform(self, system: System) -> Forward:
+    async def perform(self, system: "System") -> Forward:
         prefix = alias_prefix(self.task_id)
         found = await system.backend.scan(prefix, limit=5)
         refs = [keys.unescape(key[len(prefix) :]) for key, _ in found]
@@ -70,6 +65,13 @@ class ForTask(Operation[R]):
                 f"several tasks have the id {self.task_id!r}; name one by its ref: {refs}"
             )
         return Forward(replace(cast(Any, self), task_id=refs[0]))
+
+    async def find(self, queue: TaskQueue) -> Task[Encoded]:
+        if slot := queue.slots.get(token_of(self.task_id)):
+            return await queue.read(slot)
+        if task := await queue.read_finished(self.task_id):
+            return task
+        raise self.unknown()
 
     def unknown(self) -> NotFound:
         return NotFound(f"there is no task {self.task_id!r}, or its result has expired")
@@ -128,12 +130,13 @@ class Enqueue(Operation[None]):
         return await _accept(queue, self.task, by_letter=True)
 
 
-async def _read(queue: TaskQueue, offset: int, limit: int | None) -> list[Task[Encoded]]:
+async def waiting(queue: TaskQueue, offset: int, limit: int | None) -> list[Task[Encoded]]:
     await queue.require()
-    slots: list[Slot] = list(
-        islice(queue.slots.values(), offset, None if limit is None else offset + limit)
-    )
-    return await queue.read_many(slots)
+    slots = (slot for slot in queue.slots.values() if not queue.is_running(slot))
+    page = list(islice(slots, offset, None if limit is None else offset + limit))
+    # What is left out for running may not be synced yet.
+    queue.rows.gate = queue.node.store.newest
+    return await queue.read_many(page)
 
 
 @operation("list_tasks", "read-only")
@@ -145,33 +148,26 @@ class ListTasks(ForQueue[list[Task[Encoded]]]):
     limit: int | None = None
 
     async def apply(self, queue: TaskQueue) -> list[Task[Encoded]]:
-        return await _read(queue, self.offset, self.limit)
-
-
-@operation("take_tasks", "member")
-class TakeTasks(ForQueue[list[Task[Encoded]]]):
-    """Remove and return the tasks that wait in a queue, oldest first. They count as cancelled."""
-
-    queue: str
-    limit: int | None = None
-    idempotency_key: str | None = None
-
-    async def apply(self, queue: TaskQueue) -> list[Task[Encoded]]:
-        tasks = await _read(queue, 0, self.limit)
-        for task in tasks:
-            await queue.finish(task, "cancelled", error="it was taken out of its queue")
-        return tasks
+        return await waiting(queue, self.offset, self.limit)
 
 
 @operation("get_task", "read-only")
 class GetTask(ForTask[Task[Encoded]]):
     """Read a task, with its status and any result."""
 
-    task_id: str
+    task_id: Ref
 
     async def apply(self, queue: TaskQueue) -> Task[Encoded]:
-        if slot := queue.slots.get(token_of(self.task_id)):
-            return await queue.read(slot)
-        if task := await queue.read_finished(self.task_id):
-            return task
-        raise self.unknown()
+        return await self.find(queue)
+
+
+@operation("wait_for_task", "read-only")
+class WaitForTask(ForTask[Task[Encoded] | None]):
+    """Wait until a task has completed, failed or been cancelled. Null means the timeout passed."""
+
+    task_id: Ref
+    timeout: float | None = None
+
+    async def apply(self, queue: TaskQueue) -> Task[Encoded] | Wait:
+        token = token_of(self.task_id)
+        return Wait(token) if token in queue.slots else await self.find(queue)

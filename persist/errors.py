@@ -17,6 +17,18 @@ class Conflict(Error):
     """The request contradicts what is stored. Nothing changed."""
 
 
+class LeaseLost(Conflict):
+    """The turn was ended from outside, and none of its effects are applied."""
+
+
+class TaskFailed(Error):
+    """The task failed for good, or was evicted, dropped or cancelled."""
+
+
+class TimedOut(Error, TimeoutError):
+    """The timeout passed first. What was waited for may still come."""
+
+
 class QueueFull(Error):
     """The inbox or task queue is at its cap and refuses more. Nothing was queued."""
 

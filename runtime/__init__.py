@@ -3,13 +3,15 @@
 The names here are the public API. Submodules are internal.
 """
 
-from perdure.actors.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task
+from perdure.actors.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.agent import Agent
+from perdure.behaviors import Behavior
 from perdure.operating import Status
 from perdure.persist.errors import (
     Conflict,
     Error,
     Invalid,
+    LeaseLost,
     NotAllowed,
     NotFound,
     OutcomeUnknown,
@@ -18,19 +20,24 @@ from perdure.persist.errors import (
     StoreLocked,
     StoreTooNew,
     StoreUnavailable,
+    TaskFailed,
+    TimedOut,
     TooLarge,
     UnsupportedValue,
 )
 from perdure.runtime import Runtime, open_runtime
+from perdure.turn import Turn
 
 __all__ = [
     "Agent",
     "AgentInfo",
+    "Behavior",
     "Conflict",
     "Counters",
     "DeadLetter",
     "Error",
     "Invalid",
+    "LeaseLost",
     "Message",
     "NotAllowed",
     "NotFound",
@@ -44,7 +51,11 @@ __all__ = [
     "StoreTooNew",
     "StoreUnavailable",
     "Task",
+    "TaskFailed",
+    "TimedOut",
+    "Timer",
     "TooLarge",
+    "Turn",
     "UnsupportedValue",
     "open_runtime",
 ]

@@ -1,13 +1,16 @@
 """The handle of one agent."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from perdure.actors import inbox, lifecycle, memory, tasks
-from perdure.actors.records import AgentInfo, Message, Task
+from perdure.actors import inbox, lifecycle, membership, memory, tasks, termination, timers, topics
+from perdure.actors.records import AgentInfo, Message, Task, Timer
 from perdure.links import Link
 from perdure.persist.codec import decode, encode
+from perdure.turn import Turn
 from perdure.values import decoded
+from perdure.workers import local_claim, take_turn
 
 
 class Agent:
@@ -37,6 +40,14 @@ class Agent:
         label: str | None = None,
     ) -> None:
         await self._link.call(lifecycle.UpdateAgent(self._name, skills, role, label))
+
+    def turn(self, *, timeout: float | None = None) -> AbstractAsyncContextManager[Turn]:
+        """Claim the next input, waiting for one. Leaving the block commits the turn.
+
+        An error or a cancellation in the block releases the input instead. If what the turn read
+        has changed, leaving raises `Conflict`, and the input can be claimed again.
+        """
+        return take_turn(self._link, local_claim(agent=self._name, timeout=timeout))
 
     async def remember(self, key: str, value: Any, *, idempotency_key: str | None = None) -> None:
         await self._link.call(memory.Remember(self._name, key, encode(value), idempotency_key))
@@ -75,3 +86,48 @@ class Agent:
     async def tasks(self, *, limit: int | None = None) -> list[Task]:
         """The tasks that wait in its own queue, oldest first. Removes nothing."""
         return [*map(decoded, await self._link.call(tasks.ListTasks(self._name, limit=limit)))]
+
+    async def set_timer(
+        self,
+        name: str,
+        body: Any,
+        *,
+        delay: float,
+        every: float | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
+        """Take a turn after `delay` seconds, and then `every` so many. Replaces by name."""
+        await self._link.call(
+            timers.SetTimer(self._name, name, encode(body), delay, every, idempotency_key)
+        )
+
+    async def cancel_timer(self, name: str, *, idempotency_key: str | None = None) -> None:
+        await self._link.call(timers.CancelTimer(self._name, name, idempotency_key))
+
+    async def timers(self) -> list[Timer]:
+        """The next to fire comes first."""
+        return [*map(decoded, await self._link.call(timers.ListTimers(self._name)))]
+
+    async def subscribe(self, topic: str) -> None:
+        await self._link.call(topics.Subscribe(self._name, topic))
+
+    async def unsubscribe(self, topic: str) -> None:
+        await self._link.call(topics.Unsubscribe(self._name, topic))
+
+    async def join(self, queue: str) -> None:
+        """Compete for the tasks of a shared queue, which exists from then on."""
+        await self._link.call(membership.Join(self._name, queue))
+
+    async def leave(self, queue: str) -> None:
+        await self._link.call(membership.Leave(self._name, queue))
+
+    async def terminate(self) -> None:
+        """Take no more turns until `resume`. Its state stays, and its inputs wait."""
+        await self._link.call(termination.TerminateAgent(self._name))
+
+    async def resume(self) -> None:
+        await self._link.call(termination.ResumeAgent(self._name))
+
+    async def delete(self, *, idempotency_key: str | None = None) -> None:
+        """Remove it with all its state. Its waiting messages and tasks become dead letters."""
+        await self._link.call(termination.DeleteAgent(self._name, idempotency_key))

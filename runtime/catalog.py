@@ -1,9 +1,14 @@
 """Every operation and letter. Importing a module is what declares those in it."""
 
-from perdure import operating
-from perdure.actors import hosting, inbox, lifecycle, memory, retry, skills, tasks, tokens
+from perdure import operating, skills
+from perdure.actors import hosting, kinds, lifecycle, retry, termination, timers, tokens, topics
 from perdure.actors.operation import OPERATIONS
+from perdure.actors.turns import cancelling, commit, working
 
-MODULES = (hosting, inbox, lifecycle, memory, operating, retry, skills, tasks, tokens)
+MODULES = (
+    *(operating, skills),
+    *(hosting, kinds, lifecycle, retry, termination, timers, tokens, topics),
+    *(cancelling, commit, working),
+)
 
 __all__ = ["OPERATIONS"]

@@ -17,6 +17,7 @@ from perdure.importers.dal import upgrade
 from perdure.links import AsyncioLink, Link
 from perdure.persist.opening import Opened, open_backend
 from perdure.settings import Settings
+from perdure.skills import load_file_skills
 from perdure.task_group import open_task_group
 
 
@@ -34,6 +35,7 @@ class Engine(System):
         super().__init__(opened.backend, settings)
         self.opened = opened
         self.settings = settings
+        self.file_skills, self.skill_warnings = load_file_skills(settings.skills_path)
         self.work: Work | None = None
         self.durable = opened.path is not None and opened.degraded is None
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 from perdure.actors.hosting import GetServedAgent, SetServedAgent
 from perdure.actors.lifecycle import GetAgent, ListAgents, Spawn
 from perdure.actors.records import Profile
+from perdure.actors.skills import DEFAULT_SKILLS
 from perdure.actors.tokens import ListTokens
 from perdure.engine import Running, start_engine
 from perdure.http.dal import DalRoutes
@@ -23,7 +24,6 @@ from perdure.settings import Settings
 logger = logging.getLogger("perdure")
 
 DEFAULT_NAME = "serve_agent"
-DEFAULT_SKILLS = ("development", "creative", "office", "home")
 _ADMIN_TOKEN_CHARS_MIN = 16
 
 

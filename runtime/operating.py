@@ -70,15 +70,16 @@ class GetStatus(Operation[Status]):
     async def perform(self, engine: Engine) -> Status:
         opened, meters = engine.opened, engine.meters
         outage = engine.outage if engine.serving and engine.node is None else None
+        census, _ = await take_census(engine.backend, engine.process)
         return Status(
-            **vars(await take_census(engine.backend)),
+            **vars(census),
             location=_location(engine),
             backend=engine.backend.kind,
             health="recovering" if outage else "degraded" if opened.degraded else "ok",
             reason=outage or opened.degraded,
             durable=engine.durable,
             pid=os.getpid() if engine.serving else None,
-            warnings=opened.warnings,
+            warnings=opened.warnings + engine.skill_warnings,
             set_aside=[str(path) for path in opened.set_aside],
             rejected=meters.overflows["reject"] + meters.overflows["bury"],
             commits=meters.commits,

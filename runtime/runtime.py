@@ -5,30 +5,43 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from perdure import operating
-from perdure.actors import dead_letters, inbox, lifecycle, retry, skills, tasks
+from perdure import catalog, operating  # noqa: F401 - a boot must know every kind of letter
+from perdure.actors import dead_letters, inbox, lifecycle, outcomes, retry, skills, tasks, topics
 from perdure.actors.records import DeadLetter, MessagePriority, Skill, Task, TaskPriority
+from perdure.actors.turns import cancelling, working
 from perdure.agent import Agent
+from perdure.behaviors import Behaviors, by_kind
 from perdure.engine import start_engine
 from perdure.links import Link
 from perdure.operating import Status
-from perdure.persist.codec import encode
+from perdure.persist.codec import decode, encode
+from perdure.persist.errors import TaskFailed, TimedOut
 from perdure.settings import load_settings
+from perdure.skills import ListSkills
 from perdure.values import decoded
+from perdure.workers import run_behaviors
 
 
 @asynccontextmanager
 async def open_runtime(
-    location: str | os.PathLike[str] | None = None, **settings: Any
+    location: str | os.PathLike[str] | None = None,
+    *,
+    behaviors: Behaviors | None = None,
+    **settings: Any,
 ) -> AsyncIterator["Runtime"]:
     """Open a store, under trio or asyncio, and close it cleanly on exit.
 
     `location` is a `.json` file, a `.db` file for SQLite, or `"memory:"`. Without one, it comes
     from the environment, `agent.toml` or `dal.toml`, as do the settings that are not given.
+    `behaviors` maps a kind of agent to the function that takes its turns while the block runs.
     """
     given = settings if location is None else settings | {"runtime_path": location}
-    async with start_engine(load_settings(given)) as running:
-        yield Runtime(running.link)
+    loaded, handlers = load_settings(given), by_kind(behaviors)
+    async with (
+        start_engine(loaded) as running,
+        run_behaviors(running.link, handlers, loaded.concurrency),
+    ):
+        yield Runtime(running.link, tuple(handlers))
 
 
 class Runtime:
@@ -38,8 +51,9 @@ class Runtime:
     nothing, so it is safe to repeat after `OutcomeUnknown`, a cancellation or a crash.
     """
 
-    def __init__(self, link: Link) -> None:
+    def __init__(self, link: Link, kinds: Sequence[str] = ()) -> None:
         self._link = link
+        self._kinds = kinds
 
     async def spawn(
         self,
@@ -78,6 +92,37 @@ class Runtime:
             inbox.Send(to, encode(body), sender, type, priority, encode(metadata), idempotency_key)
         )
 
+    async def ask(
+        self,
+        to: str,
+        body: Any,
+        *,
+        sender: str | None = None,
+        timeout: float | None = None,
+        as_type: Any = None,
+        idempotency_key: str | None = None,
+    ) -> Any:
+        """Send a message, wait for its turn, and return what that returned or else replied."""
+        send = inbox.Send(to, encode(body), sender, idempotency_key=idempotency_key, awaited=True)
+        message_id = await self._link.call(send)
+        outcome = await self._link.call(outcomes.WaitForMessage(to, message_id, timeout))
+        if outcome is None:
+            raise TimedOut(f"{to!r} has not handled {message_id} after {timeout:g} s")
+        if outcome.error is not None:
+            raise TaskFailed(f"{to!r} did not handle {message_id}: {outcome.error}")
+        return decode(outcome.result, as_type, what="the result")
+
+    async def publish(
+        self,
+        topic: str,
+        body: Any,
+        *,
+        sender: str | None = None,
+        idempotency_key: str | None = None,
+    ) -> str:
+        """Send one message to each of the topic's subscribers, and return its id."""
+        return await self._link.call(topics.Publish(topic, encode(body), sender, idempotency_key))
+
     async def assign(
         self,
         to: str,
@@ -100,6 +145,25 @@ class Runtime:
         task: Task = decoded(await self._link.call(tasks.GetTask(task_id)))
         return task
 
+    async def result(
+        self, task_id: str, *, timeout: float | None = None, as_type: Any = None
+    ) -> Any:
+        """Wait for what the task's turn returned. Raises `TaskFailed` if there will be nothing."""
+        task = await self._link.call(tasks.WaitForTask(task_id, timeout))
+        if task is None:
+            raise TimedOut(f"the task {task_id} has not finished after {timeout:g} s")
+        if task.status != "completed":
+            raise TaskFailed(f"the task {task_id} did not complete: {task.error}")
+        return decode(task.result, as_type, what="the result")
+
+    async def cancel(self, task_id: str) -> bool:
+        """Cancel a task, running or not. Returns False if it had already completed or failed."""
+        return await self._link.call(cancelling.Cancel(task_id))
+
+    async def idle(self) -> None:
+        """Wait until the behaviors have nothing left to do but future timers."""
+        await self._link.call(working.WaitIdle(self._kinds))
+
     async def dead_letters(self, *, limit: int | None = None) -> list[DeadLetter]:
         return [*map(decoded, await self._link.call(dead_letters.ListDeadLetters(limit=limit)))]
 
@@ -119,11 +183,13 @@ class Runtime:
         await self._link.call(skills.RegisterSkill(skill))
 
     async def skills(self) -> list[Skill]:
-        return await self._link.call(skills.ListSkills())
+        return await self._link.call(ListSkills())
 
     async def status(self) -> Status:
         return await self._link.call(operating.GetStatus())
 
     async def backup(self, target: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a consistent copy of the store to one file, while writes go on."""
-        await self._link.call(operating.Backup(os.path.abspath(target), overwrite=overwrite))
+        await self._link.call(
+            operating.Backup(os.path.abspath(os.path.expanduser(target)), overwrite=overwrite)
+        )

@@ -19,10 +19,13 @@ _VARIABLES = {
     "runtime_persist": "DAL_AGENT_RUNTIME_PERSIST",
     "runtime_backend": "DAL_AGENT_RUNTIME_BACKEND",
     "runtime_path": "DAL_AGENT_RUNTIME_PATH",
+    "context_path": "DAL_AGENT_CONTEXT_PATH",
+    "skills_path": "DAL_SKILLS_PATH",
+    "prompt_only": "DAL_AGENT_PROMPT_ONLY",
 }
 _SHORT_NAMES = {"persist": "runtime_persist", "backend": "runtime_backend"}
 # Keys of dal's that mean nothing here, and are no misspelling of ours.
-_DAL_KEYS = ("sh", "context_path", "skills_path")
+_DAL_KEYS = ("sh",)
 _NO_BACKEND = ("memory", "disabled", "off", "none")
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
@@ -37,6 +40,12 @@ class Settings(Limits):
     on_damage: Literal["raise", "set_aside"] = "raise"
     control_socket: bool = True
 
+    concurrency: int = 256
+    skills_path: str = ".dal"
+    context_path: str = "evolve.md"
+
+    behavior: str | None = None
+    prompt_only: bool = False
     host: str = "127.0.0.1"
     port: int = 4040
     strict: bool = False
@@ -100,7 +109,7 @@ def _refuse_misplaced(table: dict[str, Any], path: Path, inside: str = "") -> No
     for key, value in table.items():
         if isinstance(value, dict):
             _refuse_misplaced(value, path, f"{inside}.{key}" if inside else key)
-        elif key in _VARIABLES and inside != "agent":
+        elif key.startswith("runtime_") and key in _TYPES and inside != "agent":
             raise Invalid(f"{key} in {path} belongs directly under [agent]")
 
 

@@ -1,5 +1,7 @@
 """Real processes, and a backend whose commits a test controls."""
 
+import functools
+import inspect
 import json
 import os
 import re
@@ -11,15 +13,19 @@ import tempfile
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import anyio
 import httpx2
+import pytest
 import trio
 
 import perdure
+from perdure.behaviors import by_kind
 from perdure.engine import Engine
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import Opened
 from perdure.settings import Settings
 from perdure.task_group import open_task_group
+from perdure.workers import run_behaviors
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests" / "samples"
@@ -115,14 +121,15 @@ class ControlledBackend(MemoryBackend):
 
 
 @asynccontextmanager
-async def running(backend, **settings):
+async def running(backend, behaviors=None, **settings):
     """A runtime and its engine, on a backend of the test's choosing."""
     engine, started = Engine(Opened(backend, None), Settings(**settings)), trio.Event()
     async with open_task_group() as group:
         group.start_soon(engine.run, started.set)
         await started.wait()
         try:
-            yield perdure.Runtime(engine), engine
+            async with run_behaviors(engine, by_kind(behaviors), engine.settings.concurrency):
+                yield perdure.Runtime(engine, tuple(behaviors or ())), engine
         finally:
             engine.close()
 
@@ -136,3 +143,20 @@ async def outcome_of(results, name, call):
 
 def bodies(items):
     return [item.body for item in items]
+
+
+def on_asyncio_and_trio(test):
+    """Runs an async test under each library, on real time."""
+
+    def run(library, **fixtures):
+        anyio.run(functools.partial(test, **fixtures), backend=library)
+
+    library = inspect.Parameter("library", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    run.__signature__ = inspect.Signature([library, *inspect.signature(test).parameters.values()])
+    return pytest.mark.parametrize("library", ["asyncio", "trio"])(run)
+
+
+async def until(condition):
+    with anyio.fail_after(30):
+        while not condition():
+            await anyio.sleep(0.005)

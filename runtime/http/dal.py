@@ -15,7 +15,8 @@ from starlette.routing import Route
 from perdure.actors.inbox import Send, TakeMessages
 from perdure.actors.lifecycle import GetAgent
 from perdure.actors.records import Task, TaskPriority
-from perdure.actors.tasks import Assign, TakeTasks
+from perdure.actors.tasks import Assign
+from perdure.actors.turns.cancelling import TakeTasks
 from perdure.http.exchange import idempotency_key, read_json, reply, shaped
 from perdure.http.guard import require
 from perdure.links import Link

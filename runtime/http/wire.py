@@ -10,6 +10,7 @@ STATUS_OF: dict[type[errors.Error], int] = {
     errors.NotAllowed: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
+    errors.LeaseLost: 409,
     errors.StoreLocked: 409,
     errors.TooLarge: 413,
     errors.QueueFull: 429,
@@ -22,5 +23,7 @@ def error_body(error: Exception) -> dict[str, str]:
 
 
 def error_from(body: dict[str, str]) -> errors.Error:
-    known = {cls.__name__: cls for cls in errors.Error.__subclasses__()}
+    known: dict[str, type[errors.Error]] = {
+        cls.__name__: cls for cls in (*errors.Error.__subclasses__(), errors.LeaseLost)
+    }
     return known.get(body["type"], errors.Error)(body["error"])

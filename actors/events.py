@@ -1,0 +1,45 @@
+"""The recent committed changes, for those who watch. It is a view, and is not stored."""
+
+import itertools
+from collections import deque
+from dataclasses import dataclass
+
+import trio
+
+EVENTS_KEPT = 10_000
+
+# What kind of thing changed, and the names that tell which.
+Change = tuple[str, dict[str, str | None]]
+
+
+@dataclass(frozen=True)
+class Event:
+    number: int
+    type: str
+    about: dict[str, str | None]
+
+
+class Feed:
+    def __init__(self) -> None:
+        # Nothing is recorded until someone has asked.
+        self.wanted = False
+        self.count = 0
+        self._recent: deque[Change] = deque(maxlen=EVENTS_KEPT)
+        self._grown = trio.lowlevel.ParkingLot()
+
+    def add(self, changes: list[Change]) -> None:
+        self._recent.extend(changes)
+        self.count += len(changes)
+        self._grown.unpark_all()
+
+    async def wait_past(self, number: int) -> None:
+        while self.count <= number:
+            await self._grown.park()
+
+    def after(self, number: int) -> list[Event] | None:
+        """None if some of them are no longer kept."""
+        missed = self.count - number
+        if not 0 <= missed <= len(self._recent):
+            return None
+        newest_first = list(itertools.islice(reversed(self._recent), missed))
+        return [Event(n, *change) for n, change in enumerate(reversed(newest_first), number + 1)]

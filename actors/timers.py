@@ -1,0 +1,144 @@
+"""An agent's named timers. One stays stored until the turn that it causes is over."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from perdure.actors.agent import Agent, ForAgent, Held
+from perdure.actors.machine import read_record
+from perdure.actors.operation import operation
+from perdure.actors.records import Message, Timer
+from perdure.persist import keys
+from perdure.persist.errors import Invalid, QueueFull
+from perdure.persist.records import NULL, Encoded
+
+EVERY_S_MIN = 0.001
+
+
+@dataclass(frozen=True)
+class NewTimer:
+    name: str
+    body: Encoded
+    delay: float
+    every: float | None = None
+
+
+def check_period(every: float | None) -> None:
+    if every is not None and every < EVERY_S_MIN:
+        raise Invalid(f"every must be {EVERY_S_MIN} seconds or more, not {every!r}")
+
+
+def _key(agent: Agent, name: str) -> str:
+    return f"{agent.prefix}timer/{keys.escape(name)}"
+
+
+async def _read_all(agent: Agent) -> list[Timer[Encoded]]:
+    found = await agent.rows.scan(_key(agent, ""))
+    return [read_record(key, text, Timer[Encoded]) for key, text in found]
+
+
+async def _dues(agent: Agent) -> dict[str, float]:
+    if agent.timers is None:
+        found = [] if agent.state.next_timer is None else await _read_all(agent)
+        agent.timers = {timer.name: timer.due for timer in found}
+    return agent.timers
+
+
+async def _store(agent: Agent, name: str, timer: Timer[Encoded] | None) -> None:
+    dues, state = await _dues(agent), agent.edit()
+    if dues.pop(name, -1) == state.next_timer:
+        state.next_timer = min(dues.values(), default=None)
+    if timer is None:
+        agent.rows.delete(_key(agent, name))
+    else:
+        agent.rows.save(_key(agent, name), timer)
+        dues[name] = timer.due
+        state.next_timer = min(timer.due, state.next_timer or timer.due)
+    agent.rows.tell("timer", agent=agent.name, name=name)
+
+
+async def require_room(agent: Agent, new: Iterable[str], cancelled: Iterable[str] = ()) -> None:
+    dues, cap = await _dues(agent), agent.node.limits.queue_cap
+    added = len(set(new) - dues.keys()) - len(dues.keys() & set(cancelled))
+    if added > 0 and len(dues) + added > cap:
+        raise QueueFull(f"the agent {agent.name!r} may have {cap:,} timers; cancel some")
+
+
+async def change(agent: Agent, name: str, new: NewTimer | None) -> None:
+    """Set a timer or cancel it. A firing that waits for another attempt goes with the old one."""
+    if (held := agent.state.held) and held.source == "timer" and held.name == name:
+        held.superseded = True
+        if held.holder is None:
+            agent.let_go(held)
+    timer = None
+    if new is not None:
+        timer = Timer(name=name, body=new.body, due=agent.node.now() + new.delay, every=new.every)
+    await _store(agent, name, timer)
+
+
+async def hold_first(agent: Agent) -> Held:
+    dues = await _dues(agent)
+    timer = await agent.rows.require(_key(agent, min(dues, key=dues.__getitem__)), Timer[Encoded])
+    firing = Message(
+        id=agent.node.new_id("timer"),
+        body=timer.body,
+        type="timer",
+        timer=timer.name,
+        sent_at=timer.due,
+        metadata=NULL,
+    )
+    return agent.hold("timer", timer.name, firing)
+
+
+async def advance(agent: Agent, held: Held) -> None:
+    """After a firing. A repeating timer keeps its rhythm, and skips the beats that it missed."""
+    if held.superseded:
+        return
+    timer = await agent.rows.require(_key(agent, held.name), Timer[Encoded])
+    if timer.every is None:
+        await _store(agent, held.name, None)
+    else:
+        # The margin keeps a rounding error from making one beat count twice.
+        missed = max(0, agent.node.now() - timer.due + EVERY_S_MIN / 10) // timer.every
+        await _store(agent, held.name, replace(timer, due=timer.due + (missed + 1) * timer.every))
+
+
+@operation("set_timer", "member")
+class SetTimer(ForAgent[None]):
+    """Give an agent a turn after `delay` seconds, and then `every` so many. Replaces by name."""
+
+    agent: str
+    name: str
+    body: Encoded
+    delay: float
+    every: float | None = None
+    idempotency_key: str | None = None
+
+    async def apply(self, agent: Agent) -> None:
+        agent.require()
+        check_period(self.every)
+        await require_room(agent, [self.name])
+        await change(agent, self.name, NewTimer(self.name, self.body, self.delay, self.every))
+
+
+@operation("cancel_timer", "member")
+class CancelTimer(ForAgent[None]):
+    """Remove a timer, if it is there."""
+
+    agent: str
+    name: str
+    idempotency_key: str | None = None
+
+    async def apply(self, agent: Agent) -> None:
+        agent.require()
+        await change(agent, self.name, None)
+
+
+@operation("list_timers", "read-only")
+class ListTimers(ForAgent[list[Timer[Encoded]]]):
+    """List an agent's timers, the next to fire first."""
+
+    agent: str
+
+    async def apply(self, agent: Agent) -> list[Timer[Encoded]]:
+        agent.require()
+        return sorted(await _read_all(agent), key=lambda timer: timer.due)

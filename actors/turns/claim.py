@@ -1,0 +1,234 @@
+"""The first half of a turn: leasing an agent's next input.
+
+A claim for some kinds waits in the scheduler until an agent is reserved for it; one for a named
+agent waits at that agent. The agent takes the oldest of its first message, its first due timer
+and the best task of its queues, for which the claim goes to that queue and back.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import trio
+
+from perdure.actors import memory, timers
+from perdure.actors.agent import TERMINATED, TURN, Agent, ForAgent, Held, no_such_agent
+from perdure.actors.mail import Call
+from perdure.actors.operation import Forward, Operation, Refuse, Wait, operation, step
+from perdure.actors.records import Message, Source
+from perdure.actors.turns.handover import Fetch
+from perdure.actors.turns.leases import Lease
+from perdure.actors.turns.release import give_up
+from perdure.persist.errors import Conflict, Invalid
+from perdure.persist.records import Encoded
+
+if TYPE_CHECKING:
+    from perdure.actors.node import Node
+
+# After this many, an input is suspected of causing the crashes.
+_CRASHES_OF_A_SUSPECT = 2
+_PREFETCH_BYTES_MAX = 64 * 1024
+
+
+@dataclass(kw_only=True)
+class Claimed:
+    """An input, and the lease under which to work on it."""
+
+    lease: str
+    lease_time: float
+    time_limit: float
+    agent: str
+    kind: str
+    state_version: int
+    source: Source
+    id: str
+    body: Encoded
+    sender: str | None
+    metadata: Encoded
+    attempt: int
+    seed: str
+    type: str = "task"
+    in_reply_to: str | None = None
+    topic: str | None = None
+    timer: str | None = None
+    once: dict[str, Encoded] = field(default_factory=dict)
+    prefetched: dict[str, Encoded] = field(default_factory=dict)
+
+
+@operation("claim", "member")
+class Claim(Operation[Claimed | None]):
+    """Lease the next input of one `agent`, or of any agent of some `kinds`.
+
+    Returns null if none comes within `timeout` seconds. `queue` limits an agent to that queue's
+    tasks. A claim that names its own `lease` token can be repeated.
+    """
+
+    scheduled: ClassVar[bool] = True
+
+    agent: str | None = None
+    kinds: Sequence[str] = ()
+    queue: str | None = None
+    timeout: float | None = 0
+    lease: str | None = None
+    lease_time: float | None = None
+    prefetch: bool = False
+
+    def check(self) -> None:
+        if (self.agent is None) != bool(self.kinds):
+            raise Invalid("a claim names either an agent or some kinds")
+        if self.queue is not None and self.agent is None:
+            raise Invalid("a claim for one queue names an agent too")
+
+    def arrive(self, node: Node, call: Call) -> None:
+        self.check()
+        node.meters.claims += 1
+        scheduler, token = node.scheduler, self.lease or node.new_token()
+        call.undo = partial(node.leases.give_back, token)
+
+        def go_to(agent: str) -> None:
+            call.op = _Open(agent, token, self, self.timeout)
+            node.deliver(call)
+
+        def grant(lease: Lease) -> None:
+            node.alarms.clear(call)
+            go_to(lease.agent)
+
+        kinds = tuple(self.kinds)
+        if scheduler.closed:
+            node.hold(call, lambda: None)
+        elif lease := node.leases.by_token.get(token):
+            go_to(lease.agent)
+        elif self.agent is not None:
+            go_to(self.agent)
+        elif lease := scheduler.find(kinds, token):
+            go_to(lease.agent)
+        else:
+            scheduler.wait(kinds, call, (token, grant))
+            node.hold(call, partial(scheduler.stop_waiting, kinds, call))
+
+
+@step("claim")
+class _Open(ForAgent[Any]):
+    agent: str
+    token: str
+    claim: Claim
+    timeout: float | None
+
+    async def apply(self, agent: Agent) -> Claimed | Forward | Wait | Refuse:
+        lease, profile, claim = agent.lease, agent.profile, self.claim
+        if lease is not None and lease.token != self.token:
+            return self._look_on(agent)
+        if lease is not None and lease.started:
+            return await _describe(agent, *agent.require_lease(self.token))
+        if (
+            profile is None
+            or agent.node.scheduler.closed
+            or profile.status == TERMINATED
+            or (claim.agent is None and profile.kind not in claim.kinds)
+            or not self._has_input(agent, lease)
+        ):
+            if lease is not None:
+                agent.end_lease()
+            return self._look_on(agent)
+        if lease is None:
+            if self.token in agent.node.leases.by_token:
+                raise Conflict(f"the lease {self.token!r} is in use for another agent")
+            lease = agent.node.scheduler.reserve(self.token, agent.name, profile.kind)
+        found = agent.state.held or await self._take_next(agent, lease)
+        if isinstance(found, Forward):
+            return found
+        if found is not None and found.failures >= agent.node.limits.max_attempts:
+            await give_up(agent, found)
+            return Forward(claim)
+        if found is None or (
+            found.crashes >= _CRASHES_OF_A_SUSPECT
+            and not agent.node.scheduler.admit_suspect(agent.name, profile.kind)
+        ):
+            agent.end_lease()
+            return self._look_on(agent)
+        return await self._start(agent, lease, found)
+
+    def _look_on(self, agent: Agent) -> Forward | Wait | Refuse:
+        if self.claim.agent is None:
+            return Forward(self.claim)
+        if agent.profile is None:
+            return Refuse(no_such_agent(agent.name))
+        if agent.profile.status == TERMINATED:
+            return Refuse(Conflict(f"the agent {agent.name!r} is terminated"))
+        agent.node.scheduler.watch(agent.name, agent.queues)
+        return Wait(TURN)
+
+    def _queues(self, agent: Agent) -> Sequence[str]:
+        only = self.claim.queue
+        return agent.queues if only is None else [only] * (only in agent.queues)
+
+    def _has_input(self, agent: Agent, lease: Lease | None) -> bool:
+        state, now, only = agent.state, agent.node.now(), self.claim.queue
+        if held := state.held:
+            wanted = only is None or (held.source == "task" and held.name.endswith(f"@{only}"))
+            return wanted and held.retry_at <= now
+        if only is None and (state.inbox_size or (state.next_timer or math.inf) <= now):
+            return True
+        promised = lease.stock if lease else None
+        return agent.node.scheduler.best_stock(self._queues(agent), promised) is not None
+
+    async def _take_next(self, agent: Agent, lease: Lease) -> Held | Forward | None:
+        state, scheduler, any_source = agent.state, agent.node.scheduler, self.claim.queue is None
+        message = await agent.first_message() if any_source and state.inbox_size else None
+        stock = scheduler.best_stock(self._queues(agent), lease.stock)
+        task_since = math.inf if stock is None else stock.since
+        timer_due = state.next_timer if any_source and state.next_timer else math.inf
+        timer_since = timer_due if timer_due <= agent.node.now() else math.inf
+        if message is not None and message.sent_at <= min(task_since, timer_since):
+            return agent.hold("message", message.id, message, agent.pass_first_message())
+        if stock is not None and task_since < timer_since:
+            scheduler.promise(lease, stock)
+            return Forward(Fetch(stock.queue, agent.name, self))
+        return None if timer_since == math.inf else await timers.hold_first(agent)
+
+    async def _start(self, agent: Agent, lease: Lease, held: Held) -> Claimed:
+        node = agent.node
+        lease.length_s = self.claim.lease_time or node.limits.lease_time
+        claimed = await _describe(agent, lease, held)
+        if self.claim.prefetch:
+            for key in agent.hot_keys:
+                text = await agent.rows.get(memory.memory_key(agent.prefix, key))
+                if text is not None and len(text) <= _PREFETCH_BYTES_MAX:
+                    claimed.prefetched[key] = Encoded(text)
+            lease.prefetched = frozenset(map(memory.key_mark, claimed.prefetched))
+        agent.edit()
+        held.holder, held.retry_at = node.process, 0
+        node.scheduler.promise(lease, None)
+        lease.started, lease.deadline = True, trio.current_time() + node.limits.turn_timeout
+        lease.renew()
+        return claimed
+
+
+async def _describe(agent: Agent, lease: Lease, held: Held) -> Claimed:
+    item, profile = await agent.read_input(held), agent.require()
+    claimed = Claimed(
+        lease=lease.token,
+        lease_time=lease.length_s,
+        time_limit=agent.node.limits.turn_timeout,
+        agent=agent.name,
+        kind=profile.kind,
+        state_version=profile.state_version,
+        source="task",
+        id=item.id,
+        body=item.body,
+        sender=item.sender,
+        metadata=item.metadata,
+        attempt=held.failures + 1,
+        seed=held.seed,
+    )
+    if isinstance(item, Message):
+        claimed.source = "message" if item.timer is None else "timer"
+        claimed.type, claimed.in_reply_to = item.type, item.in_reply_to
+        claimed.topic, claimed.timer = item.topic, item.timer
+    for name in held.once:
+        claimed.once[name] = await agent.rows.require(agent.once_key(name), Encoded)
+    return claimed

@@ -1,0 +1,75 @@
+"""How a task moves between its queue and an agent: by letters, so that a lease has one owner."""
+
+from typing import Any
+
+from perdure.actors import tasks
+from perdure.actors.agent import TERMINATED, Agent, ForAgent
+from perdure.actors.operation import Forward, Operation, letter, step
+from perdure.actors.records import Task
+from perdure.actors.task_queue import ForQueue, ForRef, TaskQueue, queue_of, token_of
+from perdure.persist.records import NULL, Encoded
+
+
+@step("claim")
+class Fetch(ForQueue[Any]):
+    """Hand the queue's next task to an agent, if one is left, and go on with the claim."""
+
+    queue: str
+    agent: str
+    then: Operation[Any]
+
+    async def apply(self, queue: TaskQueue) -> Forward:
+        await queue.look_for_agent()
+        if slot := queue.next_waiting():
+            queue.rows.send(Hand(self.agent, await queue.read(slot)))
+            queue.set_taker(slot, self.agent)
+        return Forward(self.then)
+
+
+@letter("hand")
+class Hand(ForAgent[None]):
+    agent: str
+    task: Task[Encoded]
+
+    async def apply(self, agent: Agent) -> None:
+        if agent.profile is None or agent.profile.status == TERMINATED or agent.state.held:
+            agent.rows.send(HandBack(self.task.ref, self.task.attempts))
+            return
+        agent.hold("task", self.task.ref, self.task).failures = self.task.attempts
+        # Its own queue counts the tasks that it is given.
+        agent.edit().counters.tasks_assigned += self.task.queue != agent.name
+
+
+def hand_back(agent: Agent, ref: str, attempts: int) -> None:
+    agent.rows.send(HandBack(ref, attempts))
+    agent.edit().counters.tasks_assigned -= queue_of(ref) != agent.name
+
+
+@letter("hand_back")
+class HandBack(ForRef[None]):
+    ref: str
+    attempts: int
+
+    async def apply(self, queue: TaskQueue) -> None:
+        if slot := queue.slots.get(token_of(self.ref)):
+            slot.attempts = self.attempts
+            queue.set_taker(slot, None)
+
+
+@letter("finish")
+class Finish(ForRef[None]):
+    """With an error, the task has failed for good."""
+
+    ref: str
+    attempts: int
+    result: Encoded = NULL
+    error: str | None = None
+
+    async def apply(self, queue: TaskQueue) -> None:
+        if slot := queue.slots.get(token_of(self.ref)):
+            slot.attempts = self.attempts
+            task = await queue.read(slot)
+            if self.error is None:
+                await queue.finish(task, "completed", result=self.result)
+            else:
+                await tasks.bury(queue, task, self.error)

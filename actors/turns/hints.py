@@ -1,0 +1,36 @@
+"""The rows that tell a boot where work waits, so that it need not load any agent or queue."""
+
+from typing import NamedTuple
+
+from perdure.actors.machine import Rows
+from perdure.actors.records import TaskPriority
+from perdure.persist import keys, records
+
+AGENTS = "wake/agent/"
+QUEUES = "wake/queue/"
+
+
+class AgentHint(NamedTuple):
+    kind: str
+    # When it next has a message or a timer to handle. 0 means already.
+    due: float
+    retrying: bool
+
+
+class QueueHint(NamedTuple):
+    # The kind of the agent that has the queue's name, if there is one.
+    kind: str | None
+    joined: bool
+    priority: TaskPriority
+
+
+def key(prefix: str, name: str) -> str:
+    return prefix + keys.escape(name)
+
+
+def text(hint: AgentHint | QueueHint) -> bytes:
+    return records.dump(tuple(hint))
+
+
+def save(rows: Rows, prefix: str, name: str, hint: AgentHint | QueueHint | None) -> None:
+    rows.writes[key(prefix, name)] = None if hint is None else text(hint)

@@ -1,0 +1,84 @@
+"""Who is working on which agent. Leases live in memory, so a boot releases them all."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import trio
+
+from perdure.actors.alarms import Alarms
+from perdure.actors.limits import Limits
+from perdure.actors.turns.stock import Stock
+
+SILENT = "the worker stopped renewing its lease"
+
+
+def overtime(limit_s: float) -> str:
+    return f"the turn ran past its time limit of {limit_s:g} s"
+
+
+@dataclass(slots=True, eq=False)
+class Lease:
+    """It first reserves the agent, and has started once an input was found. Times are trio's."""
+
+    token: str
+    agent: str
+    kind: str
+    length_s: float
+    expires: float
+    deadline: float = math.inf
+    started: bool = False
+    # The queue from which a task is being fetched for it.
+    stock: Stock | None = None
+    # What the turn has been shown, and what others have changed since it started.
+    read: set[str] = field(default_factory=set)
+    prefetched: frozenset[str] = frozenset()
+    changed: set[str] = field(default_factory=set)
+
+    def renew(self) -> None:
+        self.expires = trio.current_time() + self.length_s
+
+
+class Leases:
+    def __init__(
+        self, limits: Limits, alarms: Alarms, release: Callable[[Lease, str | None], object]
+    ) -> None:
+        self.by_agent: dict[str, Lease] = {}
+        self.by_token: dict[str, Lease] = {}
+        self._limits = limits
+        self._alarms = alarms
+        self._release = release
+        self._watching = False
+
+    def reserve(self, token: str, agent: str, kind: str) -> Lease:
+        length_s = self._limits.lease_time
+        lease = Lease(token, agent, kind, length_s, trio.current_time() + length_s)
+        self.by_agent[agent] = self.by_token[token] = lease
+        if not self._watching:
+            self._watch()
+        return lease
+
+    def remove(self, lease: Lease) -> None:
+        del self.by_agent[lease.agent], self.by_token[lease.token]
+
+    def is_working(self, agent: str) -> bool:
+        lease = self.by_agent.get(agent)
+        return lease is not None and lease.started
+
+    def give_back(self, token: str) -> None:
+        """End a lease through no fault of its input's."""
+        if lease := self.by_token.get(token):
+            self._release(lease, None)
+
+    def _watch(self) -> None:
+        """One alarm looks at them all, which costs a turn nothing."""
+        now, limits = trio.current_time(), self._limits
+        for lease in list(self.by_agent.values()):
+            if now >= lease.deadline:
+                self._release(lease, overtime(limits.turn_timeout))
+            elif now >= lease.expires:
+                self._release(lease, SILENT)
+        self._watching = bool(self.by_agent)
+        if self._watching:
+            pause_s = min(1, limits.lease_time / 4, limits.turn_timeout / 4)
+            self._alarms.set(self, now + pause_s, self._watch)

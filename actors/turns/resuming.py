@@ -1,0 +1,27 @@
+"""Tells a new node's scheduler of the work that waited in the store."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from perdure.actors.machine import read_named
+from perdure.actors.task_queue import members_prefix
+from perdure.actors.turns import hints
+from perdure.actors.turns.stock import Stock
+
+if TYPE_CHECKING:
+    from perdure.actors.node import Node
+
+
+async def resume(node: Node) -> None:
+    async for agent, hint in read_named(node.backend, hints.AGENTS, hints.AgentHint):
+        node.scheduler.report(agent, hint.kind, hint, (), node.now())
+    async for queue, waiting in read_named(node.backend, hints.QUEUES, hints.QueueHint):
+        # The first fetch loads the queue, which then reports how many there really are.
+        stock = Stock(queue, waiting=1, priority=waiting.priority)
+        if waiting.kind is not None:
+            stock.members.add(queue, waiting.kind)
+        if waiting.joined:
+            async for member, kind in read_named(node.backend, members_prefix(queue), str):
+                stock.members.add(member, kind)
+        node.scheduler.restock(stock)

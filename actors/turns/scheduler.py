@@ -1,0 +1,204 @@
+"""Pairs agents that have work with workers that ask for some.
+
+It holds hints, which agents and queues report after each change and a boot reads back. The agent
+decides what its next input is, so a hint that is out of date costs one wasted question. It is no
+actor: it owns no rows and never waits.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
+
+from perdure.actors.alarms import Alarms
+from perdure.actors.turns.hints import AgentHint
+from perdure.actors.turns.leases import Lease, Leases
+from perdure.actors.turns.stock import Stock
+
+Kinds = tuple[str, ...]
+# A worker that waits: its lease's token, and what to call once an agent is reserved for it.
+Seeker = tuple[str, Callable[[Lease], object]]
+
+
+class Scheduler:
+    def __init__(self, leases: Leases, timers: Alarms, nudge: Callable[[str], object]) -> None:
+        self.closed = False
+        self.stocks: dict[str, Stock] = {}
+        # Called whenever work may have run out.
+        self.on_lull: dict[object, Callable[[], object]] = {}
+        self._leases = leases
+        self._timers = timers
+        # Wakes the workers who asked for one agent by name.
+        self._nudge = nudge
+        self._watchers: dict[str, set[str]] = {}
+        # By kind: the agents and the queues that have work, each with its place in line.
+        self._offers: defaultdict[str, OrderedDict[str | Stock, int]] = defaultdict(OrderedDict)
+        self._places = itertools.count()
+        self._seekers: dict[Kinds, OrderedDict[object, Seeker]] = {}
+        # The agents that take nothing new, with their kind if they have a retry to come.
+        self._held_up: dict[str, str | None] = {}
+        self._suspect: str | None = None
+        self._quarantine: dict[str, str] = {}
+
+    def report(
+        self, agent: str, kind: str, hint: AgentHint | None, queues: Iterable[str], now: float
+    ) -> None:
+        """Say what an agent with no lease has to do."""
+        if hint is not None and hint.due > now:
+            self._timers.set(agent, hint.due, partial(self._offer_agent, agent, kind))
+        else:
+            self._timers.clear(agent)
+        if agent in self._quarantine:
+            return
+        if hint is not None and hint.retrying:
+            self._held_up[agent], queues = kind, ()
+        else:
+            self._held_up.pop(agent, None)
+        if (hint is not None and hint.due <= now) or self.best_stock(queues):
+            self._offer_agent(agent, kind)
+        else:
+            self._offers[kind].pop(agent, None)
+            self.lull()
+
+    def withdraw(self, agent: str, kind: str, *, exists: bool) -> None:
+        """Say that an agent takes no more turns."""
+        self._timers.clear(agent)
+        self._offers[kind].pop(agent, None)
+        self._quarantine.pop(agent, None)
+        self._held_up[agent] = None
+        if not exists:
+            del self._held_up[agent]
+        self.lull()
+
+    def restock(self, stock: Stock) -> None:
+        """Say that a queue's tasks or members have changed."""
+        if stock.waiting:
+            self.stocks[stock.queue] = stock
+        else:
+            self.stocks.pop(stock.queue, None)
+        for kind in stock.members.by_kind:
+            if stock.available:
+                self._offer(stock, kind)
+            else:
+                self._offers[kind].pop(stock, None)
+        if not stock.available:
+            self.lull()
+        elif self._watchers:
+            for agent in self._watchers.pop(stock.queue, ()):
+                self._nudge(agent)
+
+    def best_stock(self, queues: Iterable[str], promised: Stock | None = None) -> Stock | None:
+        best = None
+        for queue in queues if self.stocks else ():
+            stock = self.stocks.get(queue)
+            if stock and (stock.available or stock is promised):
+                best = stock if best is None or stock.urgency < best.urgency else best
+        return best
+
+    def promise(self, lease: Lease, stock: Stock | None) -> None:
+        """Set one of a queue's tasks aside for a lease, in place of any other."""
+        former, lease.stock = lease.stock, stock
+        if stock is not None:
+            stock.promised += 1
+        if former is not None:
+            former.promised -= 1
+            if former is not stock and self.stocks.get(former.queue) is former:
+                self.restock(former)
+
+    def watch(self, agent: str, queues: Iterable[str]) -> None:
+        for queue in queues:
+            self._watchers.setdefault(queue, set()).add(agent)
+
+    def reserve(self, token: str, agent: str, kind: str) -> Lease:
+        self._offers[kind].pop(agent, None)
+        return self._leases.reserve(token, agent, kind)
+
+    def end(self, lease: Lease) -> None:
+        """The agent's report follows."""
+        self.promise(lease, None)
+        self._leases.remove(lease)
+        if self._suspect == lease.agent:
+            self._suspect, waiting, self._quarantine = None, self._quarantine, {}
+            for agent, kind in waiting.items():
+                self._offer_agent(agent, kind)
+
+    def admit_suspect(self, agent: str, kind: str) -> bool:
+        """Inputs that crashes keep interrupting run one at a time, so only the guilty one dies."""
+        if self._suspect not in (None, agent):
+            self._quarantine[agent] = self._held_up[agent] = kind
+            return False
+        self._suspect = agent
+        return True
+
+    def find(self, kinds: Kinds, token: str) -> Lease | None:
+        """Reserve the agent whose work has been on offer longest."""
+        while stocked := [kind for kind in kinds if self._offers.get(kind)]:
+            kind = min(stocked, key=self._first_place) if len(stocked) > 1 else stocked[0]
+            if lease := self._take_first(kind, token):
+                return lease
+        self.lull()
+        return None
+
+    def wait(self, kinds: Kinds, key: object, seeker: Seeker) -> None:
+        self._seekers.setdefault(kinds, OrderedDict())[key] = seeker
+
+    def stop_waiting(self, kinds: Kinds, key: object) -> None:
+        if seekers := self._seekers.get(kinds):
+            seekers.pop(key, None)
+            if not seekers:
+                del self._seekers[kinds]
+
+    def has_work(self, kinds: Collection[str]) -> bool:
+        self._timers.ring_due()
+        return (
+            any(self._offers.get(kind) for kind in kinds)
+            or any(lease.kind in kinds for lease in self._leases.by_agent.values())
+            or any(kind in kinds for kind in self._held_up.values())
+        )
+
+    def close(self) -> None:
+        """From now on no turn starts."""
+        self.closed = True
+        self._seekers.clear()
+
+    def lull(self) -> None:
+        if self.on_lull:
+            for notice in list(self.on_lull.values()):
+                notice()
+
+    def _offer_agent(self, agent: str, kind: str) -> None:
+        if agent not in self._leases.by_agent:
+            self._offer(agent, kind)
+            self._nudge(agent)
+
+    def _offer(self, offer: str | Stock, kind: str) -> None:
+        offers = self._offers[kind]
+        if offer not in offers:
+            offers[offer] = next(self._places)
+        while offers and (kinds := next((k for k in self._seekers if kind in k), None)):
+            key, (token, grant) = next(iter(self._seekers[kinds].items()))
+            if lease := self._take_first(kind, token):
+                self.stop_waiting(kinds, key)
+                grant(lease)
+
+    def _first_place(self, kind: str) -> int:
+        return next(iter(self._offers[kind].values()))
+
+    def _take_first(self, kind: str, token: str) -> Lease | None:
+        offers = self._offers[kind]
+        offer, _ = offers.popitem(last=False)
+        if isinstance(offer, str):
+            return None if offer in self._leases.by_agent else self.reserve(token, offer, kind)
+        # With no member free, the queue is offered again by the first who reports.
+        if not offer.available or (agent := offer.members.next_free(kind, self._is_free)) is None:
+            return None
+        lease = self.reserve(token, agent, kind)
+        self.promise(lease, offer)
+        if offer.available:
+            offers[offer] = next(self._places)
+        return lease
+
+    def _is_free(self, agent: str) -> bool:
+        return agent not in self._leases.by_agent and agent not in self._held_up

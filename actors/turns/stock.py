@@ -1,0 +1,57 @@
+"""What the scheduler knows of a task queue that is not empty."""
+
+from collections import OrderedDict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import get_args
+
+from perdure.actors.records import TaskPriority
+
+_RANKS = {priority: -rank for rank, priority in enumerate(get_args(TaskPriority))}
+
+
+class Members:
+    """The agents that take a queue's tasks, by kind."""
+
+    def __init__(self) -> None:
+        self.by_kind: dict[str, OrderedDict[str, None]] = {}
+
+    def add(self, agent: str, kind: str) -> None:
+        if agent not in self.by_kind.get(kind, ()):
+            self.discard(agent)
+            self.by_kind.setdefault(kind, OrderedDict())[agent] = None
+
+    def discard(self, agent: str) -> None:
+        for names in self.by_kind.values():
+            names.pop(agent, None)
+
+    def next_free(self, kind: str, is_free: Callable[[str], bool]) -> str | None:
+        """They take turns, so the one who has waited longest is asked first."""
+        names = self.by_kind.get(kind) or OrderedDict()
+        for _ in range(len(names)):
+            name = next(iter(names))
+            names.move_to_end(name)
+            if is_free(name):
+                return name
+        return None
+
+
+@dataclass(eq=False)
+class Stock:
+    queue: str
+    members: Members = field(default_factory=Members)
+    waiting: int = 0
+    # How many of them agents are already on their way to fetch.
+    promised: int = 0
+    # Of the task that goes next.
+    priority: TaskPriority = "medium"
+    since: float = 0
+
+    @property
+    def available(self) -> bool:
+        return self.waiting > self.promised
+
+    @property
+    def urgency(self) -> tuple[int, float]:
+        """The lowest goes first."""
+        return _RANKS[self.priority], self.since

@@ -1,0 +1,75 @@
+"""What a worker may do between a claim and its commit, and how to wait until none has work."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from perdure.actors.agent import Agent, ForAgent
+from perdure.actors.mail import Call
+from perdure.actors.operation import Operation, operation
+from perdure.persist.records import Encoded
+
+if TYPE_CHECKING:
+    from perdure.actors.node import Node
+
+
+@operation("renew", "member", writes=False)
+class Renew(Operation[list[str]]):
+    """Keep leases for another `lease_time`. Returns the lost ones, whose turns should stop."""
+
+    scheduled: ClassVar[bool] = True
+
+    leases: Sequence[str]
+
+    def arrive(self, node: Node, call: Call) -> None:
+        held = node.leases.by_token
+        for token in held.keys() & set(self.leases):
+            held[token].renew()
+        node.answer(call, [token for token in self.leases if token not in held])
+
+
+@operation("save_once", "member")
+class SaveOnce(ForAgent[Encoded]):
+    """Save a result for later attempts at this input. Returns the first that had this name."""
+
+    agent: str
+    lease: str
+    name: str
+    value: Encoded
+
+    async def apply(self, agent: Agent) -> Encoded:
+        _, held = agent.require_lease(self.lease)
+        if self.name in held.once:
+            return await agent.rows.require(agent.once_key(self.name), Encoded)
+        agent.rows.put(agent.once_key(self.name), self.value)
+        agent.edit()
+        held.once += (self.name,)
+        return self.value
+
+
+@operation("wait_idle", "read-only")
+class WaitIdle(Operation[bool | None]):
+    """Wait until agents of these kinds have nothing left but future timers. Null is a timeout."""
+
+    scheduled: ClassVar[bool] = True
+
+    kinds: Sequence[str] = ()
+    timeout: float | None = None
+
+    def arrive(self, node: Node, call: Call) -> None:
+        scheduler = node.scheduler
+        if not (node.bus.in_transit or scheduler.has_work(self.kinds)):
+            node.answer(call, True)
+            return
+        stop = partial(scheduler.on_lull.pop, call, None)
+
+        def look_again() -> None:
+            stop()
+            node.alarms.clear(call)
+            # By the bus, so that the change under way has sent its letters by then.
+            node.bus.carry(call)
+
+        scheduler.on_lull[call] = look_again
+        node.hold(call, stop)

@@ -1,0 +1,256 @@
+"""What a behavior is given: one input, and effects that are buffered until it commits."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import anyio
+
+from perdure.actors import lifecycle, memory
+from perdure.actors.checks import check_fields, check_name
+from perdure.actors.records import AgentInfo, Skill, Source, TaskPriority
+from perdure.actors.timers import NewTimer, check_period
+from perdure.actors.turns.claim import Claim, Claimed
+from perdure.actors.turns.commit import (
+    Commit,
+    NewEntry,
+    NewEvolution,
+    NewMessage,
+    NewTask,
+    message_id,
+    task_ref,
+)
+from perdure.actors.turns.working import SaveOnce
+from perdure.links import Link
+from perdure.persist.codec import decode, encode
+from perdure.persist.errors import Invalid
+from perdure.persist.records import NULL, Encoded
+from perdure.skills import ListSkills, skills_of
+from perdure.values import decoded
+
+_UNREAD: Any = object()
+
+
+def _encode_optional(value: Any) -> Encoded:
+    return NULL if value is None else encode(value)
+
+
+class Turn:
+    """Consuming the input and every write here are one commit. Reads see the turn's own writes."""
+
+    def __init__(self, link: Link, claimed: Claimed) -> None:
+        self._link = link
+        self._claimed = claimed
+        self._body = _UNREAD
+        self._over = False
+        self._result = NULL
+        self._reads: dict[str, Encoded | None] = {}
+        self._writes: dict[str, Encoded | None] = {}
+        self._entries: list[NewEntry] = []
+        self._evolution: NewEvolution | None = None
+        self._timers: dict[str, NewTimer | None] = {}
+        self._messages: list[NewMessage] = []
+        self._tasks: list[NewTask] = []
+
+    def __repr__(self) -> str:
+        return f"<perdure.Turn of {self.agent_name!r}: {self.id}, attempt {self.attempt}>"
+
+    @property
+    def agent_name(self) -> str:
+        return self._claimed.agent
+
+    @property
+    def id(self) -> str:
+        """The id of the message, task or timer firing. It is the same on every attempt."""
+        return self._claimed.id
+
+    @property
+    def attempt(self) -> int:
+        """Counts from 1. Failures and crashes raise it; conflicts and clean exits do not."""
+        return self._claimed.attempt
+
+    @property
+    def source(self) -> Source:
+        return self._claimed.source
+
+    @property
+    def sender(self) -> str | None:
+        return self._claimed.sender
+
+    @property
+    def in_reply_to(self) -> str | None:
+        return self._claimed.in_reply_to
+
+    @property
+    def type(self) -> str:
+        """A message's type, or else "task" or "timer"."""
+        return self._claimed.type
+
+    @property
+    def topic(self) -> str | None:
+        return self._claimed.topic
+
+    @property
+    def timer(self) -> str | None:
+        """The name of the timer that fired."""
+        return self._claimed.timer
+
+    @property
+    def metadata(self) -> Any:
+        return decode(self._claimed.metadata)
+
+    @property
+    def body(self) -> Any:
+        if self._body is _UNREAD:
+            self._body = decode(self._claimed.body)
+        return self._body
+
+    def body_as(self, as_type: Any) -> Any:
+        return decode(self._claimed.body, as_type, what="the body")
+
+    async def recall(self, key: str, default: Any = None, *, as_type: Any = None) -> Any:
+        check_name(key, "key")
+        text = self._writes[key] if key in self._writes else await self._read(key)
+        return default if text is None else decode(text, as_type, what=f"the key {key!r}")
+
+    async def _read(self, key: str) -> Encoded | None:
+        claimed = self._claimed
+        if key not in self._reads:
+            found = claimed.prefetched
+            if key not in found:
+                found = await self._link.call(memory.Recall(claimed.agent, key, claimed.lease))
+            self._reads[key] = found.get(key)
+        return self._reads[key]
+
+    async def memory(self) -> dict[str, Any]:
+        """All of it. The turn then runs again if anyone else changes any key meanwhile."""
+        found = await self._link.call(memory.ReadMemory(self.agent_name, lease=self._claimed.lease))
+        merged = {**found, **self._writes}
+        return {key: decode(text) for key, text in merged.items() if text is not None}
+
+    async def log(self, name: str, *, last: int | None = None, as_type: Any = None) -> list[Any]:
+        read = memory.ReadLog(self.agent_name, name, last, self._claimed.lease)
+        entries = await self._link.call(read) + [e.value for e in self._entries if e.log == name]
+        kept = entries if last is None else entries[max(0, len(entries) - last) :]
+        return [decode(text, as_type, what=f"an entry of {name!r}") for text in kept]
+
+    async def evolution(self, *, as_type: Any = None) -> Any:
+        read = memory.ReadEvolution(self.agent_name, self._claimed.lease)
+        text = self._evolution.data if self._evolution else await self._link.call(read)
+        return decode(text, as_type, what="the evolution data")
+
+    async def info(self) -> AgentInfo:
+        info: AgentInfo = decoded(await self._link.call(lifecycle.GetAgent(self.agent_name)))
+        return info
+
+    async def skills(self) -> list[Skill]:
+        """The agent's own skills, as they are defined now."""
+        return skills_of((await self.info()).skills, await self._link.call(ListSkills()))
+
+    async def once(
+        self, name: str, async_fn: Callable[[], Awaitable[Any]], *, as_type: Any = None
+    ) -> Any:
+        """Call `async_fn` and save its result at once. Another attempt gets that without a call.
+
+        The result is always read back from its stored form, so every attempt sees the same.
+        """
+        self._require_open()
+        check_name(name, "name")
+        claimed = self._claimed
+        if name not in claimed.once:
+            save = SaveOnce(claimed.agent, claimed.lease, name, encode(await async_fn()))
+            # It has been paid for by now.
+            with anyio.CancelScope(shield=True):
+                claimed.once[name] = await self._link.call(save)
+        return decode(claimed.once[name], as_type, what=f"the result {name!r}")
+
+    def remember(self, key: str, value: Any) -> None:
+        self._require_open()
+        check_name(key, "key")
+        self._writes[key] = encode(value)
+
+    def forget(self, key: str) -> None:
+        self._require_open()
+        check_name(key, "key")
+        self._writes[key] = None
+
+    def append(self, log: str, value: Any) -> None:
+        self._entries.append(self._checked(NewEntry(log, encode(value))))
+
+    def evolve(self, data: Any) -> None:
+        self._evolution = self._checked(NewEvolution(encode(data)))
+
+    def set_timer(self, name: str, body: Any, *, delay: float, every: float | None = None) -> None:
+        """`delay` counts from the commit."""
+        timer = self._checked(NewTimer(name, encode(body), delay, every))
+        check_period(every)
+        self._timers[name] = timer
+
+    def cancel_timer(self, name: str) -> None:
+        self._require_open()
+        check_name(name, "name")
+        self._timers[name] = None
+
+    def send(self, to: str, body: Any, *, type: str = "user", metadata: Any = None) -> str:
+        """Returns the message's id. If there is no such agent, it becomes a dead letter."""
+        check_name(to, "to")
+        return self._post(NewMessage(encode(body), to, None, type, _encode_optional(metadata)))
+
+    def reply(self, body: Any, *, type: str = "reply", metadata: Any = None) -> str:
+        """Send to the input's sender. The last reply is the turn's result, if it has no other."""
+        return self._post(NewMessage(encode(body), None, None, type, _encode_optional(metadata)))
+
+    def publish(self, topic: str, body: Any) -> str:
+        check_name(topic, "topic")
+        return self._post(NewMessage(encode(body), None, topic))
+
+    def _post(self, message: NewMessage) -> str:
+        self._messages.append(self._checked(message))
+        return message_id(self._claimed.seed, len(self._messages) - 1)
+
+    def assign(
+        self, to: str, body: Any, *, priority: TaskPriority = "medium", metadata: Any = None
+    ) -> str:
+        """Returns the task's id. Its outcome arrives as a message with that as `in_reply_to`."""
+        task = NewTask(to, encode(body), priority, _encode_optional(metadata))
+        self._tasks.append(self._checked(task))
+        return task_ref(self._claimed.seed, len(self._tasks) - 1, to)
+
+    def set_result(self, value: Any) -> None:
+        """What a behavior does by returning a value, for `async with agent.turn()`."""
+        self._require_open()
+        self._result = encode(value)
+
+    def _checked(self, effect: Any) -> Any:
+        self._require_open()
+        check_fields(effect)
+        return effect
+
+    def _require_open(self) -> None:
+        if self._over:
+            raise Invalid("this turn is over, so nothing more can be written through it")
+
+
+def close(turn: Turn) -> None:
+    turn._over = True
+
+
+def commit_of(turn: Turn, next: Claim | None = None, state_version: int | None = None) -> Commit:
+    close(turn)
+    writes, timers = turn._writes.items(), turn._timers.items()
+    return Commit(
+        turn._claimed.agent,
+        turn._claimed.lease,
+        turn._result,
+        reads=list(turn._reads),
+        remember={key: text for key, text in writes if text is not None},
+        forget=[key for key, text in writes if text is None],
+        append=turn._entries,
+        evolve=turn._evolution,
+        set_timers=[timer for _, timer in timers if timer is not None],
+        cancel_timers=[name for name, timer in timers if timer is None],
+        send=turn._messages,
+        assign=turn._tasks,
+        state_version=state_version,
+        next=next,
+        repeatable=False,
+    )

@@ -1,0 +1,187 @@
+"""Takes turns on the caller's side of the link, so that no actor ever runs a user's code."""
+
+import inspect
+import logging
+import math
+import traceback
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+import anyio
+from anyio.abc import TaskGroup
+
+from perdure.actors.checks import NUMBER_MAX
+from perdure.actors.kinds import DeclareKind
+from perdure.actors.turns.claim import Claim, Claimed
+from perdure.actors.turns.commit import Commit
+from perdure.actors.turns.leases import overtime
+from perdure.actors.turns.release import Release
+from perdure.actors.turns.working import Renew
+from perdure.behaviors import Behavior
+from perdure.links import Link
+from perdure.persist.errors import Conflict, Error, OutcomeUnknown, StoreUnavailable, TimedOut
+from perdure.task_group import in_background, open_task_group
+from perdure.turn import Turn, close, commit_of
+
+logger = logging.getLogger("perdure")
+
+_REASON_CHARS_MAX = 4000
+_RENEWAL_S = 1
+_PAUSE_S = 0.1
+# A worker beyond the first ends after so long with nothing to do.
+_PATIENCE_S = 5
+
+
+def local_claim(*, timeout: float | None = None, **fields: Any) -> Claim:
+    """A worker in the runtime's own process lives as long as the leases do, however busy it is."""
+    return Claim(timeout=timeout, lease_time=NUMBER_MAX, prefetch=True, **fields)
+
+
+def reason_of(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
+        error = error.exceptions[0]
+    text = "".join(traceback.format_exception_only(error)).strip()[:_REASON_CHARS_MAX]
+    return text.encode(errors="backslashreplace").decode()
+
+
+async def _release(link: Link, claimed: Claimed, error: str | None) -> None:
+    # If the store is away, its recovery releases the lease.
+    with anyio.CancelScope(shield=True), suppress(StoreUnavailable, OutcomeUnknown):
+        await link.call(Release(claimed.agent, claimed.lease, error))
+
+
+@asynccontextmanager
+async def take_turn(link: Link, claim: Claim) -> AsyncIterator[Turn]:
+    if (claimed := await link.call(claim)) is None:
+        raise TimedOut(f"the agent {claim.agent!r} had no input within {claim.timeout:g} s")
+    turn = Turn(link, claimed)
+    try:
+        yield turn
+        await link.call(commit_of(turn))
+    except BaseException as error:
+        close(turn)
+        await _release(link, claimed, reason_of(error) if isinstance(error, Exception) else None)
+        raise
+
+
+@asynccontextmanager
+async def run_behaviors(
+    link: Link, behaviors: Mapping[str, Behavior], concurrency: int, claim: Claim | None = None
+) -> AsyncIterator[None]:
+    """On exit, running turns are cancelled. Closing the runtime then gives their leases back."""
+    if not behaviors:
+        yield
+        return
+    if claim is None:
+        claim = local_claim(kinds=tuple(behaviors))
+        for kind, behavior in behaviors.items():
+            await link.call(DeclareKind(kind, behavior.version))
+    async with in_background(_Crew(link, behaviors, concurrency, claim).run):
+        yield
+
+
+class _Crew:
+    """Workers that each take one turn after another. Their number follows the load."""
+
+    _group: TaskGroup
+
+    def __init__(
+        self, link: Link, behaviors: Mapping[str, Behavior], concurrency: int, claim: Claim
+    ) -> None:
+        self._link = link
+        self._behaviors = behaviors
+        self._concurrency = concurrency
+        self._claim = claim
+        self._size = 1
+        # By lease: the scope of each running turn.
+        self._running: dict[str, anyio.CancelScope] = {}
+        self._free = 0
+        self._renewing = False
+
+    async def run(self) -> None:
+        async with open_task_group() as self._group:
+            self._free += 1
+            await self._work(self._claim)
+
+    def _grow(self) -> None:
+        for _ in range(min(self._size, self._concurrency - self._size)):
+            self._size, self._free = self._size + 1, self._free + 1
+            self._group.start_soon(self._work, replace(self._claim, timeout=_PATIENCE_S))
+
+    async def _work(self, claim: Claim) -> None:
+        """A commit carries the next claim, so a turn costs one call."""
+        op: Claim | Commit = claim
+        claimed = None
+        while True:
+            try:
+                found = await self._link.call(op)
+            except Error as error:
+                await self._recover(error, claimed if op is not claim else None)
+                op = claim
+                continue
+            self._free -= 1
+            if (claimed := found) is None:
+                self._size -= 1
+                return
+            if not self._free:
+                self._grow()
+            op = await self._attempt(claimed, claim) or claim
+            self._free += 1
+
+    async def _recover(self, error: Error, claimed: Claimed | None) -> None:
+        if isinstance(error, Conflict) and claimed is not None:
+            return
+        if not isinstance(error, StoreUnavailable | OutcomeUnknown):
+            logger.error("a turn could not be claimed or committed: %s", error)
+            if claimed is not None:
+                await _release(self._link, claimed, reason_of(error))
+        await anyio.sleep(_PAUSE_S)
+
+    async def _attempt(self, claimed: Claimed, claim: Claim) -> Commit | None:
+        turn, deadline = Turn(self._link, claimed), anyio.current_time() + claimed.time_limit
+        if not self._renewing:
+            self._renewing = True
+            self._group.start_soon(self._renew)
+        try:
+            with anyio.CancelScope(deadline=deadline) as self._running[claimed.lease]:
+                return await self._behave(turn, claimed, claim)
+            reason = overtime(claimed.time_limit)
+            if anyio.current_time() >= deadline:
+                logger.warning("%r was cancelled: %s", turn, reason)
+        except BaseException as error:
+            # A stray CancelledError or a sys.exit() is the behavior's failure, and nobody else's.
+            stopping = anyio.current_effective_deadline() == -math.inf
+            if stopping or isinstance(error, KeyboardInterrupt | GeneratorExit):
+                raise
+            logger.warning("%r failed", turn, exc_info=error)
+            reason = reason_of(error)
+        finally:
+            close(turn)
+            self._running.pop(claimed.lease, None)
+        await _release(self._link, claimed, reason)
+        return None
+
+    async def _behave(self, turn: Turn, claimed: Claimed, claim: Claim) -> Commit:
+        behavior = self._behaviors[claimed.kind]
+        if behavior.migrate is not None and claimed.state_version < behavior.version:
+            await _finished(behavior.migrate(turn, claimed.state_version))
+            return commit_of(turn, claim, behavior.version)
+        if (result := await _finished(behavior.handle(turn))) is not None:
+            turn.set_result(result)
+        return commit_of(turn, claim)
+
+    async def _renew(self) -> None:
+        """Renewing is also how a turn learns that its task was cancelled or its agent deleted."""
+        while self._running:
+            await anyio.sleep(_RENEWAL_S)
+            with suppress(StoreUnavailable):
+                for lost in await self._link.call(Renew(list(self._running))):
+                    if scope := self._running.get(lost):
+                        scope.cancel()
+        self._renewing = False
+
+
+async def _finished(returned: Any) -> Any:
+    return await returned if inspect.isawaitable(returned) else returned
