@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 TYPED ?= build/typed
 
-.PHONY: serve test install lint bench clean
+.PHONY: serve test test-llm install lint bench clean
 
 serve: .venv/.serve
 	@exec $(BIN)/perdure agent serve $(ARGS)
 
 test: install
 	$(BIN)/pytest -n auto $(ARGS)
+
+test-llm: install build/model-server/.install
+	$(BIN)/pytest -s tests/llm/real_model.py $(ARGS)
 
 install: .venv/.install
 
@@ -21,6 +24,7 @@ lint: install
 	MYPYPATH=$(TYPED) $(BIN)/mypy -p perdure
 
 bench: install
+	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
 
 clean:
@@ -31,9 +35,15 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.serve: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --editable '.[llm]'
 	@touch $@
 
 .venv/.install: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --editable '.[test,lint]'
+	$(BIN)/pip install --quiet --editable '.[llm,test,lint]'
 	@touch $@ .venv/.serve
+
+# The model's server needs torch, so it gets an environment of its own.
+build/model-server/.install: tests/llm/model-server.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	@touch $@

@@ -1,0 +1,106 @@
+"""The turn of a model-backed agent."""
+
+import os
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from perdure.llm import prompt
+from perdure.llm.config import Config, load_config
+from perdure.llm.conversation import Conversations
+from perdure.llm.prompt import Prompt
+from perdure.llm.steps import Answer, Step
+from perdure.llm.tools import run_tool
+from perdure.persist.errors import Invalid
+from perdure.settings import load_settings
+from perdure.turn import Turn
+
+Ask = Callable[[Prompt, Sequence[Step]], Awaitable[Answer]]
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    text: str
+    steps_used: int
+    stopped: bool = False
+
+    def in_dal_form(self) -> dict[str, Any]:
+        return {
+            "final_text": self.text,
+            "steps_used": self.steps_used,
+            "max_steps_reached": self.stopped,
+            "is_ask_user": False,
+        }
+
+
+def model_agent(
+    *, context_path: str | os.PathLike[str] | None = None
+) -> Callable[[Turn], Awaitable[dict[str, Any]]]:
+    """A behavior that answers each input with the model that dal's variables choose.
+
+    `context_path` is the evolve.md to use, by default the setting of that name. Raises `Invalid`
+    if the provider, a setting or that file is faulty, or the `llm` extra is missing.
+    """
+    config = load_config()
+    path = load_settings({}).context_path if context_path is None else context_path
+    conversations = Conversations(Path(path).expanduser().absolute(), config)
+    ask = _connect(config)
+
+    async def answer(turn: Turn) -> dict[str, Any]:
+        history = await conversations.resume(turn)
+        # To answer a reply would set two of these agents talking for ever.
+        if turn.in_reply_to is not None:
+            conversations.note_reply(turn)
+            return _Outcome("", 0).in_dal_form()
+        instructions = prompt.instructions(
+            await turn.info(),
+            await turn.skills(),
+            await turn.memory(),
+            conversations.context,
+            turn.sender,
+        )
+        request = prompt.request(turn.body, turn.source, turn.metadata)
+        outcome = await _work(turn, partial(ask, Prompt(instructions, history, request)), config)
+        if turn.sender is not None:
+            turn.reply(outcome.text, type="task_result" if turn.source == "task" else "assistant")
+        await conversations.record(turn, outcome.text)
+        return outcome.in_dal_form()
+
+    return answer
+
+
+def _connect(config: Config) -> Ask:
+    try:
+        from perdure.llm.client import Client
+
+        return Client(config).ask
+    except ImportError as error:
+        raise Invalid(
+            f"the model agent needs the llm extra: pip install 'perdure[llm]' ({error})"
+        ) from error
+
+
+async def _work(
+    turn: Turn, ask: Callable[[Sequence[Step]], Awaitable[Answer]], config: Config
+) -> _Outcome:
+    """A later attempt gets the saved answers back, and buffers their tools' effects again."""
+    steps: list[Step] = []
+    tokens = 0
+    while True:
+        answer: Answer = await turn.once(f"model-{len(steps)}", partial(ask, steps))
+        tokens += answer["tokens"]
+        if not answer["calls"]:
+            return _Outcome(answer["text"], len(steps))
+        if limit := _limit_reached(config, len(steps), tokens):
+            return _Outcome(f"Stopped with no answer at {limit}.", len(steps), stopped=True)
+        steps.append(Step(answer, [await run_tool(turn, call) for call in answer["calls"]]))
+
+
+def _limit_reached(config: Config, steps_used: int, tokens: int) -> str | None:
+    if steps_used >= config.steps_max:
+        return f"the limit of {config.steps_max} tool steps (DAL_AGENT_MAX_TOOL_STEPS)"
+    if config.turn_tokens_max and tokens >= config.turn_tokens_max:
+        return f"the limit of {config.turn_tokens_max} tokens (DAL_AGENT_MAX_TOTAL_TOKENS)"
+    return None

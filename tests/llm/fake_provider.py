@@ -1,0 +1,167 @@
+"""A local server that answers as OpenAI, Anthropic and Ollama do, from a script."""
+
+import json
+import select
+import threading
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+KEY = "sk-test-0123456789abcdef"
+# A reply that never comes.
+HANG = object()
+
+
+@dataclass
+class Says:
+    text: str = ""
+    calls: list = field(default_factory=list)
+    ending: str | None = None
+
+
+@dataclass
+class Fails:
+    status: int
+    message: str = "try again later"
+    headers: dict = field(default_factory=dict)
+
+
+def calls(tool, **arguments):
+    return Says(calls=[(tool, arguments)])
+
+
+@dataclass
+class Request:
+    path: str
+    headers: dict
+    body: dict
+
+    @property
+    def texts(self):
+        """The content of each message, in OpenAI's shape."""
+        return [message["content"] for message in self.body["messages"]]
+
+
+class FakeProvider(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.requests = []
+        self.hanging, self.hung_up = threading.Event(), threading.Event()
+        self.script("Hello.")
+        threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
+
+    def script(self, *replies):
+        """The last reply repeats."""
+        self._replies = [Says(reply) if isinstance(reply, str) else reply for reply in replies]
+
+    def next_reply(self):
+        return self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]
+
+    def variables(self, provider):
+        return {
+            "openai": {"OPENAI_API_KEY": KEY, "OPENAI_BASE_URL": f"{self.url}/v1"},
+            "anthropic": {
+                "DAL_LLM_PRIMARY": "anthropic",
+                "ANTHROPIC_API_KEY": KEY,
+                "ANTHROPIC_BASE_URL": self.url,
+                "ANTHROPIC_MODEL": "claude-haiku-4-5",
+            },
+            "ollama": {
+                "DAL_LLM_PRIMARY": "ollama",
+                "DAL_OLLAMA_KEY": KEY,
+                "DAL_OLLAMA_ENDPOINT": f"{self.url}/api/generate",
+                "DAL_OLLAMA_MODEL": "llama3.2",
+            },
+            "kimi": {
+                "DAL_LLM_PRIMARY": "kimi",
+                "DAL_AI_KEY": KEY,
+                "DAL_AI_ENDPOINT": f"{self.url}/v1/chat/completions",
+                "DAL_AI_MODEL": "kimi-k2",
+            },
+            "deepseek": {
+                "DAL_LLM_PRIMARY": "deepseek",
+                "DAL_DEEPSEEK_KEY": KEY,
+                "DAL_DEEPSEEK_ENDPOINT": f"{self.url}/v1",
+                "DAL_DEEPSEEK_MODEL": "deepseek-v4-flash",
+            },
+        }[provider]
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        path = self.path.partition("?")[0]
+        headers = {name.lower(): value for name, value in self.headers.items()}
+        self.server.requests.append(Request(path, headers, body))
+        reply = self.server.next_reply() if path in SHAPES else Fails(404, "no such route")
+        if reply is HANG:
+            self.server.hanging.set()
+            if select.select([self.connection], [], [], 60)[0]:
+                self.server.hung_up.set()
+        elif isinstance(reply, Fails):
+            error = {"type": "error", "error": {"message": reply.message}}
+            self.respond(reply.status, json.dumps(error).encode(), reply.headers)
+        elif isinstance(reply, bytes):
+            self.respond(200, reply, {"content-type": "text/html"})
+        else:
+            answer = SHAPES[path](reply, body["model"], len(self.server.requests))
+            self.respond(200, json.dumps(answer).encode(), {})
+
+    def respond(self, status, content, headers):
+        self.send_response(status)
+        usual = {"content-type": "application/json", "content-length": str(len(content))}
+        for name, value in (usual | headers).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
+
+
+def chat_completion(says, model, number):
+    tool_calls = [
+        {
+            "id": f"call_{number}_{index}",
+            "type": "function",
+            "function": {
+                "name": tool,
+                "arguments": arguments if isinstance(arguments, str) else json.dumps(arguments),
+            },
+        }
+        for index, (tool, arguments) in enumerate(says.calls)
+    ]
+    message = {"role": "assistant", "content": says.text or None, "tool_calls": tool_calls or None}
+    ending = says.ending or ("tool_calls" if tool_calls else "stop")
+    return {
+        "id": f"chatcmpl-{number}",
+        "object": "chat.completion",
+        "created": 1_700_000_000,
+        "model": model,
+        "choices": [{"index": 0, "message": message, "finish_reason": ending}],
+        "usage": {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100},
+    }
+
+
+def anthropic_message(says, model, number):
+    uses = [
+        {"type": "tool_use", "id": f"toolu_{number}_{index}", "name": tool, "input": arguments}
+        for index, (tool, arguments) in enumerate(says.calls)
+    ]
+    return {
+        "id": f"msg_{number}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": [{"type": "text", "text": says.text}] * bool(says.text) + uses,
+        "stop_reason": says.ending or ("tool_use" if uses else "end_turn"),
+        "stop_sequence": None,
+        "usage": {"input_tokens": 90, "output_tokens": 10},
+    }
+
+
+SHAPES = {"/v1/chat/completions": chat_completion, "/v1/messages": anthropic_message}
