@@ -2,7 +2,6 @@
 
 import itertools
 from collections import deque
-from dataclasses import dataclass
 
 import trio
 
@@ -10,13 +9,6 @@ EVENTS_KEPT = 10_000
 
 # What kind of thing changed, and the names that tell which.
 Change = tuple[str, dict[str, str | None]]
-
-
-@dataclass(frozen=True)
-class Event:
-    number: int
-    type: str
-    about: dict[str, str | None]
 
 
 class Feed:
@@ -36,10 +28,10 @@ class Feed:
         while self.count <= number:
             await self._grown.park()
 
-    def after(self, number: int) -> list[Event] | None:
+    def after(self, number: int) -> list[tuple[int, Change]] | None:
         """None if some of them are no longer kept."""
         missed = self.count - number
         if not 0 <= missed <= len(self._recent):
             return None
         newest_first = list(itertools.islice(reversed(self._recent), missed))
-        return [Event(n, *change) for n, change in enumerate(reversed(newest_first), number + 1)]
+        return list(enumerate(reversed(newest_first), number + 1))

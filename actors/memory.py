@@ -25,16 +25,16 @@ def length_key(prefix: str, log: str) -> str:
     return f"{prefix}log-length/{keys.escape(log)}"
 
 
-# What a turn can read, as it is named in a conflict.
+# What a turn can read, as it is named in a conflict. An f-string would spell an enum otherwise.
 _ALL_KEYS, _EVOLUTION = "the memory", "the evolution data"
 
 
 def key_mark(key: str) -> str:
-    return f"the key {key!r}"
+    return "the key '" + key + "'"
 
 
 def _log_mark(log: str) -> str:
-    return f"the log {log!r}"
+    return "the log '" + log + "'"
 
 
 def write(agent: Agent, key: str, value: Encoded | None) -> None:

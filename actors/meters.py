@@ -2,6 +2,9 @@
 
 from bisect import bisect_left
 from collections import Counter
+from typing import Literal
+
+TurnOutcome = Literal["committed", "conflict", "failed", "released", "dead_letter", "migrated"]
 
 
 class Histogram:
@@ -22,7 +25,7 @@ class Meters:
         self.failed_commits = 0
         self.claims = 0
         self.overflows: Counter[str] = Counter()
-        self.turns: Counter[str] = Counter()
+        self.turns: Counter[TurnOutcome] = Counter()
         self.batch_rows = Histogram(1, 4, 16, 64, 256, 1024, 4096, 16384)
         self.sync_seconds = Histogram(0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 

@@ -123,4 +123,4 @@ def letter(name: str) -> Callable[[C], C]:
 
 @dataclass_transform(frozen_default=True)
 def step(of: str) -> Callable[[C], C]:
-    return _declare({}, of, "admin", True)
+    return _declare({}, of, "admin", False)

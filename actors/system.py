@@ -122,15 +122,26 @@ class System:
         self._after_boot.append(started)
         async with trio.open_nursery() as self._nursery:
             try:
-                await self._supervise()
+                failure = await self._supervise()
+                await self._finish_writing_jobs()
             finally:
                 self._closing = True
                 self._halt(CLOSED)
                 for job in list(self._jobs):
                     job.fail(StoreUnavailable(CLOSED))
                 self._nursery.cancel_scope.cancel()
+        # Outside the nursery, which would wrap it in a group.
+        if failure is not None:
+            raise failure
 
-    async def _supervise(self) -> None:
+    async def _finish_writing_jobs(self) -> None:
+        """A restore that has replaced the state must be able to say so."""
+        while self.serving and self._after_boot:
+            self._after_boot.pop()()
+        while any(job.op.spec.writes for job in self._jobs):
+            await trio.sleep(0.01)
+
+    async def _supervise(self) -> BaseException | None:
         delay_s, doubtful = 0.0, False
         while not self._closing:
             try:
@@ -140,7 +151,7 @@ class System:
                 doubtful = False
             except Exception as group:
                 if not self.serving:
-                    raise first_of(group) from None
+                    return first_of(group)
                 error = as_reply(cast(Exception, first_of(group)), "the runtime")
                 shortest_s, longest_s = _RECOVERY_DELAYS_S
                 delay_s = shortest_s if self.node else min(max(2 * delay_s, shortest_s), longest_s)
@@ -155,6 +166,7 @@ class System:
                 pause.begun.set()
                 await pause.ended.wait()
                 self._after_boot.append(pause.over.set)
+        return None
 
     async def _live(self) -> None:
         async with trio.open_nursery() as nursery:

@@ -96,7 +96,7 @@ class Assign(Operation[str]):
         await queue.require()
         if self.task_id is not None and queue_of(self.task_id) is not None:
             raise Invalid("task_id has the form of a ref, which only the runtime can give")
-        ref = f"{queue.node.new_id('task')}@{queue.name}"
+        ref = queue.node.new_id("task") + "@" + queue.name
         task = Task(
             id=self.task_id or ref,
             ref=ref,

@@ -83,6 +83,15 @@ def _frame_at(data: bytes, start: int) -> Frame | None:
     return Frame(previous, Tip(batch, checksum), start, head.end(), end)
 
 
+def _is_followed(data: bytes, start: int) -> bool:
+    """Whether more was written after the bad frame at `start`, so that it cannot be a torn one."""
+    if _HEAD.search(data, start + 1) or data.find(b'}}\n{"checksum"', start) >= 0:
+        return True
+    # Damage may have wiped the later heads. This one still says where its own frame ended.
+    head = _HEAD.match(data, start)
+    return head is not None and head.end("checked") + int(head["length"]) < len(data)
+
+
 @dataclass
 class Journal:
     """A journal as it was read: an unbroken run of frames, and then perhaps a torn one."""
@@ -104,7 +113,7 @@ class Journal:
                 raise damage(path, offset, f"batch {frame.tip.batch} is out of sequence")
             frames.append(frame)
             offset = frame.end
-        if _HEAD.search(data, offset + 1):
+        if _is_followed(data, offset):
             raise damage(path, offset, "a batch fails its checksum, and others follow it")
         return cls(path, data, frames)
 

@@ -10,12 +10,16 @@ visit. A visitor locks the store's own file instead, and a writer checks for tha
 import fcntl
 import os
 import sys
+import time
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
 from perdure.persist.disk import beside
 from perdure.persist.errors import StoreLocked
+
+# A probe of the store's status must not make a restart fail.
+VISIT_PATIENCE_S = 5
 
 _HOLDER_BYTES_MAX = 512
 _VISITOR = "a process that is reading or copying it"
@@ -79,6 +83,18 @@ def lock_path(store: Path) -> Path:
 
 
 def lock_to_write(store: Path) -> Lock:
+    """Waits a little for those who only read, and not at all for another writer."""
+    deadline = time.monotonic() + VISIT_PATIENCE_S
+    while True:
+        try:
+            return _lock_to_write(store)
+        except StoreLocked as error:
+            if _VISITOR not in str(error) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.02)
+
+
+def _lock_to_write(store: Path) -> Lock:
     lock = Lock(os.open(lock_path(store), os.O_RDWR | os.O_CREAT, 0o666), store, shared=False)
     try:
         with suppress(FileNotFoundError):

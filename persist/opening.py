@@ -80,11 +80,13 @@ async def open_backend(
     on_unavailable: Literal["raise", "degrade"] = "raise",
     upgrade: Upgrade | None = None,
     disk: Disk | None = None,
+    damage: StoreDamaged | None = None,
 ) -> AsyncIterator[Opened]:
     """Open a store for writing, creating, migrating or repairing it as needed.
 
     `backend` applies to a new store only. With "degrade", a store that is too new or cannot be
-    written is left alone, and what can be read of it is served from memory.
+    written is left alone, and what can be read of it is served from memory. `damage` is some
+    that the caller has found, and that opening alone would not.
     """
     if on_damage not in ("raise", "set_aside"):
         raise Invalid(f"on_damage is 'raise' or 'set_aside', not {on_damage!r}")
@@ -100,7 +102,7 @@ async def open_backend(
     opener = _Opener(disk or Disk(), path, upgrade)
     async with opener.resources:
         try:
-            store = await opener.open(new_kind, set_damage_aside=on_damage == "set_aside")
+            store = await opener.open(new_kind, damage, set_damage_aside=on_damage == "set_aside")
         except (StoreTooNew, StoreUnavailable) as error:
             if on_unavailable == "raise":
                 raise
@@ -136,7 +138,7 @@ class _Opener:
         self.resources = AsyncExitStack()
 
     async def open(
-        self, new_kind: DiskKind, *, set_damage_aside: bool
+        self, new_kind: DiskKind, damage: StoreDamaged | None, *, set_damage_aside: bool
     ) -> "FileBackend | SqliteBackend":
         path, opened = self._path, self.opened
         with reporting(f"open {path} for writing"):
@@ -144,7 +146,10 @@ class _Opener:
             lock = await in_thread(lock_to_write, path)
             self.resources.push_async_callback(in_thread, lock.release)
             opened.held = True
+            new_kind = "sqlite" if damage and await self._is_sqlite() else new_kind
             try:
+                if damage is not None:
+                    raise damage
                 store = await self._start(new_kind)
             except StoreDamaged as error:
                 if not set_damage_aside:
@@ -164,6 +169,9 @@ class _Opener:
         with database.translating(path):
             await in_thread(database.prepare, disk, path, self._upgrade, warn)
         return await _connect(path)
+
+    async def _is_sqlite(self) -> bool:
+        return await in_thread(kind_on_disk, self._disk, self._path) == "sqlite"
 
     def _serve(self, store: "FileBackend | SqliteBackend") -> None:
         async def close() -> None:

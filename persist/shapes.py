@@ -2,18 +2,24 @@
 
 import dataclasses
 import datetime as dt
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, Literal, get_args, get_origin
 from uuid import UUID
 
 import attrs
 import cattrs
-from cattrs.cols import is_mutable_sequence, list_structure_factory
+from cattrs.cols import (
+    homogenous_tuple_structure_factory,
+    is_mutable_sequence,
+    list_structure_factory,
+)
 from cattrs.strategies import configure_union_passthrough
 from cattrs.v import format_exception
 
 _EXACT = (str, int, bool, bytes, Decimal, UUID, dt.datetime, dt.date, dt.time, dt.timedelta)
+
+_COLLECTIONS = (list, tuple, set, frozenset)
 
 Hook = Callable[[Any, Any], Any]
 
@@ -30,6 +36,10 @@ def is_pydantic(cls: Any) -> bool:
 
 def _is_record(cls: Any) -> bool:
     return dataclasses.is_dataclass(cls) or (isinstance(cls, type) and attrs.has(cls))
+
+
+def _is_open_tuple(hint: Any) -> bool:
+    return get_origin(hint) is Sequence or (get_origin(hint) is tuple and ... in get_args(hint))
 
 
 def _is_choice(hint: Any) -> bool:
@@ -71,7 +81,11 @@ def strict_converter(*, forbid_extra_keys: bool = False) -> cattrs.Converter:
     )
     converter.register_structure_hook_factory(
         is_mutable_sequence,
-        lambda t: _only_from((list, tuple, set, frozenset), list_structure_factory(t, converter)),
+        lambda t: _only_from(_COLLECTIONS, list_structure_factory(t, converter)),
+    )
+    converter.register_structure_hook_factory(
+        _is_open_tuple,
+        lambda t: _only_from(_COLLECTIONS, homogenous_tuple_structure_factory(t, converter)),
     )
     converter.register_structure_hook_factory(
         _is_record, lambda t: _only_from((dict,), converter.gen_structure_attrs_fromdict(t))

@@ -33,6 +33,8 @@ from perdure.persist.upkeep import Upkeep
 
 CACHE_BYTES_MAX = 32 * 1024 * 1024
 CACHED_VALUE_BYTES_MAX = 1024 * 1024
+# SQLite refuses a parameter of over 1 GB.
+_STATEMENT_BYTES_MAX = 64 * 1024 * 1024
 
 # The view lets one statement both put and delete. It lives in the writer's memory only.
 _WRITER_SETUP = f"""
@@ -292,8 +294,21 @@ class SqliteBackend:
 
 
 def _commit(writer: sqlite3.Connection, writes: Writes) -> None:
-    texts = {key: None if value is None else value.decode() for key, value in writes.items()}
-    writer.execute(_COMMIT, (_json(texts),))
+    parts: list[dict[str, str | None]] = [{}]
+    size = 0
+    for key, value in writes.items():
+        if size > _STATEMENT_BYTES_MAX:
+            parts.append({})
+            size = 0
+        parts[-1][key] = None if value is None else value.decode()
+        size += len(key) + len(value or b"")
+    if len(parts) == 1:
+        writer.execute(_COMMIT, (_json(parts[0]),))
+        return
+    # If this fails part way, `recover` rolls it back.
+    writer.execute("BEGIN IMMEDIATE")
+    writer.executemany(_COMMIT, ((_json(part),) for part in parts))
+    writer.execute("COMMIT")
 
 
 # A cursor is closed on its connection's thread, and not left for the garbage collector's.

@@ -1,12 +1,12 @@
 """Every operation and letter. Importing a module is what declares those in it."""
 
-from perdure import operating, skills
+from perdure import operating, skills, watching
 from perdure.actors import hosting, kinds, lifecycle, retry, termination, timers, tokens, topics
 from perdure.actors.operation import OPERATIONS
 from perdure.actors.turns import cancelling, commit, working
 
 MODULES = (
-    *(operating, skills),
+    *(operating, skills, watching),
     *(hosting, kinds, lifecycle, retry, termination, timers, tokens, topics),
     *(cancelling, commit, working),
 )

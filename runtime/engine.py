@@ -5,7 +5,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import anyio
 import sniffio
@@ -15,6 +15,7 @@ from perdure.actors.system import System, first_of
 from perdure.control import answer_on_socket
 from perdure.importers.dal import upgrade
 from perdure.links import AsyncioLink, Link
+from perdure.persist.errors import StoreDamaged
 from perdure.persist.opening import Opened, open_backend
 from perdure.settings import Settings
 from perdure.skills import load_file_skills
@@ -36,6 +37,9 @@ class Engine(System):
         self.opened = opened
         self.settings = settings
         self.file_skills, self.skill_warnings = load_file_skills(settings.skills_path)
+        # The kinds whose behaviors run in this process, and the agent for whom a model answers.
+        self.behaviors: list[str] = []
+        self.model_agent: str | None = None
         self.work: Work | None = None
         self.durable = opened.path is not None and opened.degraded is None
 
@@ -46,30 +50,46 @@ class Running:
     link: Link
 
 
+@dataclass(frozen=True)
+class Mode:
+    degrade: bool
+    damage: StoreDamaged | None
+
+
 @asynccontextmanager
-async def start_engine(settings: Settings, *, degrade: bool = False) -> AsyncIterator[Running]:
+async def start_engine(
+    settings: Settings, *, degrade: bool = False, damage: StoreDamaged | None = None
+) -> AsyncIterator[Running]:
     """On exit, by an error or a cancellation too, the store is closed cleanly."""
     start = _in_this_run if sniffio.current_async_library() == "trio" else _in_a_thread
-    async with start(settings, degrade) as running:
+    async with start(settings, Mode(degrade, damage)) as running:
         yield running
 
 
-async def _run(settings: Settings, degrade: bool, started: Callable[[Engine], object]) -> None:
-    async with (
-        open_backend(
-            settings.location,
-            backend=settings.runtime_backend,
-            on_damage=settings.on_damage,
-            on_unavailable="degrade" if degrade else "raise",
-            upgrade=upgrade,
-        ) as opened,
-        answer_on_socket(engine := Engine(opened, settings)),
-    ):
-        await engine.run(lambda: started(engine))
+async def _run(settings: Settings, mode: Mode, started: Callable[[Engine], object]) -> None:
+    engine = None
+    try:
+        async with (
+            open_backend(
+                settings.location,
+                backend=settings.runtime_backend,
+                on_damage=settings.on_damage,
+                on_unavailable="degrade" if mode.degrade else "raise",
+                upgrade=upgrade,
+                damage=mode.damage,
+            ) as opened,
+            answer_on_socket(engine := Engine(opened, settings)),
+        ):
+            await engine.run(lambda: started(engine))
+    except StoreDamaged as damage:
+        # SQLite's pages are read on demand, so the boot can meet damage that the opening did not.
+        if engine is None or engine.serving or mode.damage or settings.on_damage == "raise":
+            raise
+        await _run(settings, replace(mode, damage=damage), started)
 
 
 @asynccontextmanager
-async def _in_this_run(settings: Settings, degrade: bool) -> AsyncIterator[Running]:
+async def _in_this_run(settings: Settings, mode: Mode) -> AsyncIterator[Running]:
     async def run(task_status: trio.TaskStatus[Engine]) -> None:
         with trio.CancelScope() as scope:
 
@@ -78,7 +98,7 @@ async def _in_this_run(settings: Settings, degrade: bool) -> AsyncIterator[Runni
                 scope.shield = True
                 task_status.started(engine)
 
-            await _run(settings, degrade, started)
+            await _run(settings, mode, started)
 
     async with open_task_group() as group:
         engine = await group.start(run)
@@ -89,7 +109,7 @@ async def _in_this_run(settings: Settings, degrade: bool) -> AsyncIterator[Runni
 
 
 @asynccontextmanager
-async def _in_a_thread(settings: Settings, degrade: bool) -> AsyncIterator[Running]:
+async def _in_a_thread(settings: Settings, mode: Mode) -> AsyncIterator[Running]:
     ready: Future[tuple[Engine, trio.lowlevel.TrioToken] | None] = Future()
     ended: Future[None] = Future()
 
@@ -98,7 +118,7 @@ async def _in_a_thread(settings: Settings, degrade: bool) -> AsyncIterator[Runni
 
     def main() -> None:
         try:
-            trio.run(_run, settings, degrade, started)
+            trio.run(_run, settings, mode, started)
             ended.set_result(None)
         except BaseException as error:
             ended.set_exception(first_of(error))

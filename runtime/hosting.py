@@ -6,20 +6,26 @@ import signal
 import socket
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
+from perdure.actors.agent import MAILBOX_KIND
 from perdure.actors.hosting import GetServedAgent, SetServedAgent
-from perdure.actors.lifecycle import GetAgent, ListAgents, Spawn
+from perdure.actors.lifecycle import GetAgent, Spawn
 from perdure.actors.records import Profile
 from perdure.actors.skills import DEFAULT_SKILLS
 from perdure.actors.tokens import ListTokens
 from perdure.engine import Running, start_engine
 from perdure.http.dal import DalRoutes
 from perdure.http.guard import ADMIN_TOKEN_VARIABLE, Policy, is_loopback
-from perdure.http.server import build_app, build_server
+from perdure.http.metrics import metrics_route
+from perdure.http.server import build_server
 from perdure.links import Link
-from perdure.persist.errors import Invalid, NotFound
+from perdure.naming import exists, find_agent
+from perdure.persist.errors import Invalid
 from perdure.persist.records import Encoded
 from perdure.settings import Settings
+from perdure.staffing import Plan
+from perdure.workers import declare
 
 logger = logging.getLogger("perdure")
 
@@ -29,25 +35,29 @@ _ADMIN_TOKEN_CHARS_MIN = 16
 
 async def serve(name: str | None, settings: Settings, announce: Callable[[str], object]) -> None:
     """Serve under asyncio until SIGTERM or SIGINT, then finish the requests in flight."""
-    if not settings.strict:
-        settings = replace(settings, on_damage="set_aside")
-    async with start_engine(settings, degrade=not settings.strict) as running:
-        with _bind(settings) as listener:
+    settings = replace(settings, on_damage="raise" if settings.strict else "set_aside")
+    if Path("agent.dal").exists() and not (settings.behavior or settings.prompt_only):
+        logger.warning("agent.dal is not run, since perdure leaves out the DAL language")
+    plan = Plan(settings)
+    # Bound first: if dal still has the port, its store must not be migrated under it.
+    with _bind(settings) as listener:
+        async with start_engine(settings, degrade=not settings.strict) as running:
             engine, link = running.engine, running.link
             host, port = listener.getsockname()[:2]
             policy = await _policy(running, on_loopback=is_loopback(host))
-            agent = await _served_agent(link, name)
-            dal = DalRoutes(link, agent.name, degraded=engine.opened.degraded is not None)
-            server = build_server(build_app(engine, link, policy, [*dal.routes()]))
-            # uvicorn raises the signal again after its shutdown, before the store is closed.
-            for number in (signal.SIGTERM, signal.SIGINT):
-                signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-            url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-            kept = (
-                f"state in {engine.opened.path}" if engine.durable else "state is NOT being saved"
-            )
-            announce(f"Serving {agent.name} on {url} ({kept})")
-            await server.serve([listener])
+            agent = await _served_agent(link, name, plan)
+            async with plan.staff(running, agent) as staff:
+                degraded = engine.opened.degraded is not None
+                dal = DalRoutes(link, agent.name, staff, degraded=degraded)
+                server = build_server(engine, link, policy, [*dal.routes(), metrics_route(link)])
+                # uvicorn raises the signal again after its shutdown, before the store is closed.
+                for number in (signal.SIGTERM, signal.SIGINT):
+                    signal.signal(number, lambda *_: setattr(server, "should_exit", True))
+                url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+                path = engine.opened.path
+                kept = f"state in {path}" if engine.durable else "state is NOT being saved"
+                announce(f"Serving {agent.name} on {url} ({kept})")
+                await server.serve([listener])
 
 
 def _bind(settings: Settings) -> socket.socket:
@@ -57,7 +67,7 @@ def _bind(settings: Settings) -> socket.socket:
     except OSError as error:
         raise Invalid(
             f"cannot listen on {settings.host} port {settings.port}: {error.strerror}; "
-            "see --host and --port"
+            "is another server running? See --host and --port"
         ) from None
     # Connections inherit it. Without it, each reply's body waits for the ACK of its head.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -88,36 +98,14 @@ async def _policy(running: Running, *, on_loopback: bool) -> Policy:
     )
 
 
-async def _served_agent(link: Link, name: str | None) -> Profile[Encoded]:
-    served = await link.call(GetServedAgent())
-    chosen = (
-        served
-        if name is None and served is not None
-        else await _find(link, name or DEFAULT_NAME, served)
-    )
-    profile = await _get_or_create(link, chosen)
+async def _served_agent(link: Link, name: str | None, plan: Plan) -> Profile[Encoded]:
+    chosen = served = await link.call(GetServedAgent())
+    if name is not None or chosen is None:
+        chosen = await find_agent(link, name or DEFAULT_NAME, served)
+    known = await link.call(GetAgent(chosen)) if await exists(link, chosen) else None
+    kind = plan.kind_for(chosen) if known is None or known.kind == MAILBOX_KIND else known.kind
+    await declare(link, plan.behaviors_for(kind))
+    profile = await link.call(Spawn(chosen, kind, DEFAULT_SKILLS, "Agent serve"))
     if chosen != served:
         await link.call(SetServedAgent(chosen))
     return profile
-
-
-async def _find(link: Link, name: str, served: str | None) -> str:
-    """An agent from dal is named by its id, while its users know it by its label."""
-    if await _exists(link, name):
-        return name
-    labelled = [agent for agent in await link.call(ListAgents()) if agent.label == name]
-    best = max(labelled, key=lambda a: (a.name == served, a.created_at), default=None)
-    return best.name if best else name
-
-
-async def _exists(link: Link, name: str) -> bool:
-    try:
-        await link.call(GetAgent(name))
-    except NotFound:
-        return False
-    return True
-
-
-async def _get_or_create(link: Link, name: str) -> Profile[Encoded]:
-    kind = None if await _exists(link, name) else "worker"
-    return await link.call(Spawn(name, kind, DEFAULT_SKILLS, "Agent serve"))

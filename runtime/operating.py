@@ -15,7 +15,7 @@ from perdure.engine import Engine, Work
 from perdure.importers.dal import upgrade
 from perdure.persist.backend import Chunks, Progress
 from perdure.persist.copying import check_store, copy_store
-from perdure.persist.errors import StoreUnavailable
+from perdure.persist.errors import StoreDamaged, StoreUnavailable
 from perdure.persist.opening import read_backend
 from perdure.settings import MEMORY
 
@@ -32,6 +32,9 @@ class Status(Census):
     durable: bool
     # The process that holds the store, if one does.
     pid: int | None
+    # The kinds whose behaviors it runs, and the agent for whom it has a model answer.
+    behaviors: list[str]
+    model_agent: str | None
     warnings: list[str]
     set_aside: list[str]
     rejected: int
@@ -59,6 +62,11 @@ def _reporting(engine: Engine, what: str) -> Iterator[Progress]:
         engine.work = None
 
 
+def _require_in_use(engine: Engine) -> None:
+    if engine.opened.degraded:
+        raise StoreUnavailable(f"the store is not in use: {engine.opened.degraded}")
+
+
 def _location(engine: Engine) -> str:
     return str(engine.opened.path or MEMORY)
 
@@ -79,6 +87,8 @@ class GetStatus(Operation[Status]):
             reason=outage or opened.degraded,
             durable=engine.durable,
             pid=os.getpid() if engine.serving else None,
+            behaviors=engine.behaviors,
+            model_agent=engine.model_agent,
             warnings=opened.warnings + engine.skill_warnings,
             set_aside=[str(path) for path in opened.set_aside],
             rejected=meters.overflows["reject"] + meters.overflows["bury"],
@@ -100,8 +110,7 @@ class Check(Operation[Report]):
     """Verify the store's files, and change nothing."""
 
     async def perform(self, engine: Engine) -> Report:
-        if engine.opened.degraded:
-            raise StoreUnavailable(f"the store is not in use: {engine.opened.degraded}")
+        _require_in_use(engine)
         with _reporting(engine, "checking") as progress:
             rows = await check_store(engine.opened, progress=progress)
         return Report(_location(engine), rows, engine.opened.warnings)
@@ -116,7 +125,10 @@ class Backup(Operation[Report]):
     overwrite: bool = False
 
     async def perform(self, engine: Engine) -> Report:
-        target = Path(self.target).absolute()
+        target = Path(self.target).expanduser().absolute()
+        if self.overwrite:
+            # What a degraded server holds is worth saving, but not in place of a real backup.
+            _require_in_use(engine)
         with _reporting(engine, "copying") as progress:
             rows = await copy_store(
                 engine.backend,
@@ -135,6 +147,7 @@ class Restore(Operation[Report]):
     source: Text
 
     async def perform(self, engine: Engine) -> Report:
+        _require_in_use(engine)
         async with read_backend(self.source, upgrade=upgrade) as source:
             with _reporting(engine, "checking the backup") as progress:
                 rows = await check_store(source, progress=progress)
@@ -151,7 +164,11 @@ async def _save_present_state(engine: Engine) -> str | None:
         return None
     target = f"{engine.opened.path}.before-restore-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}"
     with _reporting(engine, "saving the present state") as progress:
-        await copy_store(engine.backend, Path(target), progress=progress)
+        try:
+            await copy_store(engine.backend, Path(target), progress=progress)
+        except StoreDamaged as error:
+            cure = "stop the process that holds the store, and restore again"
+            raise StoreDamaged(f"{error}. To do that, {cure}") from None
     return target
 
 

@@ -41,6 +41,7 @@ async def open_runtime(
         start_engine(loaded) as running,
         run_behaviors(running.link, handlers, loaded.concurrency),
     ):
+        running.engine.behaviors = list(handlers)
         yield Runtime(running.link, tuple(handlers))
 
 

@@ -26,7 +26,8 @@ _VARIABLES = {
 _SHORT_NAMES = {"persist": "runtime_persist", "backend": "runtime_backend"}
 # Keys of dal's that mean nothing here, and are no misspelling of ours.
 _DAL_KEYS = ("sh",)
-_NO_BACKEND = ("memory", "disabled", "off", "none")
+_OFF = "off"
+_NO_BACKEND = ("memory", "disabled", _OFF, "none")
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False
 )
@@ -81,7 +82,12 @@ def load_settings(
         layers[0].setdefault("runtime_persist", (True, ""))
     values: dict[str, Any] = {}
     for layer in reversed(layers):
-        values |= _parse_layer(layer)
+        parsed = _parse_layer(layer)
+        if values.get("runtime_backend") == _OFF and parsed.get("runtime_persist"):
+            del values["runtime_backend"]
+        values |= parsed
+    if values.get("runtime_backend") == _OFF:
+        values |= {"runtime_backend": None, "runtime_persist": False}
     return Settings(**values)
 
 
@@ -123,13 +129,14 @@ def _parse_layer(layer: dict[str, tuple[Any, str]]) -> dict[str, Any]:
     backend = str(layer.get("runtime_backend", ("",))[0]).strip().lower()
     for key, (value, where) in layer.items():
         if key == "runtime_backend" and backend in _NO_BACKEND:
+            values[key] = _OFF
             continue
         try:
             values[key] = _parse(key, value)
         except ValueError as expected:
             named = where if key in where else f"{where} ({key})"
             raise Invalid(f"{named} must be {expected}, not {value!r}") from None
-    return values | ({"runtime_persist": False} if backend in _NO_BACKEND else {})
+    return values
 
 
 def _parse(key: str, value: Any) -> Any:
@@ -145,7 +152,9 @@ def _parse(key: str, value: Any) -> Any:
     if get_origin(hint) is Literal:
         if word in get_args(hint):
             return word
-        raise ValueError("one of " + ", ".join(get_args(hint)) + ", off" * (key in _VARIABLES))
+        raise ValueError(
+            "one of " + ", ".join(get_args(hint)) + ", off" * (key == "runtime_backend")
+        )
     if key == "port":
         if type(value) is int and 0 <= value <= 65535:
             return value

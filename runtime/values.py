@@ -1,5 +1,9 @@
-"""Decodes the users' values inside a record, on the caller's side of the link."""
+"""Users' values on the caller's side of the link: decoded, or shown as plain JSON or text."""
 
+import base64
+import datetime as dt
+import json
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -9,3 +13,36 @@ from perdure.persist.codec import decode
 def decoded(record: Any) -> Any:
     values = {name: decode(text) for name, text in vars(record).items() if type(text) is bytes}
     return replace(record, **values)
+
+
+def answer_text(result: Any) -> str:
+    """What a turn's result says to a person. A model's has its text under `final_text`."""
+    if isinstance(result, dict) and "final_text" in result:
+        result = result["final_text"]
+    return "" if result is None else as_text(result)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(untagged(value), ensure_ascii=False)
+
+
+def untagged(value: Any) -> Any:
+    """A value as plain JSON, the way dal shows one. It loses what JSON lacks."""
+    match value:
+        case float():
+            return value if math.isfinite(value) else 0
+        case int() if value.bit_length() > 2000:
+            return hex(value)
+        case None | str() | int():
+            return value
+        case dict():
+            return {as_text(key): untagged(item) for key, item in value.items()}
+        case list() | tuple():
+            return [untagged(item) for item in value]
+        case set() | frozenset():
+            return sorted(map(untagged, value), key=str)
+        case bytes():
+            return base64.b64encode(value).decode()
+        case dt.date() | dt.time():
+            return value.isoformat()
+    return str(value)

@@ -1,5 +1,6 @@
 """Takes turns on the caller's side of the link, so that no actor ever runs a user's code."""
 
+import asyncio
 import inspect
 import logging
 import math
@@ -10,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import anyio
+import sniffio
 from anyio.abc import TaskGroup
 
 from perdure.actors.checks import NUMBER_MAX
@@ -21,7 +23,14 @@ from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
 from perdure.behaviors import Behavior
 from perdure.links import Link
-from perdure.persist.errors import Conflict, Error, OutcomeUnknown, StoreUnavailable, TimedOut
+from perdure.persist.errors import (
+    Conflict,
+    Error,
+    LeaseLost,
+    OutcomeUnknown,
+    StoreUnavailable,
+    TimedOut,
+)
 from perdure.task_group import in_background, open_task_group
 from perdure.turn import Turn, close, commit_of
 
@@ -66,18 +75,23 @@ async def take_turn(link: Link, claim: Claim) -> AsyncIterator[Turn]:
         raise
 
 
+async def declare(link: Link, behaviors: Mapping[str, Behavior]) -> None:
+    """Agents that are spawned after this start at their behavior's state version."""
+    for kind, behavior in behaviors.items():
+        await link.call(DeclareKind(kind, behavior.version))
+
+
 @asynccontextmanager
 async def run_behaviors(
     link: Link, behaviors: Mapping[str, Behavior], concurrency: int, claim: Claim | None = None
 ) -> AsyncIterator[None]:
-    """On exit, running turns are cancelled. Closing the runtime then gives their leases back."""
+    """On exit, running turns are cancelled and released, which costs them no attempt."""
     if not behaviors:
         yield
         return
     if claim is None:
         claim = local_claim(kinds=tuple(behaviors))
-        for kind, behavior in behaviors.items():
-            await link.call(DeclareKind(kind, behavior.version))
+        await declare(link, behaviors)
     async with in_background(_Crew(link, behaviors, concurrency, claim).run):
         yield
 
@@ -99,6 +113,7 @@ class _Crew:
         self._running: dict[str, anyio.CancelScope] = {}
         self._free = 0
         self._renewing = False
+        self._complaint = ""
 
     async def run(self) -> None:
         async with open_task_group() as self._group:
@@ -134,7 +149,9 @@ class _Crew:
         if isinstance(error, Conflict) and claimed is not None:
             return
         if not isinstance(error, StoreUnavailable | OutcomeUnknown):
-            logger.error("a turn could not be claimed or committed: %s", error)
+            if str(error) != self._complaint:
+                logger.error("a turn could not be claimed or committed: %s", error)
+            self._complaint = str(error)
             if claimed is not None:
                 await _release(self._link, claimed, reason_of(error))
         await anyio.sleep(_PAUSE_S)
@@ -143,19 +160,21 @@ class _Crew:
         turn, deadline = Turn(self._link, claimed), anyio.current_time() + claimed.time_limit
         if not self._renewing:
             self._renewing = True
-            self._group.start_soon(self._renew)
+            self._group.start_soon(self._renew, min(_RENEWAL_S, claimed.lease_time / 3))
         try:
             with anyio.CancelScope(deadline=deadline) as self._running[claimed.lease]:
                 return await self._behave(turn, claimed, claim)
             reason = overtime(claimed.time_limit)
             if anyio.current_time() >= deadline:
                 logger.warning("%r was cancelled: %s", turn, reason)
+        except GeneratorExit:
+            raise
         except BaseException as error:
-            # A stray CancelledError or a sys.exit() is the behavior's failure, and nobody else's.
-            stopping = anyio.current_effective_deadline() == -math.inf
-            if stopping or isinstance(error, KeyboardInterrupt | GeneratorExit):
+            if _is_stop(error):
+                await _release(self._link, claimed, None)
                 raise
-            logger.warning("%r failed", turn, exc_info=error)
+            if not isinstance(error, LeaseLost):
+                logger.warning("%r failed", turn, exc_info=error)
             reason = reason_of(error)
         finally:
             close(turn)
@@ -172,15 +191,27 @@ class _Crew:
             turn.set_result(result)
         return commit_of(turn, claim)
 
-    async def _renew(self) -> None:
+    async def _renew(self, every_s: float) -> None:
         """Renewing is also how a turn learns that its task was cancelled or its agent deleted."""
         while self._running:
-            await anyio.sleep(_RENEWAL_S)
+            await anyio.sleep(every_s)
             with suppress(StoreUnavailable):
                 for lost in await self._link.call(Renew(list(self._running))):
                     if scope := self._running.get(lost):
                         scope.cancel()
         self._renewing = False
+
+
+def _is_stop(error: BaseException) -> bool:
+    """A stray CancelledError or a sys.exit() is the behavior's failure, and nobody else's."""
+    if isinstance(error, Exception | SystemExit):
+        return False
+    if isinstance(error, asyncio.CancelledError):
+        task = asyncio.current_task() if sniffio.current_async_library() == "asyncio" else None
+        return task is not None and (
+            task.cancelling() > 0 or anyio.current_effective_deadline() == -math.inf
+        )
+    return True
 
 
 async def _finished(returned: Any) -> Any:

@@ -2,13 +2,16 @@ import os
 
 import pytest
 
+from perdure.persist import lock
 from tests.support import Server
 
 
 @pytest.fixture(autouse=True)
-def isolated(tmp_path, monkeypatch):
-    """Settings come from the working directory and the environment, so each test gets its own."""
+def isolated(tmp_path, tmp_path_factory, monkeypatch):
+    """Settings come from the working directory, the home and the environment: all are new."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setattr(lock, "VISIT_PATIENCE_S", 0.3)
     for name in list(os.environ):
         if name.startswith(("DAL_", "PERDURE_", "OPENAI_", "ANTHROPIC_")):
             monkeypatch.delenv(name)

@@ -35,7 +35,7 @@ def message_id(seed: str, index: int) -> str:
 
 
 def task_ref(seed: str, index: int, queue: str) -> str:
-    return f"task_{_number(seed, index)}@{queue}"
+    return f"task_{_number(seed, index)}@" + queue
 
 
 @dataclass(frozen=True)

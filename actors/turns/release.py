@@ -5,6 +5,7 @@ import random
 
 from perdure.actors import outcomes, timers
 from perdure.actors.agent import Agent, ForAgent, Held
+from perdure.actors.meters import TurnOutcome
 from perdure.actors.operation import operation
 from perdure.actors.records import Message, Text
 from perdure.actors.turns.handover import Finish
@@ -22,7 +23,7 @@ def backoff_s(first_s: float, failures: int) -> float:
     return delay_s * random.uniform(1, 1.2)
 
 
-def record(agent: Agent, outcome: str) -> None:
+def record(agent: Agent, outcome: TurnOutcome) -> None:
     agent.node.meters.turns[outcome] += 1
     agent.rows.tell("turn", agent=agent.name, outcome=outcome)
 

@@ -1,45 +1,165 @@
-"""`perdure agent`."""
+"""`perdure agent`. Every command but `serve` works with or without a running server."""
 
-import asyncio
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
-from perdure.cli.common import reporting_errors, settings_from, store_options
-
-
-@click.group()
-def agent() -> None:
-    """Host agents."""
-
-
-@agent.command()
-@click.argument("name", required=False)
-@click.option(
-    "--host", help="The address to listen on; any but loopback needs a token.  [default: 127.0.0.1]"
+from perdure.actors import dead_letters, inbox, lifecycle, memory, retry, tasks, termination, timers
+from perdure.actors.operation import Operation
+from perdure.actors.turns.cancelling import Cancel
+from perdure.cli import showing
+from perdure.cli.chat import chat
+from perdure.cli.common import (
+    json_option,
+    left_out,
+    parse_option,
+    print_json,
+    reporting_errors,
+    settings_from,
+    store_options,
+    value_from,
 )
-@click.option("--port", type=int, help="0 picks a free one.  [default: 4040]")
+from perdure.cli.derive import call, derive
+from perdure.cli.serve import serve
+from perdure.persist.errors import NotFound
+from perdure.persist.records import NULL
+from perdure.skills import ListSkills
+
+
+@click.command()
+@click.argument("words", nargs=-1, required=True, metavar="[TYPE] NAME")
+@click.option("--role", default="", help="What it is for. A model is told this.")
+@click.option("--skill", "skills", multiple=True, help="May be repeated.")
+@left_out("--mold", "molds")
+@left_out("--param", "molds")
 @store_options
-@click.option(
-    "--persist/--no-persist", "runtime_persist", default=None, help="Whether to save state."
-)
-@click.option(
-    "--overflow", metavar="evict|reject|drop", help="What a full queue does.  [default: evict]"
-)
-@click.option(
-    "--strict",
-    is_flag=True,
-    default=None,
-    help="Exit if the store is damaged, newer or not writable.",
-)
-@click.option("--allow-host", "allowed_hosts", multiple=True, help="Another name to answer to.")
-@click.option(
-    "--allow-origin", "allowed_origins", multiple=True, help="A web origin that may call."
-)
+@json_option
 @reporting_errors
-def serve(name: str | None, **flags: Any) -> None:
-    """Host the agent NAME over HTTP. With no NAME, host the one that was served last."""
-    # Imported here, so that other commands do not wait for the server to load.
-    from perdure import hosting
+def create(words: list[str], role: str, skills: list[str], as_json: bool, **flags: Any) -> None:
+    """Create the agent NAME of a TYPE, by default ai, or show it if it exists."""
+    if len(words) > 2:
+        raise click.UsageError("give a TYPE and a NAME; quote a name that has spaces")
+    op = lifecycle.Spawn(words[-1], words[0] if len(words) == 2 else None, skills, role)
+    (print_json if as_json else showing.profile)(call(op, settings_from(flags)))
 
-    asyncio.run(hosting.serve(name, settings_from(flags), click.echo))
+
+@click.command("memory")
+@click.argument("agent")
+@click.argument("key", required=False)
+@click.argument("value", required=False)
+@click.option("--forget", is_flag=True, help="Remove KEY.")
+@parse_option
+@store_options
+@json_option
+@reporting_errors
+def memory_command(
+    agent: str,
+    key: str | None,
+    value: str | None,
+    forget: bool,
+    parse: bool,
+    as_json: bool,
+    **flags: Any,
+) -> None:
+    """Show an agent's memory or one KEY of it, or store a VALUE there."""
+    if forget and (key is None or value is not None):
+        raise click.UsageError("--forget takes a KEY and no VALUE")
+    op: Operation[Any]
+    if key is None:
+        op = memory.ReadMemory(agent)
+    elif value is not None:
+        op = memory.Remember(agent, key, value_from(value, parse=parse))
+    else:
+        op = (memory.Forget if forget else memory.Recall)(agent, key)
+    found = call(op, settings_from(flags))
+    if isinstance(op, memory.Recall) and not found:
+        raise NotFound(f"the agent {agent!r} has no key {key!r}")
+    if as_json:
+        print_json(found)
+    elif found is not None:
+        showing.memory(found)
+
+
+@click.group("dead-letters", invoke_without_command=True)
+@store_options
+@json_option
+@click.pass_context
+def dead(context: click.Context, /, **flags: Any) -> None:
+    """List, retry and purge the work that was given up."""
+    given = {name: value for name, value in flags.items() if value}
+    if context.invoked_subcommand is None:
+        context.invoke(dead.commands["list"], **given)
+    else:
+        context.default_map = {context.invoked_subcommand: given}
+
+
+def _not_here(name: str, what: str) -> click.Command:
+    def refuse(**_: Any) -> NoReturn:
+        raise click.ClickException(f"perdure leaves out dal's {what}; see docs/dal.md")
+
+    return click.Command(
+        name,
+        callback=refuse,
+        params=[click.Argument(["rest"], nargs=-1)],
+        context_settings={"ignore_unknown_options": True},
+        hidden=True,
+    )
+
+
+for _command in (
+    derive("list", dead_letters.ListDeadLetters, showing.dead_letters),
+    derive("retry", retry.RetryDeadLetters, showing.saying("Queued {:,}."), arguments=["id"]),
+    derive(
+        "purge", dead_letters.PurgeDeadLetters, showing.saying("Purged {:,}."), arguments=["id"]
+    ),
+):
+    dead.add_command(_command)
+
+task = click.Group(
+    "task",
+    help="Assign, list, show and cancel tasks.",
+    commands=[
+        derive(
+            "assign", tasks.Assign, click.echo, arguments=["to", "body"], fixed={"metadata": NULL}
+        ),
+        derive("list", tasks.ListTasks, showing.tasks, arguments=["queue"]),
+        derive("show", tasks.GetTask, showing.task, arguments=["task_id"]),
+        derive(
+            "cancel",
+            Cancel,
+            lambda gone: click.echo("Cancelled." if gone else "It had already finished."),
+            arguments=["task_id"],
+        ),
+    ],
+)
+
+_SEND = {"type": "text", "metadata": NULL, "awaited": False}
+
+agent = click.Group(
+    "agent",
+    help="Host agents, look at them and give them work.",
+    commands=[
+        serve,
+        chat,
+        create,
+        memory_command,
+        task,
+        dead,
+        derive("list", lifecycle.ListAgents, showing.agents),
+        derive("show", lifecycle.GetAgent, showing.info, arguments=["agent"]),
+        derive("send", inbox.Send, click.echo, arguments=["sender", "to", "body"], fixed=_SEND),
+        derive("messages", inbox.ListMessages, showing.messages, arguments=["agent"]),
+        derive("timers", timers.ListTimers, showing.timers, arguments=["agent"]),
+        derive("skills", ListSkills, showing.skills),
+        *(
+            derive(name, op, showing.saying(done), arguments=["agent"])
+            for name, op, done in (
+                ("terminate", termination.TerminateAgent, "Terminated."),
+                ("resume", termination.ResumeAgent, "Resumed."),
+                ("delete", termination.DeleteAgent, "Deleted."),
+            )
+        ),
+        _not_here("fleet", "fleets"),
+        _not_here("mold", "molds"),
+    ],
+)

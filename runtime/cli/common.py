@@ -9,13 +9,34 @@ import click
 import orjson
 
 from perdure.http.wire import error_body
-from perdure.persist import records
+from perdure.persist import codec, records
 from perdure.persist.errors import Error
+from perdure.persist.records import Encoded
 from perdure.settings import Settings, load_settings
 
 Command = Callable[..., None]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+parse_option = click.option("--parse", is_flag=True, help="Read the value as JSON, not as text.")
+
+
+def value_from(text: str, *, parse: bool) -> Encoded:
+    if not parse:
+        return codec.encode(text)
+    # Imported here, since it brings Starlette with it.
+    from perdure.http.exchange import parse_json
+
+    return codec.from_json(parse_json(text))
+
+
+def left_out(flag: str, what: str) -> Callable[[Command], Command]:
+    """A flag of dal's that perdure has not, and that gets a clear error."""
+
+    def refuse(context: click.Context, param: click.Parameter, given: object) -> None:
+        if given:
+            raise click.ClickException(f"{flag}: perdure leaves out dal's {what}; see docs/dal.md")
+
+    return click.option(flag, multiple=True, hidden=True, expose_value=False, callback=refuse)
 
 
 def store_options(command: Command) -> Command:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -15,9 +16,11 @@ from perdure.engine import Engine, start_engine
 from perdure.importers.dal import upgrade
 from perdure.links import Link
 from perdure.operating import GetProgress
-from perdure.persist.errors import Invalid, StoreLocked, StoreUnavailable
-from perdure.persist.opening import read_backend
+from perdure.persist.errors import Invalid, StoreDamaged, StoreLocked, StoreUnavailable
+from perdure.persist.memory import MemoryBackend
+from perdure.persist.opening import ReadOnlyBackend, read_backend
 from perdure.settings import MEMORY, Settings
+from perdure.task_group import open_task_group
 
 R = TypeVar("R")
 
@@ -37,15 +40,30 @@ class _Inspector:
 
 
 @asynccontextmanager
-async def reach(settings: Settings, *, inspect: bool = False) -> AsyncIterator[Link]:
-    """With `inspect`, a store that nobody holds is neither created, migrated nor repaired."""
+async def reach(
+    settings: Settings,
+    *,
+    inspect: bool = False,
+    writes: bool = True,
+    damage: StoreDamaged | None = None,
+) -> AsyncIterator[Link]:
+    """A store that nobody holds is created, migrated or repaired only for one who `writes`.
+
+    `inspect` is for operations that need no actors, and so can do with a store that is only read.
+    """
     if settings.location == MEMORY:
         raise Invalid("persistence is off, so there is no store to reach; name one with --store")
     deadline = anyio.current_time() + _PATIENCE_S
     while True:
         async with AsyncExitStack() as stack:
             try:
-                link: Link | None = await _open(stack, settings, inspect)
+                link: Link | None = await (
+                    _inspect(stack, settings)
+                    if inspect
+                    else _open(stack, settings, damage)
+                    if writes
+                    else _read(stack, settings)
+                )
             except StoreLocked as locked:
                 link = await _call_holder(stack, settings)
                 if link is None and anyio.current_time() > deadline:
@@ -56,11 +74,27 @@ async def reach(settings: Settings, *, inspect: bool = False) -> AsyncIterator[L
         await anyio.sleep(0.05)
 
 
-async def _open(stack: AsyncExitStack, settings: Settings, inspect: bool) -> Link:
-    if inspect:
-        opened = await stack.enter_async_context(read_backend(settings.location, upgrade=upgrade))
-        return _Inspector(Engine(opened, settings))
-    return (await stack.enter_async_context(start_engine(settings))).link
+async def _inspect(stack: AsyncExitStack, settings: Settings) -> Link:
+    opened = await stack.enter_async_context(read_backend(settings.location, upgrade=upgrade))
+    return _Inspector(Engine(opened, settings))
+
+
+async def _open(stack: AsyncExitStack, settings: Settings, damage: StoreDamaged | None) -> Link:
+    return (await stack.enter_async_context(start_engine(settings, damage=damage))).link
+
+
+async def _read(stack: AsyncExitStack, settings: Settings) -> Link:
+    """Actors run on a copy in memory of a store that was read whole, as dal's are."""
+    async with read_backend(settings.location, upgrade=upgrade) as opened:
+        whole = isinstance(opened.backend, ReadOnlyBackend)
+        rows = dict(await opened.backend.scan("")) if whole else None
+    if rows is None:
+        return await _open(stack, settings, None)
+    engine, started = Engine(replace(opened, backend=MemoryBackend(rows)), settings), anyio.Event()
+    (await stack.enter_async_context(open_task_group())).start_soon(engine.run, started.set)
+    stack.callback(engine.close)
+    await started.wait()
+    return engine
 
 
 async def _call_holder(stack: AsyncExitStack, settings: Settings) -> Link | None:

@@ -21,7 +21,7 @@ from perdure.cli.common import (
 from perdure.cli.reach import reach
 from perdure.links import Link
 from perdure.operating import Backup, Check, GetProgress, GetStatus, Report, Restore, Status
-from perdure.persist.errors import Error
+from perdure.persist.errors import Error, NotFound, StoreDamaged
 from perdure.settings import Settings
 from perdure.task_group import open_task_group
 
@@ -30,9 +30,12 @@ _QUIET_S = 0.3
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace TARGET if it exists.")
 
 
-def _perform(op: Operation[Any], settings: Settings, *, inspect: bool = True) -> Any:
+def _perform(op: Operation[Any], settings: Settings, *, damage: StoreDamaged | None = None) -> Any:
     async def perform() -> Any:
-        async with reach(settings, inspect=inspect) as link, open_task_group() as group:
+        async with (
+            reach(settings, inspect=not op.spec.writes, damage=damage) as link,
+            open_task_group() as group,
+        ):
             group.start_soon(_show_progress, link)
             result = await link.call(op)
             group.cancel_scope.cancel()
@@ -124,7 +127,14 @@ def restore(source: str, as_json: bool, **flags: Any) -> None:
     settings, source = settings_from(flags), os.path.abspath(source)
     # Checked first, so that a damaged store is not set aside for a backup that is no better.
     _perform(Check(), replace(settings, runtime_path=source, runtime_persist=True))
-    report = _perform(Restore(source), replace(settings, on_damage="set_aside"), inspect=False)
+    damage = None
+    try:
+        _perform(Check(), settings)
+    except StoreDamaged as found:
+        damage = found
+    except NotFound:
+        pass
+    report = _perform(Restore(source), replace(settings, on_damage="set_aside"), damage=damage)
     _tell(report, "Restored {rows} into {path}", as_json)
 
 

@@ -1,5 +1,6 @@
 """The link that carries operations to a runtime in another process."""
 
+import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -16,10 +17,13 @@ from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 
 R = TypeVar("R")
 
+logger = logging.getLogger("perdure")
+
 
 class HttpLink:
     def __init__(self, client: httpx2.AsyncClient) -> None:
         self._client = client
+        self._warned = False
 
     async def call(self, op: Operation[R]) -> R:
         check_fields(op)
@@ -36,6 +40,9 @@ class HttpLink:
             raise StoreUnavailable(f"the runtime does not answer: {error!r}") from error
         if response.is_error:
             raise error_from(body)
+        if body.get("durable") is False and not self._warned:
+            self._warned = True
+            logger.warning("the runtime is not saving changes, so they are lost when it exits")
         return cast(R, records.structure(body["result"], op.spec.result_type))
 
 

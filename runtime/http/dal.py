@@ -1,9 +1,7 @@
 """dal's routes, with dal's shapes, as translations onto the operations."""
 
-import base64
 import datetime as dt
 import json
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,14 +12,19 @@ from starlette.routing import Route
 
 from perdure.actors.inbox import Send, TakeMessages
 from perdure.actors.lifecycle import GetAgent
+from perdure.actors.outcomes import Outcome, WaitForMessage
 from perdure.actors.records import Task, TaskPriority
-from perdure.actors.tasks import Assign
+from perdure.actors.tasks import Assign, WaitForTask
 from perdure.actors.turns.cancelling import TakeTasks
 from perdure.http.exchange import idempotency_key, read_json, reply, shaped
 from perdure.http.guard import require
+from perdure.http.waiting import call_while_connected
 from perdure.links import Link
 from perdure.persist.codec import decode, encode
+from perdure.persist.errors import NotFound, TaskFailed
 from perdure.persist.records import Encoded
+from perdure.staffing import Staff
+from perdure.values import answer_text, as_text, untagged
 
 _PRIORITIES: dict[str, TaskPriority] = {"low": "low", "high": "high", "critical": "critical"}
 
@@ -57,7 +60,8 @@ class _TaskBody(_Body):
 
 
 class DalRoutes:
-    def __init__(self, link: Link, agent: str, *, degraded: bool) -> None:
+    def __init__(self, link: Link, agent: str, staff: Staff, *, degraded: bool) -> None:
+        self._staff = staff
         self._link = link
         self._agent = agent
         self._mark = {"durable": False} if degraded else {}
@@ -87,7 +91,8 @@ class DalRoutes:
     async def _post_message(self, request: Request) -> Response:
         require(request, "member")
         body = shaped(await read_json(request), _MessageBody, ignore_unknown=True)
-        await self._link.call(
+        awaited = bool(body.wait) and self._staff.answers_messages
+        message_id = await self._link.call(
             Send(
                 self._agent,
                 encode(body.content),
@@ -95,16 +100,27 @@ class DalRoutes:
                 type=body.message_type or "user",
                 metadata=body.metadata(),
                 idempotency_key=idempotency_key(request),
+                awaited=awaited,
             )
         )
-        return reply({"ok": True} | self._mark, headers=self._headers)
+        if not awaited:
+            return self._ok({})
+        wait = WaitForMessage(self._agent, message_id)
+        outcome = await call_while_connected(self._link, wait, request) or Outcome()
+        return self._ok({"result": _run_result(outcome.result, outcome.error)})
 
     async def _post_task(self, request: Request) -> Response:
         require(request, "member")
         body = shaped(await read_json(request), _TaskBody, ignore_unknown=True)
+        queue, nobody = self._agent, None
+        if body.wait:
+            try:
+                queue = await self._staff.queue_for_waited()
+            except TaskFailed as error:
+                nobody = error
         ref = await self._link.call(
             Assign(
-                self._agent,
+                queue,
                 encode(body.description),
                 priority=_PRIORITIES.get(body.priority.lower(), "medium"),
                 sender=body.requester_id or "task_requester",
@@ -113,16 +129,28 @@ class DalRoutes:
                 idempotency_key=idempotency_key(request),
             )
         )
-        return reply(
-            {"ok": True, "task_id": body.task_id or ref} | self._mark, headers=self._headers
-        )
+        if nobody is not None:
+            raise TaskFailed(f"the task is queued, but no behavior or model runs it: {nobody}")
+        shown: dict[str, Any] = {"task_id": body.task_id or ref}
+        if body.wait and (
+            task := await call_while_connected(self._link, WaitForTask(ref), request)
+        ):
+            shown["result"] = _run_result(task.result, task.error)
+        return self._ok(shown)
+
+    def _ok(self, fields: dict[str, Any]) -> Response:
+        return self._json({"ok": True} | fields | self._mark)
 
     async def _take_messages(self, request: Request) -> Response:
         _require_removal(request)
-        taken = await self._link.call(
-            TakeMessages(self._agent, idempotency_key=idempotency_key(request))
-        )
-        return self._list(
+        receiver = request.query_params.get("receiver_id", self._agent)
+        try:
+            take = TakeMessages(receiver, idempotency_key=idempotency_key(request))
+            taken = await self._link.call(take)
+        except NotFound:
+            # A sender has a mailbox only once a reply has come.
+            taken = []
+        return self._json(
             [
                 {
                     "message_id": message.id,
@@ -139,11 +167,21 @@ class DalRoutes:
         taken = await self._link.call(
             TakeTasks(self._agent, idempotency_key=idempotency_key(request))
         )
-        return self._list([_show_task(task) for task in taken])
+        return self._json([_show_task(task) for task in taken])
 
-    def _list(self, items: list[dict[str, Any]]) -> Response:
+    def _json(self, content: object) -> Response:
         # The standard library writes what orjson will not: long integers and lone surrogates.
-        return Response(json.dumps(items), headers=self._headers, media_type="application/json")
+        return Response(json.dumps(content), headers=self._headers, media_type="application/json")
+
+
+def _run_result(result: Encoded, error: str | None) -> dict[str, Any]:
+    """A behavior's result in the shape of dal's model run. A dict may give any of its fields."""
+    if error is not None:
+        raise TaskFailed(error)
+    value = decode(result)
+    given = untagged(value) if isinstance(value, dict) and "final_text" in value else {}
+    defaults = {"steps_used": 1, "max_steps_reached": False, "is_ask_user": False}
+    return defaults | given | {"final_text": answer_text(value)}
 
 
 def _require_removal(request: Request) -> None:
@@ -166,29 +204,3 @@ def _show_task(task: Task[Encoded]) -> dict[str, Any]:
         "status": "inprogress" if original.get("status") == "in_progress" else "pending",
         "assigned_at": untagged(original.get("assigned_at", assigned_at)),
     }
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(untagged(value), ensure_ascii=False)
-
-
-def untagged(value: Any) -> Any:
-    """A value as plain JSON, the way dal shows one. It loses what JSON lacks."""
-    match value:
-        case float():
-            return value if math.isfinite(value) else 0
-        case int() if value.bit_length() > 2000:
-            return hex(value)
-        case None | str() | int():
-            return value
-        case dict():
-            return {as_text(key): untagged(item) for key, item in value.items()}
-        case list() | tuple():
-            return [untagged(item) for item in value]
-        case set() | frozenset():
-            return sorted(map(untagged, value), key=str)
-        case bytes():
-            return base64.b64encode(value).decode()
-        case dt.date() | dt.time():
-            return value.isoformat()
-    return str(value)

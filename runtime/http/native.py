@@ -1,5 +1,6 @@
 """`/api/v1`: one route for each declared operation."""
 
+import asyncio
 from typing import Any, get_type_hints
 
 from starlette.exceptions import HTTPException
@@ -11,18 +12,23 @@ from perdure.actors.operation import Operation
 from perdure.catalog import OPERATIONS
 from perdure.http.exchange import idempotency_key, parse_json, read_json, reply, shaped
 from perdure.http.guard import require
+from perdure.http.waiting import call_while_connected, may_wait
 from perdure.http.wire import API
 from perdure.links import Link
 from perdure.persist.errors import Invalid, NotFound
 
 
-def native_routes(link: Link, *, durable: bool) -> list[Route]:
+def native_routes(link: Link, stopping: asyncio.Event, *, durable: bool) -> list[Route]:
     async def perform(request: Request) -> Response:
         name = request.path_params["operation"]
         if (declared := OPERATIONS.get(name)) is None:
             raise NotFound(f"there is no operation {name!r}; {API}/openapi.json lists them")
         require(request, declared.spec.role)
-        result = await link.call(shaped(await _arguments(request, declared), declared))
+        op = shaped(await _arguments(request, declared), declared)
+        if may_wait(op):
+            result = await call_while_connected(link, op, request, stopping)
+        else:
+            result = await link.call(op)
         return reply({"result": result} | ({"durable": durable} if declared.spec.writes else {}))
 
     async def describe(request: Request) -> Response:

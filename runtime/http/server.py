@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+from collections.abc import Sequence
 
 import uvicorn
 from starlette.applications import Starlette
@@ -11,9 +12,9 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect
 from starlette.routing import BaseRoute
-from starlette.types import ASGIApp
 
 from perdure.engine import Engine
+from perdure.http.events import event_route
 from perdure.http.exchange import refuse
 from perdure.http.guard import Guard, Policy
 from perdure.http.native import native_routes
@@ -24,8 +25,21 @@ from perdure.persist.errors import Error
 GRACE_S = 30
 
 
-def build_app(engine: Engine, link: Link, policy: Policy, routes: list[BaseRoute]) -> ASGIApp:
-    middleware = [Middleware(Guard, link, policy)]
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, stopping: asyncio.Event) -> None:
+        super().__init__(config)
+        self._stopping = stopping
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Streams and long polls would never finish by themselves.
+        self._stopping.set()
+        await super().shutdown(sockets)
+
+
+def build_server(
+    engine: Engine, link: Link, policy: Policy, routes: Sequence[BaseRoute] = ()
+) -> uvicorn.Server:
+    stopping, middleware = asyncio.Event(), [Middleware(Guard, link, policy)]
     if policy.allowed_origins:
         cors = Middleware(
             CORSMiddleware,
@@ -34,33 +48,33 @@ def build_app(engine: Engine, link: Link, policy: Policy, routes: list[BaseRoute
             allow_headers=["*"],
         )
         middleware.insert(0, cors)
-    return Starlette(
-        routes=[*routes, *native_routes(link, durable=engine.durable)],
+    app = Starlette(
+        routes=[
+            *routes,
+            event_route(link, stopping),
+            *native_routes(link, stopping, durable=engine.durable),
+        ],
         middleware=middleware,
         exception_handlers=dict.fromkeys((Error, HTTPException, ClientDisconnect), refuse),
     )
-
-
-def build_server(app: ASGIApp) -> uvicorn.Server:
-    return uvicorn.Server(
-        uvicorn.Config(
-            app,
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            timeout_graceful_shutdown=GRACE_S,
-        )
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=GRACE_S,
     )
+    return _Server(config, stopping)
 
 
 def serve_socket(
     engine: Engine, link: Link, listener: socket.socket, stop: threading.Event
 ) -> None:
     """Serve the store's Unix socket on this thread. Its file's mode is the access check."""
-    server = build_server(build_app(engine, link, Policy(on_loopback=True, local_role="admin"), []))
+    server = build_server(engine, link, Policy(on_loopback=True, local_role="admin"))
 
     def stop_when_told() -> None:
         stop.wait()

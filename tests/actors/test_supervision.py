@@ -88,9 +88,11 @@ async def test_a_letter_in_transit_at_a_crash_is_applied_once(monkeypatch):
             await load(machine)
 
         monkeypatch.setattr(DeadLetters, "load", slow_load)
-        await rt.send("a", 2)
-        crashed = MemoryBackend(dict(await backend.scan("")))
-        gate.set()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(rt.send, "a", 2)
+            await trio.testing.wait_all_tasks_blocked()
+            crashed = MemoryBackend(dict(await backend.scan("")))
+            gate.set()
     assert await crashed.count("letter/") == 1
     for _ in range(2):
         async with running(crashed) as (rt, _):

@@ -10,9 +10,12 @@ from pathlib import Path
 import click
 
 import perdure
+import perdure.llm
 from perdure.catalog import OPERATIONS
 from perdure.cli import main
 from perdure.http.dal import DalRoutes
+from perdure.http.events import event_route
+from perdure.http.metrics import metrics_route
 from perdure.settings import Settings
 
 
@@ -57,9 +60,15 @@ def command_lines(path, command):
 def surface():
     for name in perdure.__all__:
         yield from python_lines(name, getattr(perdure, name))
+    for name in perdure.llm.__all__:
+        yield from python_lines(f"llm.{name}", getattr(perdure.llm, name))
     yield from command_lines("perdure", main)
     yield from (f"setting {field.name}" for field in dataclasses.fields(Settings))
-    for route in DalRoutes(None, "", degraded=False).routes():
+    for route in [
+        *DalRoutes(None, "", None, degraded=False).routes(),
+        metrics_route(None),
+        event_route(None, None),
+    ]:
         yield from (f"http {method} {route.path}" for method in route.methods - {"HEAD"})
     for name, declared in OPERATIONS.items():
         yield f"operation {name} {declared.spec.role}"

@@ -1,0 +1,46 @@
+"""Requests that may wait for long: they end when the client leaves or the server stops."""
+
+import asyncio
+from typing import Any, TypeVar
+
+from starlette.requests import ClientDisconnect, Request
+
+from perdure.actors.operation import Operation
+from perdure.links import Link
+from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
+
+R = TypeVar("R")
+
+
+def may_wait(op: Operation[Any]) -> bool:
+    return vars(op).get("timeout", 0) != 0 or _waits_after_a_change(op)
+
+
+def _waits_after_a_change(op: Operation[Any]) -> bool:
+    return (following := vars(op).get("next")) is not None and may_wait(following)
+
+
+async def _disconnected(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
+
+
+async def call_while_connected(
+    link: Link, op: Operation[R], request: Request, stopping: asyncio.Event | None = None
+) -> R:
+    call, left = asyncio.ensure_future(link.call(op)), asyncio.ensure_future(_disconnected(request))
+    racing: list[asyncio.Future[Any]] = [call, left]
+    if stopping is not None:
+        racing.append(asyncio.ensure_future(stopping.wait()))
+    try:
+        await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
+        if call.done():
+            return call.result()
+        if left.done():
+            raise ClientDisconnect
+        raise (OutcomeUnknown if _waits_after_a_change(op) else StoreUnavailable)(
+            "the server is stopping; ask again once it is back"
+        )
+    finally:
+        for task in racing:
+            task.cancel()

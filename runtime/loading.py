@@ -1,0 +1,100 @@
+"""Loads the user's code for `agent serve --behavior`."""
+
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from perdure.behaviors import Behavior, by_kind
+from perdure.persist.errors import Invalid
+from perdure.runtime import Runtime
+
+_NAMES = ("behaviors", "behavior")
+_SETUP = "setup"
+
+
+@dataclass(frozen=True)
+class Program:
+    """`served` is a lone behavior, which goes to the served agent's kind, whatever that is."""
+
+    by_kind: dict[str, Behavior]
+    served: Behavior | None
+    setup: Callable[[Runtime], Awaitable[object]] | None
+
+
+def load_program(spec: str) -> Program:
+    """`spec` is a file or a module, and optionally `:name`."""
+    source, _, name = (spec, "", "") if Path(spec).exists() else spec.partition(":")
+    if source.endswith(".dal"):
+        raise Invalid(f"{source} is in the DAL language, which perdure does not run; use Python")
+    module = _import(source)
+    if name and not hasattr(module, name):
+        raise Invalid(f"{source} defines no {name!r}")
+    found = getattr(module, name) if name else _find(module, source)
+    setup = getattr(module, _SETUP, None)
+    if setup is not None and not inspect.iscoroutinefunction(setup):
+        raise Invalid(f"{_SETUP} in {source} must be an async function of the runtime")
+    if isinstance(found, Mapping):
+        if not found:
+            raise Invalid(f"{spec} names no behavior: its dict is empty")
+        return Program(by_kind(found), None, setup)
+    return Program({}, found if isinstance(found, Behavior) else Behavior(found), setup)
+
+
+def _import(source: str) -> ModuleType:
+    is_file = source.endswith(".py") or os.sep in source
+    if is_file and not Path(source).is_file():
+        raise Invalid(f"there is no file {source} to load behaviors from")
+    # As Python does for a script, so that the user's own modules are found.
+    sys.path.insert(0, str(Path(source).resolve().parent) if is_file else os.getcwd())
+    try:
+        return _run_file(Path(source)) if is_file else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise Invalid(f"{source} cannot be loaded: {describe(error)}") from error
+
+
+def _run_file(path: Path) -> ModuleType:
+    name = path.stem if path.stem not in sys.modules else f"_behavior_{path.stem}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    if spec is None or spec.loader is None:
+        raise ImportError("it is not a Python file")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def describe(error: BaseException) -> str:
+    """The error, with the last place in the user's code that it passed."""
+    ours = (str(Path(__file__).parent), str(Path(importlib.__file__).parent), "<")
+    frames = [
+        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)
+    ]
+    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    return f"{type(error).__name__}: {error}{place}"
+
+
+def _find(module: ModuleType, source: str) -> Any:
+    for name in _NAMES:
+        if hasattr(module, name):
+            return getattr(module, name)
+    functions = [
+        function
+        for name, function in vars(module).items()
+        if inspect.iscoroutinefunction(function)
+        and function.__module__ == module.__name__
+        and not name.startswith("_")
+        and name not in (_SETUP, "main")
+    ]
+    if len(functions) != 1:
+        raise Invalid(
+            f"{source} must define `behaviors = {{kind: function}}`, or `behavior`, or just one "
+            f"async function; or name one, as in {source}:NAME"
+        )
+    return functions[0]

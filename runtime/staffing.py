@@ -1,0 +1,119 @@
+"""Who takes the turns of a server's agents: the user's behaviors, a model, or nobody."""
+
+import functools
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from perdure import llm
+from perdure.actors.membership import Join
+from perdure.actors.records import Profile
+from perdure.behaviors import Behavior, Handler
+from perdure.engine import Running
+from perdure.loading import Program, describe, load_program
+from perdure.persist.errors import Invalid, TaskFailed
+from perdure.persist.records import Encoded
+from perdure.runtime import Runtime
+from perdure.settings import Settings
+from perdure.turn import Turn
+from perdure.workers import local_claim, run_behaviors
+
+logger = logging.getLogger("perdure")
+
+DEFAULT_KIND = "worker"
+
+
+@dataclass(frozen=True)
+class Staff:
+    """What a request with `wait: true` can expect."""
+
+    answers_messages: bool
+    # The queue for a task that is waited for. Raises `TaskFailed` if nobody would run it.
+    queue_for_waited: Callable[[], Awaitable[str]]
+
+
+class Plan:
+    """Made before the store is opened, so that a mistake in the user's set-up changes nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._model = functools.cache(lambda: llm.model_agent(context_path=settings.context_path))
+        self._prompt_only = settings.prompt_only
+        self._program: Program | None = None
+        if settings.prompt_only:
+            self._model()
+            if settings.behavior:
+                logger.warning("%s is not run, since --prompt-only is on", settings.behavior)
+        elif settings.behavior:
+            self._program = load_program(settings.behavior)
+
+    def kind_for(self, name: str) -> str:
+        """The kind of the served agent, if it is new."""
+        kinds = self._program.by_kind if self._program else {}
+        return next((k for k in (name, DEFAULT_KIND, *kinds) if k in kinds), DEFAULT_KIND)
+
+    def behaviors_for(self, kind: str) -> dict[str, Behavior]:
+        """Given the served agent's kind."""
+        if self._program is None:
+            return {}
+        return {kind: self._program.served} if self._program.served else self._program.by_kind
+
+    @asynccontextmanager
+    async def staff(self, running: Running, agent: Profile[Encoded]) -> AsyncIterator[Staff]:
+        engine, link = running.engine, running.link
+        behaviors, claim = self.behaviors_for(agent.kind), None
+        waited = f"{agent.name}/waited"
+
+        async def own_queue() -> str:
+            return agent.name
+
+        async def model_queue() -> str:
+            # As in dal, a server with no behavior leaves all else for its clients to take.
+            try:
+                self._model()
+            except Invalid as error:
+                raise TaskFailed(str(error)) from None
+            await link.call(Join(agent.name, waited))
+            return waited
+
+        async def outside_worker() -> str:
+            return agent.name if engine.meters.claims else await model_queue()
+
+        staff = Staff(True, own_queue)
+        if self._prompt_only:
+            behaviors, claim = {agent.kind: Behavior(self._answer)}, local_claim(agent=agent.name)
+            engine.model_agent = agent.name
+        elif self._program is not None:
+            await self._set_up(self._program, Runtime(link))
+            engine.behaviors = list(behaviors)
+            if agent.kind not in behaviors:
+                logger.warning("%r is of kind %r, which has no behavior", agent.name, agent.kind)
+                staff = Staff(False, outside_worker)
+        elif _model_is_chosen():
+            behaviors = {agent.kind: Behavior(self._answer)}
+            claim, staff = local_claim(agent=agent.name, queue=waited), Staff(False, model_queue)
+        else:
+            staff = Staff(False, outside_worker)
+        concurrency = engine.settings.concurrency if claim is None else 1
+        async with run_behaviors(link, behaviors, concurrency, claim):
+            yield staff
+
+    async def _answer(self, turn: Turn) -> Any:
+        handle: Handler = self._model()
+        return await handle(turn)
+
+    async def _set_up(self, program: Program, runtime: Runtime) -> None:
+        try:
+            if program.setup is not None:
+                await program.setup(runtime)
+        except Exception as error:
+            raise Invalid(f"the behaviors' setup failed: {describe(error)}") from error
+
+
+def _model_is_chosen() -> bool:
+    try:
+        return llm.is_configured()
+    except Invalid:
+        # Whoever waits for the model is told what is wrong. Nobody else is held up by it.
+        return True
