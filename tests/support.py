@@ -54,6 +54,16 @@ def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, "--json", **options).stdout)
 
 
+def output_until_killed(*arguments, lines, cwd=None):
+    """Runs Python, and kills it once it has printed so many lines."""
+    command = [sys.executable, *arguments]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=cwd) as child:
+        told = [child.stdout.readline() for _ in range(lines)]
+        child.kill()
+        assert all(told), "it ended by itself"
+        return "".join(told) + child.stdout.read()
+
+
 class Server:
     def __init__(self, *arguments, env=None, **options):
         self._log = tempfile.TemporaryFile("w+")  # noqa: SIM115

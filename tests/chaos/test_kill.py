@@ -1,8 +1,6 @@
 """Real processes, killed at random, against acknowledgements recorded outside them."""
 
 import random
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from itertools import count
@@ -12,22 +10,14 @@ import pytest
 
 import perdure
 from tests.chaos import writers
-from tests.support import ROOT
-
-
-def write_until_killed(store, acknowledgements):
-    command = [sys.executable, "-m", "tests.chaos.writers", "write", store, "/dev/stdout"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=ROOT) as child:
-        told = [child.stdout.readline() for _ in range(acknowledgements)]
-        child.kill()
-        assert all(told), "the writers ended by themselves"
-        return "".join(told) + child.stdout.read()
+from tests.support import ROOT, output_until_killed
 
 
 async def test_every_acknowledged_write_survives_a_kill(store):
     chance, told = random.Random(4), ""
     for _ in range(10):
-        told += write_until_killed(store, chance.randrange(1, 800))
+        command = ["-m", "tests.chaos.writers", "write", store, "/dev/stdout"]
+        told += output_until_killed(*command, lines=chance.randrange(1, 800), cwd=ROOT)
         # Otherwise the next writers start from the crash's own files.
         if chance.random() < 0.5:
             await writers.check(store, told)
