@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
+from perdure.actors.bell import Bell
 from perdure.actors.bus import letter_text
 from perdure.actors.dead_letters import Bury, bury_letter
 from perdure.actors.machine import ROOM, Machine, Rows
@@ -41,12 +42,12 @@ def as_reply(error: Exception, what: str) -> Error:
 
 class Actor:
     __slots__ = (
+        "_bell",
         "_mailbox",
         "_node",
         "_parked",
         "_retired",
         "_rows",
-        "_wake",
         "address",
         "machine",
         "used",
@@ -61,12 +62,11 @@ class Actor:
         # Each call here is a caller who waits, so the mailbox is as long as they are many.
         self._mailbox: deque[Mail] = deque()
         self._parked: dict[Hashable, dict[Mail, None]] = {}
-        self._wake = trio.lowlevel.ParkingLot()
+        self._bell = Bell()
         self._retired = False
 
     def post(self, mail: Mail) -> None:
-        if not self._mailbox:
-            self._wake.unpark()
+        self._bell.ring()
         self._mailbox.append(mail)
         self._node.in_motion += 1
 
@@ -77,17 +77,17 @@ class Actor:
                 self._node.alarms.clear(mail)
             self._mailbox.extendleft(reversed(parked))
             self._node.in_motion += len(parked)
-            self._wake.unpark()
+            self._bell.ring()
 
     def retire_if_idle(self) -> bool:
         self._retired = (
-            bool(self._wake)
+            self._bell.sleeper is not None
             and self._rows.gate.synced
             and not self._parked
             and (self.machine is None or self.machine.can_passivate)
         )
         if self._retired:
-            self._wake.unpark()
+            self._bell.ring()
         return self._retired
 
     @trio.lowlevel.enable_ki_protection
@@ -98,7 +98,7 @@ class Actor:
                 await self._handle(mailbox.popleft())
                 node.in_motion -= 1
             self.used = True
-            await self._wake.park()
+            await self._bell.wait()
 
     async def _handle(self, mail: Mail) -> None:
         node, op = self._node, mail.op

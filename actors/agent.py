@@ -31,6 +31,8 @@ TURN = ("turn",)
 
 CRASHED = "the process died during the turn"
 
+_KEPT_BYTES_MAX = 4096
+
 
 def profile_key(name: str) -> str:
     return PROFILES + keys.escape(name)
@@ -116,6 +118,9 @@ class Agent(Machine):
         self.hot_keys: tuple[str, ...] = ()
         self.timers: dict[str, float] | None = None
         self._input: Input | None = None
+        # A message that came to an empty inbox is soon wanted again.
+        self._first: Message[Encoded] | None = None
+        self._state_key = state_key(self.name)
         self._hint = hint_of(self.profile, self.state)
         self._changed = self._stirred = False
         if (held := self.state.held) and held.holder and not self.node.leases.is_working(self.name):
@@ -138,7 +143,7 @@ class Agent(Machine):
     def start_over(self) -> None:
         """Forget all, once its rows are deleted."""
         self.profile, self.state, self.timers, self._input = None, AgentState(), None, None
-        self._stirred = True
+        self._first, self._stirred = None, True
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -157,7 +162,7 @@ class Agent(Machine):
         if not (self._changed or self._stirred):
             return
         if self._changed and self.profile is not None:
-            self.rows.save(state_key(self.name), self.state)
+            self.rows.save(self._state_key, self.state)
         self._changed = self._stirred = False
         if (hint := hint_of(self.profile, self.state)) != self._hint:
             self._hint = hint
@@ -173,6 +178,8 @@ class Agent(Machine):
     def push_message(self, message: Message[Encoded]) -> None:
         state = self.edit()
         self.rows.save(inbox_key(self.prefix, state.inbox_tail), message)
+        if not state.inbox_size and len(message.body) + len(message.metadata) <= _KEPT_BYTES_MAX:
+            self._first = message
         state.inbox_tail += 1
         state.counters.messages_received += 1
         if message.awaited:
@@ -180,6 +187,8 @@ class Agent(Machine):
         self.rows.tell("message", agent=self.name, id=message.id, sender=message.sender)
 
     async def first_message(self) -> Message[Encoded]:
+        if self._first is not None:
+            return self._first
         key = inbox_key(self.prefix, self.state.inbox_head)
         return await self.rows.require(key, Message[Encoded])
 
@@ -187,6 +196,7 @@ class Agent(Machine):
         """Take the first message out of the inbox, and return the key of its row."""
         state = self.edit()
         state.inbox_head += 1
+        self._first = None
         self.node.announce_room()
         return inbox_key(self.prefix, state.inbox_head - 1)
 

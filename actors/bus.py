@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import orjson
 import trio
 
+from perdure.actors.bell import Bell
 from perdure.actors.dead_letters import bury_letter
 from perdure.actors.mail import Letter, Mail
 from perdure.actors.operation import LETTERS, Address, Operation
@@ -32,7 +33,7 @@ class MessageBus:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._mailbox: deque[Mail] = deque()
-        self._wake = trio.lowlevel.ParkingLot()
+        self._bell = Bell()
         self._next_number = 0
         self._per_receiver: Counter[Address | None] = Counter()
         self.in_transit: set[str] = set()
@@ -58,8 +59,7 @@ class MessageBus:
         if type(mail) is Letter:
             self.in_transit.add(mail.key)
             self._per_receiver[mail.op.owner()] += 1
-        if not self._mailbox:
-            self._wake.unpark()
+        self._bell.ring()
         self._mailbox.append(mail)
         self._node.in_motion += 1
 
@@ -82,4 +82,4 @@ class MessageBus:
             while self._mailbox:
                 self._node.in_motion -= 1
                 self._node.deliver(self._mailbox.popleft())
-            await self._wake.park()
+            await self._bell.wait()

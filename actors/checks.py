@@ -20,15 +20,19 @@ Check = Callable[[Any, str], None]
 
 def check_fields(record: Any) -> None:
     """Raises `Invalid` or `TooLarge`, naming the argument."""
-    for name, check in _checks_of(record.__class__):
-        check(getattr(record, name), name)
+    for name, default, check in _checks_of(record.__class__):
+        if (value := getattr(record, name)) is not default:
+            check(value, name)
 
 
 @functools.cache
-def _checks_of(cls: type) -> list[tuple[str, Check]]:
+def _checks_of(cls: type) -> list[tuple[str, Any, Check]]:
     hints = get_type_hints(cls, include_extras=True)
-    names = [field.name for field in dataclasses.fields(cls)]
-    return [(name, _check_for(hints[name])) for name in names if hints[name] is not Encoded]
+    return [
+        (field.name, field.default, _check_for(hints[field.name]))
+        for field in dataclasses.fields(cls)
+        if hints[field.name] is not Encoded
+    ]
 
 
 def _check_for(hint: Any) -> Check:
@@ -56,7 +60,7 @@ def check_name(value: Any, name: str, chars_max: int = NAME_CHARS_MAX) -> None:
         raise _wrong(name, "text", value)
     if len(value) > chars_max:
         raise TooLarge(f"{name} is {len(value):,} characters long; the limit is {chars_max:,}")
-    if not is_unicode(value):
+    if not (value.isascii() or is_unicode(value)):
         raise Invalid(f"{name} holds a lone surrogate, which is not text")
 
 

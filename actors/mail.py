@@ -46,6 +46,8 @@ class Call:
 
     def release(self) -> None:
         if self._finish():
+            # It refers back to this call, and a cycle would be left to the garbage collector.
+            self.on_abandon = None
             self._notify(self)
 
     def fail(self, error: Exception) -> None:

@@ -104,7 +104,8 @@ def _declare(
 ) -> Callable[[C], C]:
     def declare(cls: Any) -> Any:
         cls.spec = Spec(name, role, writes, get_args(cls.__orig_bases__[0])[0])
-        registry[name] = dataclass(frozen=True)(cls)
+        # Frozen for the type checker only: enforcing it makes each one four times as dear to build.
+        registry[name] = dataclass(cls)
         return cls
 
     return declare

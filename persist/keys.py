@@ -11,7 +11,7 @@ _UNSAFE = re.compile(r'[%/"\\\x00-\x1f\x7f]')
 
 
 def escape(text: str) -> str:
-    return _UNSAFE.sub(_percent, text)
+    return text if text.isalnum() else _UNSAFE.sub(_percent, text)
 
 
 def _percent(match: re.Match[str]) -> str:

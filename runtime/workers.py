@@ -109,8 +109,8 @@ class _Crew:
         self._concurrency = concurrency
         self._claim = claim
         self._size = 1
-        # By lease: the scope of each running turn.
-        self._running: dict[str, anyio.CancelScope] = {}
+        # By lease: the scope of each running turn, and when its time is up.
+        self._running: dict[str, tuple[anyio.CancelScope, float]] = {}
         self._free = 0
         self._renewing = False
         self._complaint = ""
@@ -160,9 +160,11 @@ class _Crew:
         turn, deadline = Turn(self._link, claimed), anyio.current_time() + claimed.time_limit
         if not self._renewing:
             self._renewing = True
-            self._group.start_soon(self._renew, min(_RENEWAL_S, claimed.lease_time / 3))
+            shortest_s = min(claimed.lease_time, claimed.time_limit)
+            self._group.start_soon(self._renew, min(_RENEWAL_S, shortest_s / 3))
         try:
-            with anyio.CancelScope(deadline=deadline) as self._running[claimed.lease]:
+            with anyio.CancelScope() as scope:
+                self._running[claimed.lease] = scope, deadline
                 return await self._behave(turn, claimed, claim)
             reason = overtime(claimed.time_limit)
             if anyio.current_time() >= deadline:
@@ -195,10 +197,13 @@ class _Crew:
         """Renewing is also how a turn learns that its task was cancelled or its agent deleted."""
         while self._running:
             await anyio.sleep(every_s)
+            # Set only now, since a deadline costs as much as a short turn's own code.
+            for scope, deadline in self._running.values():
+                scope.deadline = deadline
             with suppress(StoreUnavailable):
                 for lost in await self._link.call(Renew(list(self._running))):
-                    if scope := self._running.get(lost):
-                        scope.cancel()
+                    if lost in self._running:
+                        self._running[lost][0].cancel()
         self._renewing = False
 
 

@@ -1,5 +1,6 @@
 """The rows that tell a boot where work waits, so that it need not load any agent or queue."""
 
+import functools
 from typing import NamedTuple
 
 from perdure.actors.machine import Rows
@@ -28,6 +29,7 @@ def key(prefix: str, name: str) -> str:
     return prefix + keys.escape(name)
 
 
+@functools.lru_cache(256, typed=True)
 def text(hint: AgentHint | QueueHint) -> bytes:
     return records.dump(tuple(hint))
 
