@@ -1,6 +1,7 @@
 """The recent committed changes, for those who watch. It is a view, and is not stored."""
 
 import itertools
+import weakref
 from collections import deque
 
 import trio
@@ -18,6 +19,15 @@ class Feed:
         self.count = 0
         self._recent: deque[Change] = deque(maxlen=EVENTS_KEPT)
         self._grown = trio.lowlevel.ParkingLot()
+        self._node: weakref.ref[object] | None = None
+
+    def follow(self, node: object) -> None:
+        """A new node comes of a restore or a failed commit, whose changes nobody was told of."""
+        if self._node is not None and self._node() is not node:
+            self._recent.clear()
+            self.count += 1
+            self._grown.unpark_all()
+        self._node = weakref.ref(node)
 
     def add(self, changes: list[Change]) -> None:
         self._recent.extend(changes)

@@ -1,5 +1,6 @@
 """`perdure agent serve`: one process that holds a store and serves it over HTTP."""
 
+import asyncio
 import logging
 import os
 import signal
@@ -47,9 +48,10 @@ async def serve(name: str | None, settings: Settings, announce: Callable[[str], 
             policy = await _policy(running, on_loopback=is_loopback(host))
             agent = await _served_agent(link, name, plan)
             async with plan.staff(running, agent) as staff:
-                degraded = engine.opened.degraded is not None
-                dal = DalRoutes(link, agent.name, staff, degraded=degraded)
-                server = build_server(engine, link, policy, [*dal.routes(), metrics_route(link)])
+                degraded, stopping = engine.opened.degraded is not None, asyncio.Event()
+                dal = DalRoutes(link, agent.name, staff, stopping, degraded=degraded)
+                routes = [*dal.routes(), metrics_route(link)]
+                server = build_server(engine, link, policy, stopping, routes)
                 # uvicorn raises the signal again after its shutdown, before the store is closed.
                 for number in (signal.SIGTERM, signal.SIGINT):
                     signal.signal(number, lambda *_: setattr(server, "should_exit", True))

@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import os
 import sys
+import sysconfig
 import traceback
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from perdure.runtime import Runtime
 
 _NAMES = ("behaviors", "behavior")
 _SETUP = "setup"
+_MACHINERY = ("perdure", "importlib")
 
 
 @dataclass(frozen=True)
@@ -44,8 +46,20 @@ def load_program(spec: str) -> Program:
     if isinstance(found, Mapping):
         if not found:
             raise Invalid(f"{spec} names no behavior: its dict is empty")
-        return Program(by_kind(found), None, setup)
-    return Program({}, found if isinstance(found, Behavior) else Behavior(found), setup)
+        return Program({k: _checked(b) for k, b in by_kind(found).items()}, None, setup)
+    return Program({}, _checked(found if isinstance(found, Behavior) else Behavior(found)), setup)
+
+
+def _checked(behavior: Behavior) -> Behavior:
+    """A function that cannot take a turn would make a dead letter of all that waits."""
+    try:
+        inspect.signature(behavior.handle, follow_wrapped=False).bind(None)
+    except TypeError as error:
+        name = getattr(behavior.handle, "__name__", behavior.handle)
+        raise Invalid(f"the behavior {name} must take one argument, the turn: {error}") from None
+    except ValueError:
+        pass  # Some compiled functions have no signature.
+    return behavior
 
 
 def _import(source: str) -> ModuleType:
@@ -72,11 +86,15 @@ def _run_file(path: Path) -> ModuleType:
 
 def describe(error: BaseException) -> str:
     """The error, with the last place in the user's code that it passed."""
-    ours = (str(Path(__file__).parent), str(Path(importlib.__file__).parent), "<")
-    frames = [
-        f for f in traceback.extract_tb(error.__traceback__) if not f.filename.startswith(ours)
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _MACHINERY
     ]
-    place = f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames else ""
+    libraries = ("<", *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib")))
+    # The user's code may itself be installed, and is then where the error came in.
+    own = [place for place in places if not place[0].startswith(libraries)] or places[:1]
+    place = " ({}, line {})".format(*own[-1]) if own else ""
     return f"{type(error).__name__}: {error}{place}"
 
 

@@ -1,5 +1,6 @@
 """Who takes the turns of a server's agents: the user's behaviors, a model, or nobody."""
 
+import asyncio
 import functools
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -39,6 +40,7 @@ class Plan:
 
     def __init__(self, settings: Settings) -> None:
         self._model = functools.cache(lambda: llm.model_agent(context_path=settings.context_path))
+        self._loading = asyncio.Lock()
         self._prompt_only = settings.prompt_only
         self._program: Program | None = None
         if settings.prompt_only:
@@ -68,17 +70,20 @@ class Plan:
         async def own_queue() -> str:
             return agent.name
 
+        async def no_queue() -> str:
+            raise TaskFailed(_unstaffed(agent, behaviors))
+
         async def model_queue() -> str:
             # As in dal, a server with no behavior leaves all else for its clients to take.
-            try:
-                self._model()
-            except Invalid as error:
-                raise TaskFailed(str(error)) from None
+            await self._require_model()
             await link.call(Join(agent.name, waited))
             return waited
 
         async def outside_worker() -> str:
-            return agent.name if engine.meters.claims else await model_queue()
+            # This process runs no behavior, so any claim has come from another.
+            if not engine.meters.claims:
+                await self._require_model()
+            return agent.name
 
         staff = Staff(True, own_queue)
         if self._prompt_only:
@@ -88,8 +93,8 @@ class Plan:
             await self._set_up(self._program, Runtime(link))
             engine.behaviors = list(behaviors)
             if agent.kind not in behaviors:
-                logger.warning("%r is of kind %r, which has no behavior", agent.name, agent.kind)
-                staff = Staff(False, outside_worker)
+                logger.warning("%s", _unstaffed(agent, behaviors))
+                staff = Staff(False, no_queue)
         elif _model_is_chosen():
             behaviors = {agent.kind: Behavior(self._answer)}
             claim, staff = local_claim(agent=agent.name, queue=waited), Staff(False, model_queue)
@@ -99,16 +104,34 @@ class Plan:
         async with run_behaviors(link, behaviors, concurrency, claim):
             yield staff
 
+    async def _load_model(self) -> Handler:
+        """The first call imports the provider's library for seconds, while requests go on."""
+        async with self._loading:
+            return await asyncio.to_thread(self._model)
+
+    async def _require_model(self) -> None:
+        try:
+            await self._load_model()
+        except Invalid as error:
+            raise TaskFailed(str(error)) from None
+
     async def _answer(self, turn: Turn) -> Any:
-        handle: Handler = self._model()
+        handle = await self._load_model()
         return await handle(turn)
 
     async def _set_up(self, program: Program, runtime: Runtime) -> None:
         try:
             if program.setup is not None:
                 await program.setup(runtime)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise Invalid(f"the behaviors' setup failed: {describe(error)}") from error
+
+
+def _unstaffed(agent: Profile[Encoded], behaviors: dict[str, Behavior]) -> str:
+    return (
+        f"the agent {agent.name!r} is of kind {agent.kind!r}, and there are behaviors only for "
+        f"{', '.join(map(repr, behaviors))}; add that kind, or serve an agent of another name"
+    )
 
 
 def _model_is_chosen() -> bool:

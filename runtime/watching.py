@@ -34,11 +34,18 @@ class ReadEvents(Operation[Events]):
     async def perform(self, system: System) -> Events:
         feed, prefix = system.feed, f"{system.process}-"
         feed.wanted = True
+        _notice_reboot(system)
         digits = str(feed.count) if self.after is None else self.after.removeprefix(prefix)
         known = digits.isdecimal() and (self.after is None or self.after.startswith(prefix))
         if known and int(digits) == feed.count:
             with trio.move_on_after(math.inf if self.timeout is None else self.timeout):
                 await feed.wait_past(feed.count)
+            _notice_reboot(system)
         changes = feed.after(int(digits)) if known else None
         events = [Event(f"{prefix}{n}", *change) for n, change in changes or ()]
         return Events(events, f"{prefix}{feed.count}", missed=changes is None)
+
+
+def _notice_reboot(system: System) -> None:
+    if system.node is not None:
+        system.feed.follow(system.node)

@@ -1,9 +1,10 @@
 """dal's routes, with dal's shapes, as translations onto the operations."""
 
+import asyncio
 import datetime as dt
 import json
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -12,6 +13,7 @@ from starlette.routing import Route
 
 from perdure.actors.inbox import Send, TakeMessages
 from perdure.actors.lifecycle import GetAgent
+from perdure.actors.operation import Operation
 from perdure.actors.outcomes import Outcome, WaitForMessage
 from perdure.actors.records import Task, TaskPriority
 from perdure.actors.tasks import Assign, WaitForTask
@@ -21,10 +23,15 @@ from perdure.http.guard import require
 from perdure.http.waiting import call_while_connected
 from perdure.links import Link
 from perdure.persist.codec import decode, encode
-from perdure.persist.errors import NotFound, TaskFailed
+from perdure.persist.errors import NotFound, OutcomeUnknown, StoreUnavailable, TaskFailed
 from perdure.persist.records import Encoded
 from perdure.staffing import Staff
 from perdure.values import answer_text, as_text, untagged
+
+R = TypeVar("R")
+
+# How long a turn that is waited for has at a shutdown. Docker kills after 10 seconds.
+_WAIT_GRACE_S = 5
 
 _PRIORITIES: dict[str, TaskPriority] = {"low": "low", "high": "high", "critical": "critical"}
 
@@ -60,8 +67,11 @@ class _TaskBody(_Body):
 
 
 class DalRoutes:
-    def __init__(self, link: Link, agent: str, staff: Staff, *, degraded: bool) -> None:
+    def __init__(
+        self, link: Link, agent: str, staff: Staff, stopping: asyncio.Event, *, degraded: bool
+    ) -> None:
         self._staff = staff
+        self._stopping = stopping
         self._link = link
         self._agent = agent
         self._mark = {"durable": False} if degraded else {}
@@ -106,7 +116,7 @@ class DalRoutes:
         if not awaited:
             return self._ok({})
         wait = WaitForMessage(self._agent, message_id)
-        outcome = await call_while_connected(self._link, wait, request) or Outcome()
+        outcome = await self._wait(wait, message_id, request) or Outcome()
         return self._ok({"result": _run_result(outcome.result, outcome.error)})
 
     async def _post_task(self, request: Request) -> Response:
@@ -130,13 +140,22 @@ class DalRoutes:
             )
         )
         if nobody is not None:
-            raise TaskFailed(f"the task is queued, but no behavior or model runs it: {nobody}")
+            raise TaskFailed(f"{ref} is queued, but no behavior or model runs it: {nobody}")
         shown: dict[str, Any] = {"task_id": body.task_id or ref}
-        if body.wait and (
-            task := await call_while_connected(self._link, WaitForTask(ref), request)
-        ):
+        if body.wait and (task := await self._wait(WaitForTask(ref), ref, request)):
             shown["result"] = _run_result(task.result, task.error)
         return self._ok(shown)
+
+    async def _wait(self, op: Operation[R], item: str, request: Request) -> R:
+        try:
+            return await call_while_connected(
+                self._link, op, request, self._stopping, grace_s=_WAIT_GRACE_S
+            )
+        except StoreUnavailable as error:
+            # A 503 says that nothing changed, and its caller would queue the item again.
+            raise OutcomeUnknown(
+                f"{item} is queued and will still run, but the wait for it ended: {error}"
+            ) from error
 
     def _ok(self, fields: dict[str, Any]) -> Response:
         return self._json({"ok": True} | fields | self._mark)

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from perdure.http.guard import require
+from perdure.http.guard import is_still_allowed, require
 from perdure.http.wire import API
 from perdure.links import Link
 from perdure.watching import Events, ReadEvents
@@ -28,23 +28,30 @@ def _text(found: Events, agent: str | None) -> bytes:
     )
 
 
+def _heartbeat(found: Events) -> bytes:
+    """An id alone is no event, but gives a client that has had none a place to resume from."""
+    return b"id: %b\n\n" % found.cursor.encode()
+
+
 def event_route(link: Link, stopping: asyncio.Event) -> Route:
-    async def follow(found: Events, agent: str | None) -> AsyncIterator[bytes]:
-        yield b": from %b\n\n" % found.cursor.encode()
-        silent_polls = 0
+    async def follow(found: Events, request: Request) -> AsyncIterator[bytes]:
+        agent, silent_polls = request.query_params.get("agent"), 0
+        yield _text(found, agent) or _heartbeat(found)
         while not stopping.is_set():
+            found = await link.call(ReadEvents(found.cursor, _POLL_S))
+            if not await is_still_allowed(request):
+                return
             text = _text(found, agent)
             silent_polls = 0 if text else (silent_polls + 1) % _POLLS_PER_HEARTBEAT
             if not silent_polls:
-                yield text or b":\n\n"
-            found = await link.call(ReadEvents(found.cursor, _POLL_S))
+                yield text or _heartbeat(found)
 
     async def stream(request: Request) -> Response:
         require(request, "read-only")
         # Read before the reply begins, so that a client who has its head misses nothing.
-        first = await link.call(ReadEvents(request.headers.get("last-event-id")))
+        first = await link.call(ReadEvents(request.headers.get("last-event-id") or None))
         return StreamingResponse(
-            follow(first, request.query_params.get("agent")),
+            follow(first, request),
             headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
             media_type="text/event-stream",
         )

@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -19,6 +20,7 @@ from perdure.persist.errors import Error, NotAllowed, TooLarge
 ADMIN_TOKEN_VARIABLE = "PERDURE_ADMIN_TOKEN"
 
 _ROLE = "perdure.role"
+_ASK_AGAIN = "perdure.ask_again"
 _HOW_TO = "send `Authorization: Bearer <token>`; `perdure token create` makes one"
 
 
@@ -72,7 +74,8 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         try:
-            scope[_ROLE] = await self._role(Headers(scope=scope))
+            scope[_ASK_AGAIN] = partial(self._role, Headers(scope=scope))
+            scope[_ROLE] = await scope[_ASK_AGAIN]()
         except (HTTPException, Error) as error:
             app = await refuse(None, error)
         await app(scope, receive, send)
@@ -95,6 +98,15 @@ class Guard:
 
 def _unauthorized(reason: str) -> HTTPException:
     return HTTPException(401, reason, {"WWW-Authenticate": "Bearer"})
+
+
+async def is_still_allowed(request: Request) -> bool:
+    """For a reply that goes on, while its token may be revoked."""
+    try:
+        await request.scope[_ASK_AGAIN]()
+    except (HTTPException, Error):
+        return False
+    return True
 
 
 def require(request: Request, needed: Role) -> None:

@@ -27,7 +27,7 @@ from perdure.links import Link
 _DEEPEST = 50
 
 
-@dataclass
+@dataclass(eq=False)
 class _Scrape:
     families: list[Metric]
 
@@ -55,7 +55,7 @@ def _of_process(engine: Engine) -> Iterator[Metric]:
     )
     overflows = meters.overflows
     yield _labelled(
-        CounterMetricFamily("perdure_overflows", "Items lost to a full queue", labels=["action"]),
+        CounterMetricFamily("perdure_overflows", "Items that met a full queue", labels=["action"]),
         {
             "evicted": overflows["evict"],
             "dropped": overflows["drop"],

@@ -37,9 +37,14 @@ class _Server(uvicorn.Server):
 
 
 def build_server(
-    engine: Engine, link: Link, policy: Policy, routes: Sequence[BaseRoute] = ()
+    engine: Engine,
+    link: Link,
+    policy: Policy,
+    stopping: asyncio.Event,
+    routes: Sequence[BaseRoute] = (),
 ) -> uvicorn.Server:
-    stopping, middleware = asyncio.Event(), [Middleware(Guard, link, policy)]
+    """`stopping` is set when the shutdown begins."""
+    middleware = [Middleware(Guard, link, policy)]
     if policy.allowed_origins:
         cors = Middleware(
             CORSMiddleware,
@@ -74,7 +79,8 @@ def serve_socket(
     engine: Engine, link: Link, listener: socket.socket, stop: threading.Event
 ) -> None:
     """Serve the store's Unix socket on this thread. Its file's mode is the access check."""
-    server = build_server(engine, link, Policy(on_loopback=True, local_role="admin"))
+    policy = Policy(on_loopback=True, local_role="admin")
+    server = build_server(engine, link, policy, asyncio.Event())
 
     def stop_when_told() -> None:
         stop.wait()

@@ -25,13 +25,17 @@ async def _disconnected(request: Request) -> None:
         pass
 
 
+async def _stopped(stopping: asyncio.Event, grace_s: float) -> None:
+    await stopping.wait()
+    await asyncio.sleep(grace_s)
+
+
 async def call_while_connected(
-    link: Link, op: Operation[R], request: Request, stopping: asyncio.Event | None = None
+    link: Link, op: Operation[R], request: Request, stopping: asyncio.Event, *, grace_s: float = 0
 ) -> R:
     call, left = asyncio.ensure_future(link.call(op)), asyncio.ensure_future(_disconnected(request))
     racing: list[asyncio.Future[Any]] = [call, left]
-    if stopping is not None:
-        racing.append(asyncio.ensure_future(stopping.wait()))
+    racing.append(asyncio.ensure_future(_stopped(stopping, grace_s)))
     try:
         await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
         if call.done():
