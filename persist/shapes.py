@@ -4,6 +4,7 @@ import dataclasses
 import datetime as dt
 from collections.abc import Callable, Sequence
 from decimal import Decimal
+from types import GenericAlias
 from typing import Any, Literal, get_args, get_origin
 from uuid import UUID
 
@@ -38,8 +39,8 @@ def _is_record(cls: Any) -> bool:
     return dataclasses.is_dataclass(cls) or (isinstance(cls, type) and attrs.has(cls))
 
 
-def _is_open_tuple(hint: Any) -> bool:
-    return get_origin(hint) is Sequence or (get_origin(hint) is tuple and ... in get_args(hint))
+def _is_tuple_or_set(hint: Any) -> bool:
+    return (get_origin(hint) or hint) in (Sequence, tuple, set, frozenset)
 
 
 def _is_choice(hint: Any) -> bool:
@@ -69,6 +70,23 @@ def _only_from(accepted: tuple[type, ...], structure: Hook) -> Hook:
     return hook
 
 
+def _tuple_or_set(hint: Any, converter: cattrs.Converter) -> Hook:
+    origin, args = get_origin(hint) or hint, get_args(hint)
+
+    def one_of_each(value: Any, _: Any) -> tuple[Any, ...]:
+        if len(value) != len(args):
+            raise _Mismatch(f"{len(args)} items", value)
+        return tuple(map(converter.structure, value, args))
+
+    if origin is tuple and args and ... not in args:
+        return one_of_each
+    as_tuple: Any = GenericAlias(tuple, (args[0] if args else Any, ...))
+    items: Hook = homogenous_tuple_structure_factory(as_tuple, converter)
+    if origin in (set, frozenset):
+        return lambda value, _: origin(items(value, as_tuple))
+    return items
+
+
 def strict_converter(*, forbid_extra_keys: bool = False) -> cattrs.Converter:
     """A converter that refuses what cattrs would coerce, such as 2.7 to 2 or "ab" to a list."""
     converter = cattrs.Converter(forbid_extra_keys=forbid_extra_keys)
@@ -84,8 +102,7 @@ def strict_converter(*, forbid_extra_keys: bool = False) -> cattrs.Converter:
         lambda t: _only_from(_COLLECTIONS, list_structure_factory(t, converter)),
     )
     converter.register_structure_hook_factory(
-        _is_open_tuple,
-        lambda t: _only_from(_COLLECTIONS, homogenous_tuple_structure_factory(t, converter)),
+        _is_tuple_or_set, lambda t: _only_from(_COLLECTIONS, _tuple_or_set(t, converter))
     )
     converter.register_structure_hook_factory(
         _is_record, lambda t: _only_from((dict,), converter.gen_structure_attrs_fromdict(t))

@@ -3,6 +3,7 @@ import dataclasses
 import datetime as dt
 import enum
 import math
+from collections.abc import Sequence
 from decimal import Decimal
 from uuid import UUID
 from zoneinfo import ZoneInfo
@@ -126,6 +127,17 @@ def test_records_come_back_as_plain_data_or_as_the_type_asked_for():
         ("5", int, "expected int, got str"),
         (None, str, "expected str, got NoneType"),
         ("ab", list[str], "expected list"),
+        ("ab", Sequence[str], "got str"),
+        ("ab", tuple[str, ...], "got str"),
+        ("ab", tuple[str, str], "got str"),
+        ("ab", tuple, "got str"),
+        ("ab", Sequence, "got str"),
+        ("ab", set[str], "got str"),
+        ("ab", frozenset[str], "got str"),
+        ([1], tuple[int, int], "expected 2 items"),
+        ([1, "2"], tuple[int, int], "expected int"),
+        ({"1"}, set[int], "expected int"),
+        ({"a": 1}, Sequence[str], "got dict"),
         ({"x": 1}, Point, r"required field missing @ value\.colour"),
         ([1], Point, "expected dict"),
     ],
@@ -133,6 +145,18 @@ def test_records_come_back_as_plain_data_or_as_the_type_asked_for():
 def test_a_value_is_never_coerced_into_the_type_asked_for(value, as_type, cause):
     with pytest.raises(UnsupportedValue, match=cause):
         codec.decode(codec.encode(value), as_type)
+
+
+@pytest.mark.parametrize("as_type", [Sequence[str], tuple[str, ...], tuple[str, str], tuple])
+def test_a_list_is_read_as_any_sequence(as_type):
+    assert codec.decode(codec.encode(["a", "b"]), as_type) == ("a", "b")
+
+
+@pytest.mark.parametrize("kind", [set, frozenset])
+def test_a_list_is_read_as_a_set(kind):
+    for as_type in (kind, kind[int]):
+        found = codec.decode(codec.encode([1, 2]), as_type)
+        assert (type(found), found) == (kind, {1, 2})
 
 
 class Name(str):
