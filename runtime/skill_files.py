@@ -15,7 +15,8 @@ _CATEGORIES = {name: name for name in ("development", "creative", "office", "hom
     "dev": "development"
 }
 _ESCAPES = {"n": "\n", "t": "\t", '"': '"', "\\": "\\"}
-_BLANK = re.compile(r"(?:\s+|(?:#|//).*)*+")
+# Files that were joined have a byte order mark in the middle.
+_BLANK = re.compile(r"(?:[\s\ufeff]+|(?:#|//).*)*+")
 _WORD = re.compile(r"\w+")
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"', re.DOTALL)
 _REST_OF_LINE = re.compile(r".*")
@@ -45,7 +46,13 @@ class _Reader:
     def string(self, what: str) -> str:
         opened = self.next_char() == '"'
         if (match := self._match(_STRING)) is None:
-            raise self.error(f"{what} has no closing quote") if opened else self.expected(what)
+            if opened:
+                raise self.error(f"{what} has no closing quote")
+            raise self.expected(f"{what} in straight double quotes")
+        # Strings may span lines, so one that is left open ends where the next one begins.
+        if "\n" in match[1] and _WORD.match(self.text, self.at):
+            self.at = match.start()
+            raise self.error(f"{what} has no closing quote")
         return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[0]), match[1])
 
     def expected(self, what: str) -> Invalid:
@@ -68,7 +75,7 @@ def parse(text: str) -> Iterator[Skill]:
 
 
 def _block(reader: _Reader) -> Skill:
-    name = reader.string("the skill's name in straight double quotes")
+    name = reader.string("the skill's name")
     if reader.next_char() != "{":
         raise reader.expected("{")
     reader.at += 1
@@ -77,7 +84,7 @@ def _block(reader: _Reader) -> Skill:
         if (word := reader.word()) is None:
             raise reader.expected(f"a field of {name!r}, or }}")
         if word in fields:
-            fields[word] = reader.string(f"the {word} in straight double quotes")
+            fields[word] = reader.string(f"the {word}")
         elif word == "tools":
             while reader.next_char() == '"':
                 tools.append(reader.string("a tool"))
@@ -102,16 +109,24 @@ def _read(path: Path) -> list[Skill]:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise Invalid(f"line {line}: not UTF-8 text; save it as UTF-8") from None
     if "\0" in text:
-        raise Invalid("line 1: not UTF-8 text, since it has zero bytes; save it as UTF-8")
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise Invalid(f"line {line}: not UTF-8 text, since it has zero bytes; save it as UTF-8")
     return list(parse(text))
+
+
+def _is_skill_file(path: Path) -> bool:
+    # macOS and Emacs put files of their own beside the user's, under these prefixes.
+    return ".skill." in path.name and path.suffix == ".dal" and path.name[:2] not in ("._", ".#")
 
 
 def load(path: Path) -> tuple[list[Skill], list[str]]:
     """The skills of a file or a folder, in order, and a warning for each file that is broken."""
+    try:
+        files = sorted(filter(_is_skill_file, path.iterdir())) if path.is_dir() else [path]
+    except OSError as error:
+        return [], [f"the skills in {path} are not loaded: {error}"]
     skills, warnings = [], []
-    for file in sorted(path.glob("*.skill.*dal")) if path.is_dir() else [path]:
-        if file != path and (file.suffix != ".dal" or file.name.startswith("._")):
-            continue
+    for file in files:
         try:
             skills += _read(file)
         except (Invalid, OSError) as error:

@@ -1,6 +1,7 @@
 """The skills that agents can have: built in, registered, or from files, in that precedence."""
 
 import logging
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
@@ -20,13 +21,18 @@ _ALWAYS = "project_init"
 
 def load_file_skills(configured: str) -> tuple[list[Skill], list[str]]:
     """As in dal, a path that does not exist falls through to the usual one."""
-    path, missing = Path(configured).expanduser(), []
-    if not path.exists() and path != _USUAL_PATH:
+    path, missing = Path(os.path.expanduser(configured)), []
+    if not os.path.exists(path) and path != _USUAL_PATH:
         path, missing = _USUAL_PATH, [f"skills_path is {configured}, which does not exist"]
-    skills, broken = skill_files.load(path) if path.exists() else ([], [])
+    skills, broken = skill_files.load(path) if os.path.exists(path) else ([], [])
     for warning in missing + broken:
         logger.warning("%s", warning)
     return skills, missing + broken
+
+
+def in_force(from_files: list[Skill], registered: list[Skill]) -> list[Skill]:
+    by_name = {skill.name: skill for skill in (*from_files, *registered, *BUILT_IN)}
+    return [skill for _, skill in sorted(by_name.items())]
 
 
 def skills_of(names: Sequence[str], known: list[Skill]) -> list[Skill]:
@@ -47,5 +53,4 @@ class ListSkills(Operation[list[Skill]]):
 
     async def perform(self, engine: _Host) -> list[Skill]:
         registered = [s async for _, s in read_named(engine.backend, skill_key(""), Skill)]
-        by_name = {skill.name: skill for skill in (*engine.file_skills, *registered, *BUILT_IN)}
-        return [skill for _, skill in sorted(by_name.items())]
+        return in_force(engine.file_skills, registered)
