@@ -1,11 +1,13 @@
 """`perdure agent`. Every command but `serve` works with or without a running server."""
 
+import logging
 from typing import Any, NoReturn
 
 import click
 
 from perdure.actors import dead_letters, inbox, lifecycle, memory, retry, tasks, termination, timers
 from perdure.actors.operation import Operation
+from perdure.actors.records import Skill
 from perdure.actors.turns.cancelling import Cancel
 from perdure.cli import showing
 from perdure.cli.chat import chat
@@ -14,16 +16,21 @@ from perdure.cli.common import (
     left_out,
     parse_option,
     print_json,
+    print_text,
     reporting_errors,
     settings_from,
     store_options,
     value_from,
 )
 from perdure.cli.derive import call, derive
+from perdure.cli.reach import is_missing
 from perdure.cli.serve import serve
 from perdure.persist.errors import NotFound
 from perdure.persist.records import NULL
-from perdure.skills import ListSkills
+from perdure.settings import MEMORY, Settings
+from perdure.skills import ListSkills, in_force, load_file_skills
+
+logger = logging.getLogger("perdure")
 
 
 @click.command()
@@ -39,8 +46,31 @@ def create(words: list[str], role: str, skills: list[str], as_json: bool, **flag
     """Create the agent NAME of a TYPE, by default ai, or show it if it exists."""
     if len(words) > 2:
         raise click.UsageError("give a TYPE and a NAME; quote a name that has spaces")
-    op = lifecycle.Spawn(words[-1], words[0] if len(words) == 2 else None, skills, role)
-    (print_json if as_json else showing.profile)(call(op, settings_from(flags)))
+    settings, kind = settings_from(flags), words[0] if len(words) == 2 else None
+    found = call(lifecycle.Spawn(words[-1], kind, skills, role), settings)
+    (print_json if as_json else showing.profile)(found)
+    if (role and role != found.role) or (skills and tuple(skills) != found.skills):
+        logger.warning("%r already exists, and keeps its role and skills", words[-1])
+    elif skills:
+        for name in sorted(set(skills) - {skill.name for skill in _known_skills(settings)}):
+            logger.warning("there is no skill named %r yet; see `perdure agent skills`", name)
+
+
+def _known_skills(settings: Settings) -> list[Skill]:
+    """Skill files can be tried out before there is a store."""
+    if settings.location == MEMORY or is_missing(settings):
+        return in_force(load_file_skills(settings.skills_path)[0], [])
+    skills: list[Skill] = call(ListSkills(), settings)
+    return skills
+
+
+@click.command("skills")
+@store_options
+@json_option
+@reporting_errors
+def skills_command(as_json: bool, **flags: Any) -> None:
+    """List the built-in, registered and file skills, by name."""
+    (print_json if as_json else showing.skills)(_known_skills(settings_from(flags)))
 
 
 @click.command("memory")
@@ -76,6 +106,8 @@ def memory_command(
         raise NotFound(f"the agent {agent!r} has no key {key!r}")
     if as_json:
         print_json(found)
+    elif isinstance(op, memory.Recall):
+        print_text(showing.value(found[op.key]))
     elif found is not None:
         showing.memory(found)
 
@@ -95,13 +127,14 @@ def dead(context: click.Context, /, **flags: Any) -> None:
 
 def _not_here(name: str, what: str) -> click.Command:
     def refuse(**_: Any) -> NoReturn:
-        raise click.ClickException(f"perdure leaves out dal's {what}; see docs/dal.md")
+        raise click.ClickException(f"perdure leaves out dal's {what}; see docs/cli.md")
 
     return click.Command(
         name,
         callback=refuse,
         params=[click.Argument(["rest"], nargs=-1)],
         context_settings={"ignore_unknown_options": True},
+        add_help_option=False,
         hidden=True,
     )
 
@@ -120,7 +153,12 @@ task = click.Group(
     help="Assign, list, show and cancel tasks.",
     commands=[
         derive(
-            "assign", tasks.Assign, click.echo, arguments=["to", "body"], fixed={"metadata": NULL}
+            "assign",
+            tasks.Assign,
+            click.echo,
+            arguments=["to", "body"],
+            fixed={"metadata": NULL},
+            summary="Put a task in an agent's queue or a shared one, and print its id.",
         ),
         derive("list", tasks.ListTasks, showing.tasks, arguments=["queue"]),
         derive("show", tasks.GetTask, showing.task, arguments=["task_id"]),
@@ -143,14 +181,14 @@ agent = click.Group(
         chat,
         create,
         memory_command,
+        skills_command,
         task,
         dead,
-        derive("list", lifecycle.ListAgents, showing.agents),
+        derive("list", lifecycle.ListAgents, showing.agents, summary="List the agents."),
         derive("show", lifecycle.GetAgent, showing.info, arguments=["agent"]),
         derive("send", inbox.Send, click.echo, arguments=["sender", "to", "body"], fixed=_SEND),
         derive("messages", inbox.ListMessages, showing.messages, arguments=["agent"]),
         derive("timers", timers.ListTimers, showing.timers, arguments=["agent"]),
-        derive("skills", ListSkills, showing.skills),
         *(
             derive(name, op, showing.saying(done), arguments=["agent"])
             for name, op, done in (

@@ -1,5 +1,6 @@
 """`perdure agent chat`."""
 
+import logging
 import sys
 from contextlib import suppress
 from typing import Any
@@ -7,17 +8,21 @@ from typing import Any
 import click
 import trio
 
+from perdure.actors.agent import DEFAULT_KIND, MAILBOX_KIND, TERMINATED
 from perdure.actors.inbox import TakeMessages
-from perdure.actors.lifecycle import Spawn
+from perdure.actors.lifecycle import GetAgent, Spawn
+from perdure.actors.records import AgentInfo
+from perdure.actors.timers import ListTimers
 from perdure.actors.turns.claim import Claim
 from perdure.behaviors import Behavior
-from perdure.cli.common import printable, reporting_errors, settings_from, store_options
-from perdure.cli.reach import reach
+from perdure.cli.common import print_text, printable, reporting_errors, settings_from, store_options
+from perdure.cli.reach import is_missing, reach
 from perdure.engine import start_engine
 from perdure.links import Link
-from perdure.naming import find_agent
+from perdure.naming import exists, find_agent
 from perdure.operating import GetStatus
-from perdure.persist.errors import NotFound, TaskFailed
+from perdure.persist.errors import Conflict, Error, NotFound, TaskFailed
+from perdure.persist.records import Encoded
 from perdure.runtime import Runtime
 from perdure.settings import MEMORY, Settings
 from perdure.values import answer_text
@@ -35,32 +40,59 @@ def chat(name: str, **flags: Any) -> None:
 
     A model answers, unless a running server has a behavior for the agent.
     """
+    logging.getLogger("perdure").addFilter(_in_one_line)
     with suppress(KeyboardInterrupt):
         trio.run(_open, name, settings_from(flags))
+
+
+def _in_one_line(record: logging.LogRecord) -> bool:
+    """A provider that is down is no reason for a traceback in the middle of a conversation."""
+    if record.exc_info and isinstance(error := record.exc_info[1], Error):
+        record.msg, record.args, record.exc_info = printable(str(error)), (), None
+    return True
 
 
 async def _open(name: str, settings: Settings) -> None:
     if settings.location == MEMORY:
         async with start_engine(settings) as running:
             await _staff(running.link, name, settings)
-    else:
-        async with reach(settings) as link:
-            await _staff(link, name, settings)
+        return
+    if is_missing(settings):
+        _model(settings)  # With no provider, fail before a store is made.
+    async with reach(settings) as link:
+        await _staff(link, name, settings)
 
 
-async def _staff(link: Link, name: str, settings: Settings) -> None:
+def _model(settings: Settings) -> Behavior:
     # Imported here, since no other command needs it.
     from perdure import llm
 
-    runtime, status = Runtime(link), await link.call(GetStatus())
-    name, kind = await find_agent(link, name), "ai"
-    with suppress(NotFound):
-        kind = (await runtime.agent(name).info()).kind
+    return Behavior(llm.model_agent(context_path=settings.context_path))
+
+
+async def _staff(link: Link, name: str, settings: Settings) -> None:
+    status, name = await link.call(GetStatus()), await find_agent(link, name)
+    known = await link.call(GetAgent(name)) if await exists(link, name) else None
+    kind = known.kind if known else DEFAULT_KIND
     hosted = kind in status.behaviors or name == status.model_agent
-    model = {} if hosted else {kind: Behavior(llm.model_agent(context_path=settings.context_path))}
+    if known and known.status == TERMINATED:
+        raise Conflict(f"{name!r} is terminated; run `perdure agent resume` first")
+    if known and not hosted and kind != DEFAULT_KIND and await _has_work(link, known):
+        raise Conflict(
+            f"{name!r} is of kind {kind!r} and has work that a model would take from its "
+            "behavior; start its server, or chat with another agent"
+        )
+    model = {} if hosted else {kind: _model(settings)}
     await link.call(Spawn(name))
     async with run_behaviors(link, model, 1, Claim(agent=name, timeout=None)):
         await _converse(link, name)
+
+
+async def _has_work(link: Link, agent: AgentInfo[Encoded]) -> bool:
+    # The queue that a server keeps for the model is the model's to take.
+    shared = set(agent.queues) - {f"{agent.name}/waited"}
+    waiting = agent.messages_waiting or agent.tasks_waiting or shared
+    return bool(waiting or await link.call(ListTimers(agent.name)))
 
 
 async def _converse(link: Link, name: str) -> None:
@@ -76,18 +108,18 @@ async def _converse(link: Link, name: str) -> None:
             click.echo(f"Error: {error}", err=True)
             failed = True
             continue
-        click.echo("\n".join(map(printable, answer.expandtabs().splitlines())))
+        print_text(answer)
         # The answer has been shown, so its copy need not wait in the sender's mailbox.
-        await _discard_reply(link, name)
+        await _discard_reply(link, name, answer)
     if failed and not prompt:
         raise TaskFailed("some messages got no answer; see `perdure agent dead-letters`")
 
 
-async def _discard_reply(link: Link, name: str) -> None:
+async def _discard_reply(link: Link, name: str, answer: str) -> None:
     with suppress(NotFound):
         mailbox = Runtime(link).agent(_SENDER)
-        waiting = await mailbox.messages(limit=2)
-        if (await mailbox.info()).kind == "mailbox" and [m.sender for m in waiting] == [name]:
+        oldest = [(m.sender, answer_text(m.body)) for m in await mailbox.messages(limit=1)]
+        if (await mailbox.info()).kind == MAILBOX_KIND and oldest == [(name, answer)]:
             await link.call(TakeMessages(_SENDER, limit=1))
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import sys
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -15,6 +16,9 @@ from perdure.persist.records import Encoded
 from perdure.settings import Settings, load_settings
 
 Command = Callable[..., None]
+
+# Persian, the Indic scripts and emoji are spelled with these.
+_JOINERS = "\u200c\u200d"
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 parse_option = click.option("--parse", is_flag=True, help="Read the value as JSON, not as text.")
@@ -34,7 +38,7 @@ def left_out(flag: str, what: str) -> Callable[[Command], Command]:
 
     def refuse(context: click.Context, param: click.Parameter, given: object) -> None:
         if given:
-            raise click.ClickException(f"{flag}: perdure leaves out dal's {what}; see docs/dal.md")
+            raise click.ClickException(f"{flag}: perdure leaves out dal's {what}; see docs/cli.md")
 
     return click.option(flag, multiple=True, hidden=True, expose_value=False, callback=refuse)
 
@@ -77,7 +81,15 @@ def print_json(result: object) -> None:
 
 def printable(text: str) -> str:
     """What agents stored stays text: it cannot move the cursor or start a line of its own."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+    return "".join(char if _is_harmless(char) else repr(char)[1:-1] for char in text)
+
+
+def _is_harmless(char: str) -> bool:
+    return char.isprintable() or char in _JOINERS or unicodedata.category(char) == "Zs"
+
+
+def print_text(text: str) -> None:
+    click.echo("\n".join(map(printable, text.expandtabs().splitlines())))
 
 
 def print_table(rows: Iterable[Sequence[object]]) -> None:

@@ -3,12 +3,13 @@
 import dataclasses
 import inspect
 import types
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import click
 import trio
 
+from perdure.actors.lifecycle import Spawn
 from perdure.actors.operation import Operation
 from perdure.cli.common import (
     json_option,
@@ -19,30 +20,49 @@ from perdure.cli.common import (
     store_options,
     value_from,
 )
-from perdure.cli.reach import reach
+from perdure.cli.reach import is_missing, reach
+from perdure.links import Link
 from perdure.naming import find_agent
 from perdure.persist.errors import NotFound
 from perdure.persist.records import Encoded
 from perdure.settings import Settings
 
-_NAMES_OF_AGENTS = ("agent", "to", "queue")
+_NAMES_OF_AGENTS = {"agent", "to", "queue"}
+_HELP = {
+    "after": "Start after the agent with this id.",
+    "idempotency_key": "Makes the command safe to repeat.",
+    "limit": "List this many at most.",
+    "offset": "Skip this many.",
+    "sender": "Who it is from.",
+    "task_id": "An id of your choice.",
+}
 
 
 def call(op: Any, settings: Settings) -> Any:
     """Where no agent has the given name, one that has it as its label is meant."""
 
     async def run() -> Any:
-        async with reach(settings, writes=op.spec.writes) as link:
+        # Only a new agent is a reason for a new store. Otherwise a mistyped path would make one.
+        writes = op.spec.writes and (isinstance(op, Spawn) or not is_missing(settings))
+        async with reach(settings, writes=writes) as link:
+            # These accept an unknown name. It would become an agent, or a mailbox for replies,
+            # and hide the agent that has it as its label.
+            open_ended = {"agent"} if isinstance(op, Spawn) else {"sender"}
+            first = await _by_label(link, op, open_ended)
             try:
-                return await link.call(op)
+                return await link.call(first)
             except NotFound:
-                named = vars(op).keys() & _NAMES_OF_AGENTS
-                found = {field: await find_agent(link, getattr(op, field)) for field in named}
-                if (labelled := dataclasses.replace(op, **found)) == op:
+                if (second := await _by_label(link, first, _NAMES_OF_AGENTS)) == first:
                     raise
-                return await link.call(labelled)
+                return await link.call(second)
 
     return trio.run(run)
+
+
+async def _by_label(link: Link, op: Any, fields: Set[str]) -> Any:
+    named = {field: name for field, name in vars(op).items() if field in fields and name}
+    found = {field: await find_agent(link, name) for field, name in named.items()}
+    return dataclasses.replace(op, **found)
 
 
 def derive(
@@ -52,16 +72,15 @@ def derive(
     *,
     arguments: Sequence[str] = (),
     fixed: Mapping[str, Any] = {},
+    summary: str | None = None,
 ) -> click.Command:
     """The fields in `arguments` are positional, and the others that are not `fixed` are options."""
     hints: dict[str, Any] = get_type_hints(declared)
     every = dataclasses.fields(declared)  # type: ignore[arg-type]
     fields = {field.name: field for field in every if field.name not in fixed}
     values = [n for n in fields if hints[n] is Encoded]
-    params = [_parameter(fields[n], hints[n], positional=True) for n in arguments] + [
-        _parameter(field, hints[n], positional=False)
-        for n, field in fields.items()
-        if n not in arguments
+    params = [_argument(fields[n]) for n in arguments] + [
+        _option(field, hints[n]) for n, field in fields.items() if n not in arguments
     ]
 
     @store_options
@@ -72,25 +91,36 @@ def derive(
         given |= {n: value_from(given[n], parse=parse) for n in values if n in given}
         (print_json if as_json else show)(call(declared(**given, **fixed), settings_from(flags)))
 
-    summary = (inspect.getdoc(declared) or "").partition("\n\n")[0]
+    summary = summary or (inspect.getdoc(declared) or "").partition("\n\n")[0]
     return click.command(name, params=params, help=summary)(parse_option(run) if values else run)
 
 
-def _parameter(field: "dataclasses.Field[Any]", hint: Any, *, positional: bool) -> click.Parameter:
+def _argument(field: "dataclasses.Field[Any]") -> click.Parameter:
+    if field.default is dataclasses.MISSING:
+        return click.Argument([field.name])
+
+    def one_at_most(context: click.Context, _: click.Parameter, words: Sequence[str]) -> str | None:
+        if len(words) > 1:
+            raise click.UsageError("too many arguments; quote text that has spaces", context)
+        return words[0] if words else None
+
+    # Only an argument of any length can be left out ahead of required ones.
+    metavar = f"[{field.name.upper()}]"
+    return click.Argument([field.name], nargs=-1, metavar=metavar, callback=one_at_most)
+
+
+def _option(field: "dataclasses.Field[Any]", hint: Any) -> click.Parameter:
     if get_origin(hint) in (Union, types.UnionType):
         hint = get_args(hint)[0]
     many = get_origin(hint) is Sequence
     kind = str if many or hint is Encoded else hint
     if get_origin(hint) is Literal:
         kind = click.Choice(get_args(hint), case_sensitive=False)
-    required = field.default is dataclasses.MISSING
-    if positional:
-        return click.Argument([field.name], type=kind, required=required)
     shown = field.default and isinstance(field.default, str)
     return click.Option(
         ["--" + field.name.replace("_", "-")],
         type=kind,
-        required=required,
+        required=field.default is dataclasses.MISSING,
         multiple=many,
-        help=f"[default: {field.default}]" if shown else "May be repeated." * many,
+        help=f"[default: {field.default}]" if shown else _HELP.get(field.name),
     )

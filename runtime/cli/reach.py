@@ -16,9 +16,12 @@ from perdure.engine import Engine, start_engine
 from perdure.importers.dal import upgrade
 from perdure.links import Link
 from perdure.operating import GetProgress
+from perdure.persist.disk import Disk, reporting
 from perdure.persist.errors import Invalid, StoreDamaged, StoreLocked, StoreUnavailable
-from perdure.persist.memory import MemoryBackend
-from perdure.persist.opening import ReadOnlyBackend, read_backend
+from perdure.persist.location import logs_of, resolve
+from perdure.persist.lock import lock_path
+from perdure.persist.opening import read_backend
+from perdure.persist.overlay import OverlayBackend
 from perdure.settings import MEMORY, Settings
 from perdure.task_group import open_task_group
 
@@ -37,6 +40,15 @@ class _Inspector:
     async def call(self, op: Operation[R]) -> R:
         check_fields(op)
         return cast(R, await op.perform(self._engine))
+
+
+def is_missing(settings: Settings) -> bool:
+    """A journal alone is a damaged store, and a lock file alone may be a degraded server's."""
+    if settings.location == MEMORY:
+        return False
+    path = resolve(settings.location)
+    with reporting(f"read {path}"):
+        return not (path.exists() or lock_path(path).exists() or logs_of(Disk(), path))
 
 
 @asynccontextmanager
@@ -84,13 +96,10 @@ async def _open(stack: AsyncExitStack, settings: Settings, damage: StoreDamaged 
 
 
 async def _read(stack: AsyncExitStack, settings: Settings) -> Link:
-    """Actors run on a copy in memory of a store that was read whole, as dal's are."""
-    async with read_backend(settings.location, upgrade=upgrade) as opened:
-        whole = isinstance(opened.backend, ReadOnlyBackend)
-        rows = dict(await opened.backend.scan("")) if whole else None
-    if rows is None:
-        return await _open(stack, settings, None)
-    engine, started = Engine(replace(opened, backend=MemoryBackend(rows)), settings), anyio.Event()
+    """Whatever the actors change as they boot, such as a timer that is due, stays in memory."""
+    opened = await stack.enter_async_context(read_backend(settings.location, upgrade=upgrade))
+    engine = Engine(replace(opened, backend=OverlayBackend(opened.backend)), settings)
+    started = anyio.Event()
     (await stack.enter_async_context(open_task_group())).start_soon(engine.run, started.set)
     stack.callback(engine.close)
     await started.wait()
