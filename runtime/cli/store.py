@@ -30,6 +30,11 @@ _QUIET_S = 0.3
 overwrite_option = click.option("--overwrite", is_flag=True, help="Replace TARGET if it exists.")
 
 
+def _absolute(path: str) -> str:
+    """The store's holder may be in another folder, and a timer unit has no shell to expand `~`."""
+    return os.path.abspath(os.path.expanduser(path))
+
+
 def _perform(op: Operation[Any], settings: Settings, *, damage: StoreDamaged | None = None) -> Any:
     async def perform() -> Any:
         async with (
@@ -113,7 +118,7 @@ def check(as_json: bool, **flags: Any) -> None:
 @reporting_errors
 def backup(target: str, overwrite: bool, as_json: bool, **flags: Any) -> None:
     """Write a consistent copy of the store to the file TARGET, while it is in use or not."""
-    op = Backup(os.path.abspath(target), overwrite=overwrite)
+    op = Backup(_absolute(target), overwrite=overwrite)
     _tell(_perform(op, settings_from(flags)), "Saved {rows} to {path}", as_json)
 
 
@@ -124,7 +129,7 @@ def backup(target: str, overwrite: bool, as_json: bool, **flags: Any) -> None:
 @reporting_errors
 def restore(source: str, as_json: bool, **flags: Any) -> None:
     """Replace the store's state with the backup SOURCE. The present state is saved beside it."""
-    settings, source = settings_from(flags), os.path.abspath(source)
+    settings, source = settings_from(flags), _absolute(source)
     # Checked first, so that a damaged store is not set aside for a backup that is no better.
     _perform(Check(), replace(settings, runtime_path=source, runtime_persist=True))
     damage = None
@@ -159,7 +164,7 @@ def migrate(
     """Copy the store SOURCE, or one of dal's, to a new store TARGET. SOURCE stays as it is."""
     if backend is None and Path(target).suffix.lower() not in (".db", ".sqlite"):
         backend = "file"
-    op = Backup(os.path.abspath(target), backend, overwrite)
+    op = Backup(_absolute(target), backend, overwrite)
     _tell(_perform(op, Settings(runtime_path=source)), "Copied {rows} to {path}", as_json)
 
 

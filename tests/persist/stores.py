@@ -94,6 +94,17 @@ def flip(path, offset):
     path.write_bytes(data)
 
 
+def wipe_page(path, holding):
+    """Zero each page of a SQLite file that has these bytes in it."""
+    data = bytearray(path.read_bytes())
+    size = int.from_bytes(data[16:18])
+    starts = [at for at in range(size, len(data), size) if holding in data[at : at + size]]
+    assert starts
+    for at in starts:
+        data[at : at + size] = bytes(size)
+    path.write_bytes(data)
+
+
 async def chunks_of(*chunks):
     for chunk in chunks:
         yield sorted(chunk.items())

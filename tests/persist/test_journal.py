@@ -80,6 +80,22 @@ async def test_any_flipped_byte_before_the_last_batch_is_damage(path):
     await flip_each_byte_before_the_last_batch(path)
 
 
+@pytest.mark.parametrize("wiped", ["from inside a batch to the end", "the heads of two batches"])
+async def test_damage_that_spans_several_batches_is_no_torn_tail(path, wiped):
+    await write_crashed(path, FIRST, SECOND, LAST)
+    log = log_of(path)
+    first, second, last = log.read_bytes().splitlines(keepends=True)
+    if wiped == "from inside a batch to the end":
+        log.write_bytes(first + second[:-5] + bytes(5 + len(last)))
+    else:
+        log.write_bytes(first + bytes(20) + second[20:] + last[:15] + bytes(20) + last[35:])
+    before = files(path.parent)
+    with pytest.raises(StoreDamaged, match=f"damaged at offset {len(first)}:"):
+        async with open_backend(path):
+            pass
+    assert files(path.parent) == before
+
+
 async def test_the_flips_catch_a_missing_checksum(path, monkeypatch):
     monkeypatch.setattr(journal, "crc32", lambda *_: 0)
     with pytest.raises((pytest.fail.Exception, AssertionError, json.JSONDecodeError)):

@@ -8,7 +8,10 @@ import pytest
 import trio
 
 import perdure
+from perdure.actors.turns import hints
 from perdure.control import socket_path
+from perdure.persist.opening import open_backend
+from tests.persist.stores import wipe_page
 from tests.support import SAMPLES, cli, cli_json, sample
 
 
@@ -88,3 +91,79 @@ async def test_check_finds_damage_and_restore_mends_it():
 def test_a_missing_store_is_named_and_not_created(command):
     assert "there is no store at" in cli(*command, code=1).stderr
     assert list(Path().iterdir()) == []
+
+
+async def write_damaged_database(*, where):
+    """Leaves state.db with pages that opening does not read wiped, and a sound copy.db."""
+    async with perdure.open_runtime("state.db") as rt, trio.open_nursery() as nursery:
+
+        async def fill(name):
+            await (await rt.spawn(name)).remember("k", name * 50)
+            await rt.send(name, "waiting")
+
+        for name in ["a", *(f"agent-{number}" for number in range(200))]:
+            nursery.start_soon(fill, name)
+    async with perdure.open_runtime("state.db") as rt:
+        await rt.backup("copy.db")
+    wipe_page(Path("state.db"), where)
+    return Path("state.db").read_bytes()
+
+
+async def test_a_damaged_page_refuses_a_backup_and_gives_way_to_a_restore():
+    damaged = await write_damaged_database(where=b"agent-77agent-77")
+    good = Path("copy.db").read_bytes()
+    for target in ("copy.db", "new.json"):
+        refused = cli_json("backup", target, "--overwrite", "--store", "state.db", code=1)
+        assert refused["type"] == "StoreDamaged"
+    assert Path("copy.db").read_bytes() == good
+    assert [*Path().glob("new.json*"), *Path().glob("*.draft")] == []
+
+    cli("restore", "copy.db", "--store", "state.db")
+    assert Path("state.db.damaged").read_bytes() == damaged
+    async with perdure.open_runtime("state.db") as rt:
+        assert await rt.agent("agent-77").recall("k") == "agent-77" * 50
+        assert (await rt.status()).backend == "sqlite"
+
+
+async def test_damage_that_only_the_boot_meets_is_raised_or_set_aside():
+    damaged = await write_damaged_database(where=hints.AGENTS.encode() + b"agent-77")
+    async with open_backend("state.db") as opened:
+        assert opened.warnings == []
+    with pytest.raises(perdure.StoreDamaged, match=r"state\.db"):
+        await recall("state.db")
+    assert Path("state.db").read_bytes() == damaged
+
+    async with perdure.open_runtime("state.db", on_damage="set_aside") as rt:
+        status = await rt.status()
+    assert (status.backend, status.agents) == ("sqlite", 0)
+    assert Path(status.set_aside[0]).read_bytes() == damaged
+
+
+def test_strict_beats_on_damage():
+    Path("agent.toml").write_text('[agent]\non_damage = "set_aside"')
+    Path("state.json").write_text("{ damaged")
+    failed = cli("agent", "serve", "--port", "0", "--strict", "--store", "state.json", code=1)
+    assert "state.json is damaged" in failed.stderr
+    assert Path("state.json").read_text() == "{ damaged"
+
+
+async def test_a_degraded_server_refuses_to_restore_or_to_overwrite_a_backup(serve):
+    await remember("copy.json", "saved")
+    good = Path("copy.json").read_bytes()
+    Path("state.json").write_text('{"version": 99}')
+    serve("--store", "state.json")
+    for command in (["restore", "copy.json"], ["backup", "copy.json", "--overwrite"]):
+        assert "not in use" in cli(*command, "--store", "state.json", code=1).stderr
+    assert Path("state.json").read_text() == '{"version": 99}'
+    assert Path("copy.json").read_bytes() == good
+
+
+async def test_a_tilde_is_the_home_folder():
+    async with perdure.open_runtime("state.json") as rt:
+        await (await rt.spawn("a")).remember("k", "saved")
+        await rt.backup("~/library.json")
+    cli("backup", "~/command.json", "--store", "state.json")
+    cli("restore", "~/command.json", "--store", "other.json")
+    assert await recall(Path.home() / "library.json") == await recall("other.json") == "saved"
+    assert (Path.home() / "command.json").exists()
+    assert not Path("~").exists()
