@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from perdure.actors.dues import Dues
 from perdure.actors.machine import Machine
 from perdure.actors.operation import Address, Operation
 from perdure.actors.records import Counters, Message, Profile, Source, Task
@@ -116,7 +117,7 @@ class Agent(Machine):
         self.state = state or AgentState()
         # The keys that its last turn read, which the next is likely to.
         self.hot_keys: tuple[str, ...] = ()
-        self.timers: dict[str, float] | None = None
+        self.timers: Dues | None = None
         self._input: Input | None = None
         # A message that came to an empty inbox is soon wanted again.
         self._first: Message[Encoded] | None = None

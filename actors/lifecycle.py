@@ -30,11 +30,12 @@ class Spawn(ForAgent[Profile[Encoded]]):
     async def apply(self, agent: Agent) -> Profile[Encoded]:
         if agent.profile is None:
             await self._create(agent)
-        elif agent.profile.kind == MAILBOX_KIND and self.kind not in (None, MAILBOX_KIND):
+        elif agent.profile.kind == MAILBOX_KIND and self.kind != MAILBOX_KIND:
             # It only stood in for the agent that is now spawned, and hands over what it holds.
             agent.node.scheduler.withdraw(agent.name, MAILBOX_KIND, exists=False)
             await self._create(agent, agent.profile.queues, agent.profile.topics)
-            agent.rows.letters += [Enroll(queue, agent.name, self.kind) for queue in agent.queues]
+            kind = agent.require().kind
+            agent.rows.letters += [Enroll(queue, agent.name, kind) for queue in agent.queues]
         profile = agent.require()
         if self.kind not in (None, profile.kind):
             raise Conflict(

@@ -64,6 +64,8 @@ class Node:
         # Whether the dead letters were full when a full queue last looked.
         self.jammed = False
         self.swept_at = 0.0
+        # Once it is, mail is dropped: the system answers calls, and a boot finds letters.
+        self.stopped = False
         self._nursery = nursery
         self._perform = perform
         self._random = random.Random()
@@ -94,6 +96,8 @@ class Node:
         return f"{kind}_{self.new_token()}"
 
     def deliver(self, mail: Mail) -> None:
+        if self.stopped:
+            return
         address = mail.op.owner()
         if address is not None:
             (self.actors.get(address) or self._activate(address)).post(mail)

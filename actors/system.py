@@ -182,8 +182,7 @@ class System:
             try:
                 await self._serve(node)
             finally:
-                # So that a late caller finds no lease to give back to a node that is gone.
-                node.leases.by_token.clear()
+                node.stopped = True
             nursery.cancel_scope.cancel()
 
     async def _serve(self, node: Node) -> None:

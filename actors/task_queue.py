@@ -178,6 +178,10 @@ class TaskQueue(Machine):
         self.state, self._changed = QueueState(), False
         self.rows.delete(state_key(self.name))
 
+    @property
+    def has_members(self) -> bool:
+        return any(self._members.by_kind.values())
+
     def set_member(self, agent: str, kind: str | None) -> None:
         key = members_prefix(self.name) + keys.escape(agent)
         if kind is None:

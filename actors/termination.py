@@ -15,17 +15,18 @@ from perdure.actors.agent import (
 from perdure.actors.membership import Enroll
 from perdure.actors.operation import letter, operation
 from perdure.actors.retention import SPANS, span_prefix
-from perdure.actors.task_queue import ForQueue, TaskQueue
+from perdure.actors.task_queue import ForQueue, TaskQueue, queue_of
 from perdure.actors.topics import Enlist
 from perdure.actors.turns import handover
 from perdure.actors.turns.release import interrupt
 from perdure.persist import keys
 
 
-def _stop_working(agent: Agent) -> None:
-    """A task goes back to its queue, where another agent may take it."""
+def _stop_working(agent: Agent, *, for_good: bool) -> None:
+    """A shared queue gets its task back. One of the agent's own stays, with its saved results."""
     interrupt(agent)
-    if (held := agent.state.held) and held.source == "task":
+    held = agent.state.held
+    if held and held.source == "task" and (for_good or queue_of(held.name) != agent.name):
         handover.hand_back(agent, held.name, held.failures)
         agent.let_go(held)
     agent.rows.wake(TURN)
@@ -45,7 +46,7 @@ class TerminateAgent(ForAgent[None]):
     async def apply(self, agent: Agent) -> None:
         if agent.require().status != TERMINATED:
             _set_status(agent, TERMINATED)
-            _stop_working(agent)
+            _stop_working(agent, for_good=False)
 
 
 @operation("resume_agent", "member")
@@ -61,13 +62,13 @@ class ResumeAgent(ForAgent[None]):
 
 @letter("disband")
 class Disband(ForQueue[None]):
-    """The agent of the queue's name is gone. If others have joined, they take the tasks."""
+    """The agent of the queue's name is gone. If others are members, they take the tasks."""
 
     queue: str
 
     async def apply(self, queue: TaskQueue) -> None:
         await queue.look_for_agent()
-        if not queue.state.joined:
+        if not queue.has_members:
             for task in await queue.read_many(list(queue.slots.values())):
                 await tasks.bury(queue, task, f"the agent {queue.name!r} was deleted")
             queue.start_over()
@@ -83,7 +84,7 @@ class DeleteAgent(ForAgent[None]):
     async def apply(self, agent: Agent) -> None:
         profile, rows = agent.require(), agent.rows
         owned = await rows.scan(agent.prefix) + await rows.scan(SPANS + span_prefix(agent))
-        _stop_working(agent)
+        _stop_working(agent, for_good=True)
         for message in await inbox.waiting(agent):
             outcomes.bury(agent, message, f"the agent {agent.name!r} was deleted")
         awaited = awaited_key(agent.prefix, "")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from perdure.actors.agent import Agent, ForAgent, Held
+from perdure.actors.dues import Dues
 from perdure.actors.machine import read_record
 from perdure.actors.operation import operation
 from perdure.actors.records import Message, Timer
@@ -36,29 +37,29 @@ async def _read_all(agent: Agent) -> list[Timer[Encoded]]:
     return [read_record(key, text, Timer[Encoded]) for key, text in found]
 
 
-async def _dues(agent: Agent) -> dict[str, float]:
+async def _dues(agent: Agent) -> Dues:
     if agent.timers is None:
-        found = [] if agent.state.next_timer is None else await _read_all(agent)
-        agent.timers = {timer.name: timer.due for timer in found}
+        dues = Dues()
+        for timer in [] if agent.state.next_timer is None else await _read_all(agent):
+            dues.set(timer.name, timer.due)
+        agent.timers = dues
     return agent.timers
 
 
 async def _store(agent: Agent, name: str, timer: Timer[Encoded] | None) -> None:
     dues, state = await _dues(agent), agent.edit()
-    if dues.pop(name, -1) == state.next_timer:
-        state.next_timer = min(dues.values(), default=None)
+    dues.set(name, None if timer is None else timer.due)
+    state.next_timer = dues.first_due
     if timer is None:
         agent.rows.delete(_key(agent, name))
     else:
         agent.rows.save(_key(agent, name), timer)
-        dues[name] = timer.due
-        state.next_timer = min(timer.due, state.next_timer or timer.due)
     agent.rows.tell("timer", agent=agent.name, name=name)
 
 
 async def require_room(agent: Agent, new: Iterable[str], cancelled: Iterable[str] = ()) -> None:
-    dues, cap = await _dues(agent), agent.node.limits.queue_cap
-    added = len(set(new) - dues.keys()) - len(dues.keys() & set(cancelled))
+    dues, cap = (await _dues(agent)).by_name, agent.node.limits.queue_cap
+    added = sum(name not in dues for name in set(new)) - sum(n in dues for n in set(cancelled))
     if added > 0 and len(dues) + added > cap:
         raise QueueFull(f"the agent {agent.name!r} may have {cap:,} timers; cancel some")
 
@@ -77,7 +78,7 @@ async def change(agent: Agent, name: str, new: NewTimer | None) -> None:
 
 async def hold_first(agent: Agent) -> Held:
     dues = await _dues(agent)
-    timer = await agent.rows.require(_key(agent, min(dues, key=dues.__getitem__)), Timer[Encoded])
+    timer = await agent.rows.require(_key(agent, dues.first_name), Timer[Encoded])
     firing = Message(
         id=agent.node.new_id("timer"),
         body=timer.body,

@@ -253,4 +253,5 @@ def commit_of(turn: Turn, next: Claim | None = None, state_version: int | None =
         state_version=state_version,
         next=next,
         repeatable=False,
+        wait_for_room=next is None,
     )

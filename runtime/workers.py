@@ -28,6 +28,7 @@ from perdure.persist.errors import (
     Error,
     LeaseLost,
     OutcomeUnknown,
+    QueueFull,
     StoreUnavailable,
     TimedOut,
 )
@@ -39,7 +40,7 @@ logger = logging.getLogger("perdure")
 _REASON_CHARS_MAX = 4000
 _RENEWAL_S = 1
 _PAUSE_S = 0.1
-# A worker beyond the first ends after so long with nothing to do.
+# A worker ends after so long with nothing to do, unless it is the only free one.
 _PATIENCE_S = 5
 
 
@@ -49,10 +50,10 @@ def local_claim(*, timeout: float | None = None, **fields: Any) -> Claim:
 
 
 def reason_of(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1:
-        error = error.exceptions[0]
-    text = "".join(traceback.format_exception_only(error)).strip()[:_REASON_CHARS_MAX]
-    return text.encode(errors="backslashreplace").decode()
+    if isinstance(error, BaseExceptionGroup):
+        return "; ".join(map(reason_of, error.exceptions))[:_REASON_CHARS_MAX]
+    text = "".join(traceback.format_exception_only(error)).strip()
+    return text.encode(errors="backslashreplace").decode()[:_REASON_CHARS_MAX]
 
 
 async def _release(link: Link, claimed: Claimed, error: str | None) -> None:
@@ -133,7 +134,13 @@ class _Crew:
             try:
                 found = await self._link.call(op)
             except Error as error:
-                await self._recover(error, claimed if op is not claim else None)
+                if isinstance(error, QueueFull) and isinstance(op, Commit):
+                    self._group.start_soon(self._commit_later, op, claimed)
+                else:
+                    await self._recover(error, claimed if op is not claim else None)
+                op = claim
+                continue
+            if found is None and self._free == 1:
                 op = claim
                 continue
             self._free -= 1
@@ -144,6 +151,13 @@ class _Crew:
                 self._grow()
             op = await self._attempt(claimed, claim) or claim
             self._free += 1
+
+    async def _commit_later(self, commit: Commit, claimed: Claimed | None) -> None:
+        """It waits outside the crew, whose workers are needed to make the room that it lacks."""
+        try:
+            await self._link.call(replace(commit, next=None, wait_for_room=True))
+        except Error as error:
+            await self._recover(error, claimed)
 
     async def _recover(self, error: Error, claimed: Claimed | None) -> None:
         if isinstance(error, Conflict) and claimed is not None:
@@ -187,7 +201,11 @@ class _Crew:
     async def _behave(self, turn: Turn, claimed: Claimed, claim: Claim) -> Commit:
         behavior = self._behaviors[claimed.kind]
         if behavior.migrate is not None and claimed.state_version < behavior.version:
-            await _finished(behavior.migrate(turn, claimed.state_version))
+            try:
+                await _finished(behavior.migrate(turn, claimed.state_version))
+            except Exception as error:
+                error.add_note(f"(in the migration from state version {claimed.state_version})")
+                raise
             return commit_of(turn, claim, behavior.version)
         if (result := await _finished(behavior.handle(turn))) is not None:
             turn.set_result(result)
@@ -211,6 +229,8 @@ def _is_stop(error: BaseException) -> bool:
     """A stray CancelledError or a sys.exit() is the behavior's failure, and nobody else's."""
     if isinstance(error, Exception | SystemExit):
         return False
+    if isinstance(error, BaseExceptionGroup):
+        return any(map(_is_stop, error.exceptions))
     if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task() if sniffio.current_async_library() == "asyncio" else None
         return task is not None and (

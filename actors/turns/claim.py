@@ -20,6 +20,7 @@ from perdure.actors.agent import TERMINATED, TURN, Agent, ForAgent, Held, no_suc
 from perdure.actors.mail import Call
 from perdure.actors.operation import Forward, Operation, Refuse, Wait, operation, step
 from perdure.actors.records import Message, Source
+from perdure.actors.retention import Retained
 from perdure.actors.turns.handover import Fetch
 from perdure.actors.turns.leases import Lease
 from perdure.actors.turns.release import give_up
@@ -134,6 +135,10 @@ class _Open(ForAgent[Any]):
             if lease is not None:
                 agent.end_lease()
             return self._look_on(agent)
+        if claim.lease is not None and await Retained(agent, "commit").get(self.token):
+            # Its commit would be taken for a repeat of the earlier one, and do nothing.
+            agent.end_lease()
+            return Refuse(Conflict(f"the lease {self.token!r} has had its turn; use a new token"))
         if lease is None:
             if self.token in agent.node.leases.by_token:
                 raise Conflict(f"the lease {self.token!r} is in use for another agent")

@@ -20,7 +20,7 @@ from perdure.actors.topics import Announce
 from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.handover import Finish
 from perdure.actors.turns.release import interrupt, record, rerun
-from perdure.persist.errors import Conflict
+from perdure.persist.errors import Conflict, QueueFull
 from perdure.persist.records import NULL, Encoded
 
 _HOT_KEYS_MAX = 16
@@ -97,6 +97,8 @@ class Commit(ForAgent[Claimed | None]):
     next: Claim | None = None
     # A worker that cannot lose the reply saves the receipt.
     repeatable: bool = True
+    # Without it, a receiver that has no room gives `QueueFull`, and the turn stays open.
+    wait_for_room: bool = True
 
     async def apply(self, agent: Agent) -> Forward | Wait | Refuse | None:
         if self.repeatable and await Retained(agent, "commit").get(self.lease):
@@ -112,7 +114,9 @@ class Commit(ForAgent[Claimed | None]):
         result, letters = self._outgoing(agent, held, item)
         if await caps.are_jammed(agent, letters):
             lease.deadline = math.inf
-            return Wait(ROOM)
+            if self.wait_for_room:
+                return Wait(ROOM)
+            return Refuse(QueueFull("a receiver is full, and so are the dead letters"))
         await self._write(agent)
         agent.rows.letters += letters
         if self.repeatable:
@@ -226,6 +230,8 @@ async def _consume(agent: Agent, held: Held, item: Input, result: Encoded) -> No
 def _migrated(agent: Agent, held: Held, version: int) -> None:
     agent.set_profile(replace(agent.require(), state_version=version))
     # The input's own turn is still to come, with ids and saved results of its own.
-    held.seed = agent.node.new_token()
+    for name in held.once:
+        agent.rows.delete(agent.once_key(name))
+    held.seed, held.once, held.failures = agent.node.new_token(), (), 0
     record(agent, "migrated")
     interrupt(agent)

@@ -65,7 +65,7 @@ def surface():
     yield from command_lines("perdure", main)
     yield from (f"setting {field.name}" for field in dataclasses.fields(Settings))
     for route in [
-        *DalRoutes(None, "", None, degraded=False).routes(),
+        *DalRoutes(None, "", None, None, degraded=False).routes(),
         metrics_route(None),
         event_route(None, None),
     ]:
