@@ -73,6 +73,9 @@ class Operation(Generic[R]):
     # Whether it is a letter of upkeep, for which no reply waits.
     background: ClassVar[bool] = False
 
+    # Whether its maker has checked each part as it came, so that a link need not.
+    vetted: ClassVar[bool] = False
+
     # An operation that is not safe to repeat declares this as a field.
     idempotency_key: str | None = None
     # One that waits declares this. After so many seconds its reply is None.

@@ -74,7 +74,8 @@ class System:
 
     async def call(self, op: Operation[R]) -> R:
         """The direct link, for callers in the same trio run."""
-        check_fields(op)
+        if not op.vetted:
+            check_fields(op)
         await trio.lowlevel.checkpoint_if_cancelled()
         task = trio.lowlevel.current_task()
         asleep = False

@@ -168,7 +168,7 @@ class TaskQueue(Machine):
             hints.save(self.rows, hints.QUEUES, self.name, hint)
         # The scheduler's stock outlives a passivation, and knows what it has promised.
         stock = self._stock = scheduler.stocks.get(self.name, self._stock)
-        stock.members, stock.waiting = self._members, self.state.waiting
+        stock.members, stock.waiting, stock.guessed = self._members, self.state.waiting, False
         if first is not None:
             stock.priority, stock.since = first.priority, first.assigned_at
         scheduler.restock(stock)

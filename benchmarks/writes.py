@@ -36,18 +36,23 @@ async def remember(agent_count: int) -> float:
 async def send_behind(queued: int) -> float:
     """The cap is raised, so that both runs do the same work and neither evicts."""
     with scratch() as folder:
-        async with perdure.open_runtime(folder / "state.json", queue_cap=10**6) as rt:
-            agent = await rt.spawn("a")
+        store = partial(perdure.open_runtime, folder / "state.json", queue_cap=10**6)
+        async with store() as rt:
+            await rt.spawn("a")
             async with trio.open_nursery() as nursery:
                 for _ in range(queued):
                     nursery.start_soon(rt.send, "a", VALUE)
                     nursery.start_soon(rt.assign, "a", VALUE)
+        # Opened again, so that folding the journal of that burst is not what is measured.
+        async with store() as rt:
+            agent = rt.agent("a")
 
             async def write() -> None:
                 await agent.remember("k", VALUE)
                 await rt.send("a", VALUE)
                 await rt.assign("a", VALUE)
 
+            await write()
             return 3 * await rate(write)
 
 

@@ -60,7 +60,8 @@ class AsyncioLink:
         self._homeward: dict[asyncio.AbstractEventLoop, _Ferry[asyncio.Future[None]]] = {}
 
     async def call(self, op: Operation[R]) -> R:
-        check_fields(op)
+        if not op.vetted:
+            check_fields(op)
         loop = asyncio.get_running_loop()
         homeward = self._homeward.get(loop) or self._add_loop(loop)
         answered: asyncio.Future[None] = loop.create_future()

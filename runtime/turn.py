@@ -6,7 +6,7 @@ from typing import Any
 import anyio
 
 from perdure.actors import lifecycle, memory
-from perdure.actors.checks import check_fields, check_name
+from perdure.actors.checks import ITEMS_MAX, check_fields, check_name
 from perdure.actors.records import AgentInfo, Skill, Source, TaskPriority
 from perdure.actors.timers import NewTimer, check_period
 from perdure.actors.turns.claim import Claim, Claimed
@@ -22,7 +22,7 @@ from perdure.actors.turns.commit import (
 from perdure.actors.turns.working import SaveOnce
 from perdure.links import Link
 from perdure.persist.codec import decode, encode
-from perdure.persist.errors import Invalid
+from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.records import NULL, Encoded
 from perdure.skills import ListSkills, skills_of
 from perdure.values import decoded
@@ -223,11 +223,17 @@ class Turn:
     def _checked(self, effect: Any) -> Any:
         self._require_open()
         check_fields(effect)
+        if len(self._entries) + len(self._messages) + len(self._tasks) >= ITEMS_MAX:
+            raise TooLarge(f"a turn may append, send and assign {ITEMS_MAX:,} items in all")
         return effect
 
     def _require_open(self) -> None:
         if self._over:
             raise Invalid("this turn is over, so nothing more can be written through it")
+
+
+class _VettedCommit(Commit):
+    vetted = True
 
 
 def close(turn: Turn) -> None:
@@ -237,7 +243,7 @@ def close(turn: Turn) -> None:
 def commit_of(turn: Turn, next: Claim | None = None, state_version: int | None = None) -> Commit:
     close(turn)
     writes, timers = turn._writes.items(), turn._timers.items()
-    return Commit(
+    return _VettedCommit(
         turn._claimed.agent,
         turn._claimed.lease,
         turn._result,

@@ -188,6 +188,8 @@ class _Open(ForAgent[Any]):
         task_since = math.inf if stock is None else stock.since
         timer_due = state.next_timer if any_source and state.next_timer else math.inf
         timer_since = timer_due if timer_due <= agent.node.now() else math.inf
+        if stock is not None and stock.guessed and (message or timer_since < math.inf):
+            return Forward(Fetch(stock.queue, None, self))
         if message is not None and message.sent_at <= min(task_since, timer_since):
             return agent.hold("message", message.id, message, agent.pass_first_message())
         if stock is not None and task_since < timer_since:

@@ -15,12 +15,13 @@ class Fetch(ForQueue[Any]):
     """Hand the queue's next task to an agent, if one is left, and go on with the claim."""
 
     queue: str
-    agent: str
+    # With none, the queue only reports how long its first task has waited.
+    agent: str | None
     then: Operation[Any]
 
     async def apply(self, queue: TaskQueue) -> Forward:
         await queue.look_for_agent()
-        if slot := queue.next_waiting():
+        if self.agent is not None and (slot := queue.next_waiting()):
             queue.rows.send(Hand(self.agent, await queue.read(slot)))
             queue.set_taker(slot, self.agent)
         return Forward(self.then)

@@ -18,7 +18,7 @@ async def resume(node: Node) -> None:
         node.scheduler.report(agent, hint.kind, hint, (), node.now())
     async for queue, waiting in read_named(node.backend, hints.QUEUES, hints.QueueHint):
         # The first fetch loads the queue, which then reports how many there really are.
-        stock = Stock(queue, waiting=1, priority=waiting.priority)
+        stock = Stock(queue, waiting=1, priority=waiting.priority, guessed=True)
         if waiting.kind is not None:
             stock.members.add(queue, waiting.kind)
         if waiting.joined:

@@ -46,6 +46,8 @@ class Stock:
     # Of the task that goes next.
     priority: TaskPriority = "medium"
     since: float = 0
+    # From a boot until the queue is loaded, `since` is not known.
+    guessed: bool = False
 
     @property
     def available(self) -> bool:
