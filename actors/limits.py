@@ -18,3 +18,6 @@ class Limits:
     retry_delay: float = 0.5
     turn_timeout: float = 900
     lease_time: float = 30
+    prolog_timeout: float = 30
+    # In MiB.
+    prolog_memory: int = 1024

@@ -13,6 +13,7 @@ from perdure.actors.alarms import Alarms
 from perdure.actors.bus import MessageBus
 from perdure.actors.clock import is_mock, wall_clock
 from perdure.actors.events import Feed
+from perdure.actors.kb.process import Processes
 from perdure.actors.limits import Limits
 from perdure.actors.machine import ROOM, read_record
 from perdure.actors.mail import Call, Mail
@@ -57,6 +58,7 @@ class Node:
         self._timers = Alarms(self.now, math.inf if is_mock() else _TIMER_NAP_S_MAX)
         self.leases = Leases(limits, self.alarms, self._release)
         self.scheduler = Scheduler(self.leases, self._timers, self._nudge)
+        self.prolog = Processes(limits, self.alarms)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
         # How much mail is in mailboxes or being handled. Mail that is set aside does not count.
         self.in_motion = 0
@@ -84,6 +86,7 @@ class Node:
     async def wind_down(self) -> None:
         """Give every lease back, so that a clean exit costs no input an attempt."""
         self.scheduler.close()
+        self.prolog.interrupt_reads()
         await self.wait_settled()
         for token in list(self.leases.by_token):
             self.leases.give_back(token)

@@ -184,6 +184,7 @@ class System:
                 await self._serve(node)
             finally:
                 node.stopped = True
+                node.prolog.close()
             nursery.cancel_scope.cancel()
 
     async def _serve(self, node: Node) -> None:

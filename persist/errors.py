@@ -45,6 +45,15 @@ class NotAllowed(Error):
     """The token is missing or unknown, or its role does not cover the operation."""
 
 
+class PrologError(Error):
+    """A clause or a goal was refused, failed or ran too long. Nothing changed."""
+
+    @property
+    def kind(self) -> str:
+        """The message's first word, such as `syntax_error`, `unsafe_goal` or `timeout`."""
+        return str(self).partition(":")[0]
+
+
 class StoreLocked(Error):
     """Another runtime holds the store."""
 

@@ -3,9 +3,11 @@
 The names here are the public API. Submodules are internal.
 """
 
+from perdure.actors.kb.records import Belief, Predicate
 from perdure.actors.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.agent import Agent
 from perdure.behaviors import Behavior
+from perdure.kb import KnowledgeBase
 from perdure.operating import Status
 from perdure.persist.errors import (
     Conflict,
@@ -15,6 +17,7 @@ from perdure.persist.errors import (
     NotAllowed,
     NotFound,
     OutcomeUnknown,
+    PrologError,
     QueueFull,
     StoreDamaged,
     StoreLocked,
@@ -26,22 +29,28 @@ from perdure.persist.errors import (
     UnsupportedValue,
 )
 from perdure.runtime import Runtime, open_runtime
+from perdure.terms import Proof, Term, Variable
 from perdure.turn import Turn
 
 __all__ = [
     "Agent",
     "AgentInfo",
     "Behavior",
+    "Belief",
     "Conflict",
     "Counters",
     "DeadLetter",
     "Error",
     "Invalid",
+    "KnowledgeBase",
     "LeaseLost",
     "Message",
     "NotAllowed",
     "NotFound",
     "OutcomeUnknown",
+    "Predicate",
+    "PrologError",
+    "Proof",
     "QueueFull",
     "Runtime",
     "Skill",
@@ -52,10 +61,12 @@ __all__ = [
     "StoreUnavailable",
     "Task",
     "TaskFailed",
+    "Term",
     "TimedOut",
     "Timer",
     "TooLarge",
     "Turn",
     "UnsupportedValue",
+    "Variable",
     "open_runtime",
 ]

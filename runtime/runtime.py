@@ -7,11 +7,13 @@ from typing import Any
 
 from perdure import catalog, operating  # noqa: F401 - a boot must know every kind of letter
 from perdure.actors import dead_letters, inbox, lifecycle, outcomes, retry, skills, tasks, topics
+from perdure.actors.kb.records import DEFAULT
 from perdure.actors.records import DeadLetter, MessagePriority, Skill, Task, TaskPriority
 from perdure.actors.turns import cancelling, working
 from perdure.agent import Agent
 from perdure.behaviors import Behaviors, by_kind
 from perdure.engine import start_engine
+from perdure.kb import KnowledgeBase
 from perdure.links import Link
 from perdure.operating import Status
 from perdure.persist.codec import decode, encode
@@ -73,6 +75,10 @@ class Runtime:
     def agent(self, name: str) -> Agent:
         """A handle, whose calls raise `NotFound` while there is no such agent."""
         return Agent(self._link, name)
+
+    def kb(self, name: str = DEFAULT) -> KnowledgeBase:
+        """A handle. Every name is a knowledge base, which is empty until it is written to."""
+        return KnowledgeBase(self._link, name)
 
     async def agents(self) -> list[Agent]:
         return [self.agent(each.name) for each in await self._link.call(lifecycle.ListAgents())]

@@ -7,6 +7,7 @@ API = "/api/v1"
 STATUS_OF: dict[type[errors.Error], int] = {
     errors.Invalid: 422,
     errors.UnsupportedValue: 422,
+    errors.PrologError: 422,
     errors.NotAllowed: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,

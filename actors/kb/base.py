@@ -1,0 +1,89 @@
+"""The knowledge base actor. Its rows are the truth: Prolog text, one row a clause, in order."""
+
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import orjson
+
+from perdure.actors.kb import history
+from perdure.actors.kb.process import Process
+from perdure.actors.machine import Machine
+from perdure.actors.operation import Address, Operation
+from perdure.persist import keys, records
+from perdure.persist.backend import Row
+from perdure.persist.errors import StoreUnavailable
+
+R = TypeVar("R")
+
+# These rows stand apart, so that the knowledge bases can be listed quickly.
+STATES = "kb-states/"
+PAGE_ROWS = 5000
+
+# A clause or a directive. With the file that it was loaded from, it is a pair.
+Stored = str | list[str]
+
+_REFILL_S = 600
+
+
+@dataclass(kw_only=True)
+class State:
+    # Counts the changes, so that a process which has missed one is known to be stale.
+    version: int = 0
+    next_number: int = 0
+    log: history.Bounds
+
+
+class KnowledgeBase(Machine):
+    table = "kb"
+
+    async def load(self) -> None:
+        self._state_key = STATES + keys.escape(self.name)
+        self.state = await self.rows.load(self._state_key, State) or State(log=history.Bounds())
+        self._clauses = self.prefix + "clause/"
+
+    async def pages(self, prefix: str | None = None) -> AsyncIterator[list[Row]]:
+        """Its clauses' rows, or else those under `prefix`."""
+        after = None
+        while page := await self.rows.scan(prefix or self._clauses, after=after, limit=PAGE_ROWS):
+            yield page
+            after = page[-1][0]
+
+    async def process(self) -> Process:
+        process = self.node.prolog.get(self.name, self.state.version)
+        if process.version is None:
+            async for page in self.pages():
+                numbers = [int(key[len(self._clauses) :]) for key, _ in page]
+                stored = orjson.loads(b"[%b]" % b",".join(text for _, text in page))
+                await process.ask("refill", numbers, stored, limit_s=_REFILL_S)
+            process.version = self.state.version
+        return process
+
+    async def ask(self, *request: Any, time_limit: float | None = None, reads: bool = True) -> Any:
+        if reads and self.node.prolog.closing:
+            raise StoreUnavailable("the runtime is closing")
+        process, longest_s = await self.process(), self.node.limits.prolog_timeout
+        process.reading = reads
+        return await process.ask(*request, limit_s=min(time_limit or longest_s, longest_s))
+
+    def write(self, changed: Iterable[tuple[int, Stored | None]]) -> None:
+        writes, prefix = self.rows.writes, self._clauses
+        for number, stored in changed:
+            writes[prefix + keys.counter(number)] = None if stored is None else records.dump(stored)
+
+    async def record(self, entries: list[history.Entry]) -> None:
+        """Finish a change to the clauses."""
+        await history.add(self, self.state.log, entries)
+        self.state.version += 1
+        self.save_state()
+        self.rows.tell("kb", kb=self.name)
+
+    def save_state(self) -> None:
+        self.rows.save(self._state_key, self.state)
+
+
+class ForKb(Operation[R]):
+    kb: str
+
+    def owner(self) -> Address:
+        return KnowledgeBase, self.kb

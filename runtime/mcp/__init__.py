@@ -1,0 +1,1 @@
+"""The MCP server: its tool sets, on stdio and over HTTP."""

@@ -1,0 +1,77 @@
+"""What a tool set is. This needs no SDK, so the command line can run tools without loading it."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from perdure.actors.operation import Role
+from perdure.links import Link
+
+
+class Client(Protocol):
+    """What a tool may ask of the MCP client that called it."""
+
+    async def roots(self) -> list[tuple[str, str | None]]:
+        """The URI and the name of each root that it offers."""
+
+    async def sample(self, prompt: str) -> str | None:
+        """Its model's answer, or None if it offers no sampling."""
+
+
+@dataclass
+class Connection:
+    """One client's connection. `state` is for the tool sets, each under its own name."""
+
+    link: Link
+    # None on the command line.
+    client: Client | None = None
+    # Whether the client runs on this machine as this user, as on stdio, and not over HTTP.
+    local: bool = True
+    state: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Each of `texts` is one text block."""
+
+    texts: Sequence[str]
+    is_error: bool = False
+    structured: Mapping[str, Any] | None = None
+
+
+@dataclass(frozen=True)
+class Tool:
+    """`run` gets the arguments as they were sent, and so checks them itself."""
+
+    name: str
+    description: str
+    input_schema: Mapping[str, Any]
+    role: Role
+    run: Callable[[Connection, Mapping[str, Any]], Awaitable[Reply]]
+
+
+@dataclass(frozen=True)
+class Resource:
+    uri: str
+    name: str
+    description: str
+    mime_type: str
+    read: Callable[[Connection], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    name: str
+    description: str
+    # By name: its description, and whether it is required.
+    arguments: Mapping[str, tuple[str, bool]]
+    # The text of its one user message.
+    write: Callable[[Mapping[str, str]], str]
+
+
+@dataclass(frozen=True)
+class ToolSet:
+    name: str
+    tools: Sequence[Tool]
+    resources: Sequence[Resource] = ()
+    prompts: Sequence[Prompt] = ()

@@ -1,0 +1,1 @@
+"""zpm's tools, command line and projects, on perdure's knowledge bases."""
