@@ -87,6 +87,9 @@ async def answer_on_socket(engine: Engine) -> AsyncIterator[None]:
 
 async def _serve_when_called(engine: Engine, listener: socket.socket) -> None:
     await trio.lowlevel.wait_readable(listener)
+    # Whoever comes during the boot waits for it, and is not refused.
+    while not engine.serving:
+        await trio.sleep(0.01)
     token, stop, stopped = trio.lowlevel.current_trio_token(), threading.Event(), trio.Event()
 
     def serve() -> None:

@@ -13,6 +13,7 @@ from perdure.actors.limits import Limits
 from perdure.persist.errors import Invalid
 
 MEMORY = "memory:"
+TOOL_SETS = ("agents", "zpm", "swipl")
 
 _FILES = ("agent.toml", "dal.toml")
 _VARIABLES = {
@@ -52,6 +53,7 @@ class Settings(Limits):
     strict: bool = False
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
+    mcp_tools: tuple[str, ...] = TOOL_SETS
 
     @property
     def location(self) -> str:
@@ -159,6 +161,8 @@ def _parse(key: str, value: Any) -> Any:
         if type(value) is int and 0 <= value <= 65535:
             return value
         raise ValueError("a whole number from 0 to 65535")
+    if key == "mcp_tools":
+        return _tool_sets(value)
     if hint in (int, float):
         if type(value) in (int, hint) and 0 < value < math.inf:
             return value
@@ -170,3 +174,11 @@ def _parse(key: str, value: Any) -> Any:
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         return tuple(value)
     raise ValueError("a list of text")
+
+
+def _tool_sets(value: Any) -> tuple[str, ...]:
+    given = value if isinstance(value, list | tuple) else [value]
+    names = {name.strip().lower() for item in given for name in str(item).split(",")}
+    if not names or not names <= set(TOOL_SETS):
+        raise ValueError("one or more of " + ", ".join(TOOL_SETS))
+    return tuple(name for name in TOOL_SETS if name in names)

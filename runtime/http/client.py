@@ -23,7 +23,8 @@ logger = logging.getLogger("perdure")
 class HttpLink:
     def __init__(self, client: httpx2.AsyncClient) -> None:
         self._client = client
-        self._warned = False
+        # As the reply to the latest write said.
+        self.durable = True
 
     async def call(self, op: Operation[R]) -> R:
         check_fields(op)
@@ -40,9 +41,9 @@ class HttpLink:
             raise StoreUnavailable(f"the runtime does not answer: {error!r}") from error
         if response.is_error:
             raise error_from(body)
-        if body.get("durable") is False and not self._warned:
-            self._warned = True
+        if body.get("durable") is False and self.durable:
             logger.warning("the runtime is not saving changes, so they are lost when it exits")
+        self.durable = body.get("durable", self.durable)
         return cast(R, records.structure(body["result"], op.spec.result_type))
 
 

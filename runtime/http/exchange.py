@@ -9,16 +9,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from perdure.http.wire import STATUS_OF, error_body
+from perdure.http.wire import BODY_BYTES_MAX, STATUS_OF, error_body
 from perdure.persist import codec, records
 from perdure.persist.errors import Error, Invalid, TooLarge
 from perdure.persist.records import Encoded
 from perdure.persist.shapes import explain, strict_converter
 
 T = TypeVar("T")
-
-# Room for a value of 4 MiB whose every character is escaped.
-BODY_BYTES_MAX = 32 * 1024 * 1024
 
 _TYPE_OF_STATUS = {401: "NotAllowed", 403: "NotAllowed", 404: "NotFound"}
 

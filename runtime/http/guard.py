@@ -109,8 +109,13 @@ async def is_still_allowed(request: Request) -> bool:
     return True
 
 
-def require(request: Request, needed: Role) -> None:
+def role_of(request: Request) -> Role | None:
     role: Role | None = request.scope[_ROLE]
+    return role
+
+
+def require(request: Request, needed: Role) -> None:
+    role = role_of(request)
     if role is not None and ROLES.index(role) >= ROLES.index(needed):
         return
     if "authorization" not in request.headers:

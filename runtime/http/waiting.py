@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from starlette.requests import ClientDisconnect, Request
 
 from perdure.actors.operation import Operation
+from perdure.http.wire import STOPPING
 from perdure.links import Link
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 
@@ -42,9 +43,7 @@ async def call_while_connected(
             return call.result()
         if left.done():
             raise ClientDisconnect
-        raise (OutcomeUnknown if _waits_after_a_change(op) else StoreUnavailable)(
-            "the server is stopping; ask again once it is back"
-        )
+        raise (OutcomeUnknown if _waits_after_a_change(op) else StoreUnavailable)(STOPPING)
     finally:
         for task in racing:
             task.cancel()

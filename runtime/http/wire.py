@@ -4,6 +4,11 @@ from perdure.persist import errors
 
 API = "/api/v1"
 
+# Room for a value of 4 MiB whose every character is escaped.
+BODY_BYTES_MAX = 32 * 1024 * 1024
+
+STOPPING = "the server is stopping; ask again once it is back"
+
 STATUS_OF: dict[type[errors.Error], int] = {
     errors.Invalid: 422,
     errors.UnsupportedValue: 422,

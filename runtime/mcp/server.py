@@ -1,0 +1,157 @@
+"""Presents tool sets as the SDK's server, for either transport."""
+
+from collections.abc import Sequence
+from importlib.metadata import version
+
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
+
+from perdure.actors.operation import ROLES, Role
+from perdure.http.guard import role_of
+from perdure.mcp.session import Session, serving
+from perdure.mcp.tools import Reply, Tool, ToolSet
+from perdure.persist.errors import Error, NotAllowed
+
+Context = ServerRequestContext[Session]
+
+NOT_DURABLE = "Not durable: this change is kept in memory only, and is lost when the server exits."
+_RESOURCE_NOT_FOUND = -32002
+
+
+def build_server(tool_sets: Sequence[ToolSet], name: str) -> Server[Session]:
+    """Run it with a `Session` as its lifespan state."""
+    offer = _Offer(tool_sets)
+    server: Server[Session] = Server(
+        name,
+        version=version("perdure"),
+        on_list_tools=offer.list_tools,
+        on_call_tool=offer.call_tool,
+        # A handler is what declares the capability.
+        on_list_resources=offer.list_resources if offer.resources else None,
+        on_list_resource_templates=_list_no_templates if offer.resources else None,
+        on_read_resource=offer.read_resource if offer.resources else None,
+        on_list_prompts=offer.list_prompts if offer.prompts else None,
+        on_get_prompt=offer.get_prompt if offer.prompts else None,
+    )
+    server.add_notification_handler(
+        "notifications/roots/list_changed", types.NotificationParams, _forget_roots
+    )
+    return server
+
+
+class _Offer:
+    def __init__(self, sets: Sequence[ToolSet]) -> None:
+        self.tools = {tool.name: tool for each in sets for tool in each.tools}
+        self.resources = {resource.uri: resource for each in sets for resource in each.resources}
+        self.prompts = {prompt.name: prompt for each in sets for prompt in each.prompts}
+
+    async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
+        allowed = [tool for tool in self.tools.values() if _may(context, tool.role)]
+        return types.ListToolsResult(tools=[_describe(tool) for tool in allowed])
+
+    async def call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult:
+        if (tool := self.tools.get(params.name)) is None:
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name}")
+        with serving(context) as call:
+            try:
+                if not _may(context, tool.role):
+                    raise NotAllowed(f"{tool.name} needs a token with the {tool.role} role")
+                reply = await tool.run(context.lifespan_context.connection, params.arguments or {})
+            except Error as error:
+                reply = Reply([f"{type(error).__name__}: {error}"], is_error=True)
+        texts = [*reply.texts, NOT_DURABLE] if call.unsaved else reply.texts
+        return types.CallToolResult(
+            content=[types.TextContent(text=_encodable(text)) for text in texts],
+            structured_content=None if reply.structured is None else dict(reply.structured),
+            is_error=reply.is_error,
+        )
+
+    async def list_resources(self, context: Context, _: object) -> types.ListResourcesResult:
+        return types.ListResourcesResult(
+            resources=[
+                types.Resource(
+                    uri=each.uri,
+                    name=each.name,
+                    description=each.description,
+                    mime_type=each.mime_type,
+                )
+                for each in self.resources.values()
+            ]
+        )
+
+    async def read_resource(
+        self, context: Context, params: types.ReadResourceRequestParams
+    ) -> types.ReadResourceResult:
+        if (resource := self.resources.get(params.uri)) is None:
+            raise MCPError(_RESOURCE_NOT_FOUND, f"Unknown resource: {params.uri}")
+        with serving(context):
+            try:
+                text = await resource.read(context.lifespan_context.connection)
+            except Error as error:
+                raise MCPError(types.INTERNAL_ERROR, _encodable(str(error))) from error
+        contents = types.TextResourceContents(
+            uri=resource.uri, mime_type=resource.mime_type, text=_encodable(text)
+        )
+        return types.ReadResourceResult(contents=[contents])
+
+    async def list_prompts(self, context: Context, _: object) -> types.ListPromptsResult:
+        return types.ListPromptsResult(
+            prompts=[
+                types.Prompt(
+                    name=prompt.name,
+                    description=prompt.description,
+                    arguments=[
+                        types.PromptArgument(name=name, description=description, required=required)
+                        for name, (description, required) in prompt.arguments.items()
+                    ],
+                )
+                for prompt in self.prompts.values()
+            ]
+        )
+
+    async def get_prompt(
+        self, context: Context, params: types.GetPromptRequestParams
+    ) -> types.GetPromptResult:
+        if (prompt := self.prompts.get(params.name)) is None:
+            raise MCPError(types.INVALID_PARAMS, f"Unknown prompt: {params.name}")
+        given = params.arguments or {}
+        for name, (_, required) in prompt.arguments.items():
+            if required and name not in given:
+                raise MCPError(types.INVALID_PARAMS, f"{prompt.name} needs the argument {name}")
+        content = types.TextContent(text=_encodable(prompt.write(given)))
+        return types.GetPromptResult(
+            description=prompt.description,
+            messages=[types.PromptMessage(role="user", content=content)],
+        )
+
+
+def _may(context: Context, needed: Role) -> bool:
+    """On stdio the client is the user, who could as well open the store."""
+    role = "admin" if context.request is None else role_of(context.request)
+    return role is not None and ROLES.index(role) >= ROLES.index(needed)
+
+
+def _describe(tool: Tool) -> types.Tool:
+    return types.Tool(
+        name=tool.name,
+        description=tool.description,
+        input_schema=dict(tool.input_schema),
+        annotations=types.ToolAnnotations(read_only_hint=tool.role == "read-only"),
+    )
+
+
+def _encodable(text: str) -> str:
+    """Stored text may hold a lone surrogate, which the SDK cannot write."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+async def _list_no_templates(context: Context, _: object) -> types.ListResourceTemplatesResult:
+    return types.ListResourceTemplatesResult(resource_templates=[])
+
+
+async def _forget_roots(context: Context, _: object) -> None:
+    context.lifespan_context.forget_roots()

@@ -1,0 +1,113 @@
+"""One client's session: the `Connection` that its tools get, and what they may ask of it."""
+
+import logging
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import TypeVar
+
+import anyio
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.shared.exceptions import MCPError
+from mcp.shared.message import ServerMessageMetadata
+from pydantic import BaseModel, ValidationError
+
+from perdure.actors.operation import Operation
+from perdure.links import Link
+from perdure.mcp.tools import Connection
+
+R = TypeVar("R")
+M = TypeVar("M", bound=BaseModel)
+
+logger = logging.getLogger("perdure")
+
+ROOTS_PATIENCE_S = 5
+ROOTS_KEPT_S = 300
+# A person may have to approve the request first.
+SAMPLE_PATIENCE_S = 120
+_SAMPLE_TOKENS_MAX = 2048
+
+
+@dataclass
+class Call:
+    """The request that a task is serving."""
+
+    context: "ServerRequestContext[Session]"
+    # Whether it made a change that is only in memory.
+    unsaved: bool = False
+
+
+_call: ContextVar[Call | None] = ContextVar("call", default=None)
+
+
+@contextmanager
+def serving(context: "ServerRequestContext[Session]") -> Iterator[Call]:
+    token = _call.set(call := Call(context))
+    try:
+        yield call
+    finally:
+        _call.reset(token)
+
+
+class Session:
+    """Is both the link and the client of its `connection`."""
+
+    def __init__(self, link: Link, *, is_durable: Callable[[], bool], local: bool) -> None:
+        self._link = link
+        self._is_durable = is_durable
+        self._roots: list[tuple[str, str | None]] = []
+        self._roots_expire_at = -math.inf
+        self._roots_changes = 0
+        self.connection = Connection(self, self, local)
+
+    async def call(self, op: Operation[R]) -> R:
+        result = await self._link.call(op)
+        if op.spec.writes and not self._is_durable() and (call := _call.get()):
+            call.unsaved = True
+        return result
+
+    def forget_roots(self) -> None:
+        self._roots_expire_at = -math.inf
+        self._roots_changes += 1
+
+    async def roots(self) -> list[tuple[str, str | None]]:
+        if anyio.current_time() >= self._roots_expire_at and _capabilities().roots is not None:
+            changes = self._roots_changes
+            answer = await _ask(types.ListRootsRequest(), types.ListRootsResult, ROOTS_PATIENCE_S)
+            self._roots = [(str(root.uri), root.name) for root in answer.roots] if answer else []
+            # Silence is not kept, nor an answer that may be older than a change.
+            if answer and changes == self._roots_changes:
+                self._roots_expire_at = anyio.current_time() + ROOTS_KEPT_S
+        return list(self._roots)
+
+    async def sample(self, prompt: str) -> str | None:
+        if _capabilities().sampling is None:
+            return None
+        message = types.SamplingMessage(role="user", content=types.TextContent(text=prompt))
+        params = types.CreateMessageRequestParams(messages=[message], max_tokens=_SAMPLE_TOKENS_MAX)
+        request = types.CreateMessageRequest(params=params)
+        answer = await _ask(request, types.CreateMessageResult, SAMPLE_PATIENCE_S)
+        if answer and isinstance(answer.content, types.TextContent):
+            return answer.content.text
+        return None
+
+
+def _capabilities() -> types.ClientCapabilities:
+    """Outside a request there is no way to ask the client anything."""
+    call = _call.get()
+    return (call and call.context.session.client_capabilities) or types.ClientCapabilities()
+
+
+async def _ask(request: types.ServerRequest, expected: type[M], patience_s: float) -> M | None:
+    if (call := _call.get()) is None:
+        return None
+    # Over HTTP this sends it on the stream of the request, which is sure to be open.
+    related = ServerMessageMetadata(related_request_id=call.context.request_id)
+    try:
+        return await call.context.session.send_request(request, expected, patience_s, related)
+    except (MCPError, ValidationError) as error:
+        logger.warning("the client gave no usable answer to %s: %s", request.method, error)
+        return None

@@ -1,0 +1,137 @@
+"""One store for several long-lived processes, none of which has to outlive the others.
+
+Whoever gets the store's lock runs the actors, and the rest call it through its socket. When the
+holder goes, the next call of each competes for the lock again, and is then repeated.
+"""
+
+import os
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import trio
+from anyio.abc import TaskGroup
+
+from perdure.actors.operation import Operation
+from perdure.actors.system import CLOSED
+from perdure.control import socket_path
+from perdure.engine import Engine, start_engine
+from perdure.http.wire import STOPPING
+from perdure.links import Link
+from perdure.operating import GetProgress
+from perdure.persist.errors import Error, OutcomeUnknown, StoreLocked, StoreUnavailable
+from perdure.settings import Settings
+from perdure.task_group import open_task_group
+
+R = TypeVar("R")
+T = TypeVar("T")
+
+# A holder that is starting or exiting has the lock and no socket.
+PATIENCE_S = 15
+# So that a call which kills every holder does not go on for ever.
+_HANDOVERS_MAX = 50
+
+
+class SharedLink:
+    def __init__(self, settings: Settings, group: TaskGroup) -> None:
+        self._settings = settings
+        self._group = group
+        self._choosing = trio.Lock()
+        self._engine: Engine | None = None
+        # It outlasts a holder, since each one listens at the same path.
+        self._socket: Link | None = None
+        self._connected = False
+
+    @property
+    def durable(self) -> bool:
+        """Whether the latest change was saved, and not just kept in memory."""
+        return bool(getattr(self._engine or self._socket, "durable", True))
+
+    async def call(self, op: Operation[R]) -> R:
+        in_doubt = False
+        try:
+            for _ in range(_HANDOVERS_MAX):
+                link = await self.connect()
+                if link is self._engine:
+                    return await link.call(op)
+                op = _repeatable(op)
+                try:
+                    return await link.call(op)
+                except (StoreUnavailable, OutcomeUnknown) as error:
+                    if not _means_gone(error):
+                        raise
+                    in_doubt = in_doubt or isinstance(error, OutcomeUnknown)
+                    self._connected = False
+            raise StoreUnavailable("each process that held the store exited before it answered")
+        except (StoreUnavailable, StoreLocked) as error:
+            if in_doubt:
+                raise OutcomeUnknown(f"the holder's answer was lost, and then: {error}") from error
+            raise
+
+    async def connect(self) -> Link:
+        """Take the store, or else find the process that has it."""
+        async with self._choosing:
+            deadline = trio.current_time() + PATIENCE_S
+            while not (self._engine or self._connected):
+                try:
+                    starting = start_engine(self._settings, degrade=not self._settings.strict)
+                    self._engine = (await self._keep_open(starting)).engine
+                except StoreLocked as locked:
+                    if await self._holder_answers():
+                        self._connected = True
+                    elif trio.current_time() > deadline:
+                        raise StoreLocked(f"{locked}. It does not answer on its socket.") from None
+                    else:
+                        await trio.sleep(0.02)
+            return cast(Link, self._engine or self._socket)
+
+    async def _holder_answers(self) -> bool:
+        # Imported here, so that a process which is alone does not wait for the client to load.
+        from perdure.http.client import open_socket_link
+
+        with trio.move_on_after(PATIENCE_S):
+            try:
+                if self._socket is None:
+                    path = socket_path(Path(os.path.realpath(self._settings.location)))
+                    self._socket = await self._keep_open(open_socket_link(path))
+                await self._socket.call(GetProgress())
+            except (OSError, StoreUnavailable):
+                return False
+            return True
+        return False
+
+    async def _keep_open(self, resource: AbstractAsyncContextManager[T]) -> T:
+        """In a task of its own, since it must outlive the call that needed it."""
+
+        async def keep(task_status: trio.TaskStatus[T]) -> None:
+            async with resource as entered:
+                task_status.started(entered)
+                await trio.sleep_forever()
+
+        return cast(T, await self._group.start(keep))
+
+
+def _repeatable(op: Any) -> Any:
+    """An operation that has no field for a key is safe to repeat as it is."""
+    if "idempotency_key" in vars(op) and op.idempotency_key is None:
+        return replace(op, idempotency_key=secrets.token_urlsafe(16))
+    return op
+
+
+def _means_gone(error: Error) -> bool:
+    """An error that the holder sent has no cause here, unlike one from a broken connection."""
+    return error.__cause__ is not None or str(error) in (CLOSED, STOPPING)
+
+
+@asynccontextmanager
+async def shared_link(settings: Settings) -> AsyncIterator[SharedLink]:
+    """For trio. Unless `settings.strict`, a store that cannot be used is served from memory."""
+    settings = replace(settings, on_damage="raise" if settings.strict else "set_aside")
+    async with open_task_group() as group:
+        link = SharedLink(settings, group)
+        await link.connect()
+        yield link
+        group.cancel_scope.cancel()
