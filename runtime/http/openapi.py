@@ -29,6 +29,15 @@ class _Schemas(GenerateJsonSchema):
         return None if isinstance(dft, bytes) else super().encode_default(dft)
 
 
+def request_schema(op: type[Operation[Any]]) -> dict[str, Any]:
+    """The arguments of one operation, standing alone and without the titles that repeat names."""
+    schema = TypeAdapter(op).json_schema(schema_generator=_Schemas)
+    for part in (schema, *schema["properties"].values()):
+        part.pop("title", None)
+    schema.pop("description", None)
+    return schema | {"additionalProperties": False}
+
+
 def _json(schema: dict[str, Any]) -> dict[str, Any]:
     return {"content": {"application/json": {"schema": schema}}}
 

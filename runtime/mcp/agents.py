@@ -1,0 +1,73 @@
+"""The `agents` tools. Each is an operation, with its name, description, arguments and role."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from perdure.actors.operation import Operation
+from perdure.catalog import OPERATIONS
+from perdure.http.exchange import shaped
+from perdure.http.openapi import request_schema
+from perdure.mcp.tools import Connection, Reply, Tool, ToolSet
+from perdure.persist import records
+from perdure.persist.errors import Invalid
+
+# Taking turns is for workers, and running the store is for its operator.
+_OFFERED = (
+    *("spawn", "list_agents", "get_agent", "update_agent", "delete_agent", "status"),
+    *("remember", "recall", "forget", "read_memory", "append", "read_log"),
+    *("send", "list_messages", "take_messages", "wait_for_message"),
+    *("publish", "subscribe", "unsubscribe"),
+    *("assign", "list_tasks", "take_tasks", "get_task", "wait_for_task", "cancel", "join", "leave"),
+    *("list_dead_letters", "retry_dead_letters"),
+)
+# Only a turn has one.
+_LEASE = "lease"
+
+# Every wait ends, since it holds up the client's later requests and the server's exit.
+WAIT_S = 30
+WAIT_S_MAX = 300
+_TIMEOUT = {
+    "type": "number",
+    "description": "In seconds",
+    "default": WAIT_S,
+    "minimum": 0,
+    "maximum": WAIT_S_MAX,
+}
+
+
+def _input_schema(declared: type[Operation[Any]]) -> dict[str, Any]:
+    schema = request_schema(declared)
+    properties = {
+        name: _TIMEOUT if name == "timeout" else field
+        for name, field in schema["properties"].items()
+        if name != _LEASE
+    }
+    return schema | {"properties": properties}
+
+
+def _bounded(op: Any) -> Any:
+    if "timeout" not in vars(op):
+        return op
+    if op.timeout is None:
+        return replace(op, timeout=WAIT_S)
+    if op.timeout > WAIT_S_MAX:
+        raise Invalid(f"timeout may be {WAIT_S_MAX} seconds at most; call again to wait longer")
+    return op
+
+
+def _tool(declared: type[Operation[Any]]) -> Tool:
+    async def run(connection: Connection, arguments: Mapping[str, Any]) -> Reply:
+        if _LEASE in arguments:
+            raise Invalid(f"{_LEASE} is not an argument of this tool")
+        result = await connection.link.call(_bounded(shaped(arguments, declared)))
+        # A bare null would leave a model unsure whether anything happened.
+        silent = declared.spec.result_type is type(None)
+        return Reply(["ok" if silent else records.dump(result).decode()])
+
+    spec, description = declared.spec, inspect.getdoc(declared) or ""
+    return Tool(spec.name, description, _input_schema(declared), spec.role, run)
+
+
+TOOLS = ToolSet("agents", [_tool(OPERATIONS[name]) for name in _OFFERED])
