@@ -1,22 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TYPED ?= build/typed
+SET_UP_PROLOG := $(BIN)/python -m perdure.prolog_setup
 
 .PHONY: serve test test-llm install lint bench clean
 
-serve: .venv/.serve
+serve: .venv/.serve .venv/.prolog-tried
 	@exec $(BIN)/perdure agent serve $(ARGS)
 
 test: install
 	$(BIN)/pytest -n auto $(ARGS)
 
-test-llm: install build/model-server/.install
+test-llm: .venv/.install build/model-server/.install
 	$(BIN)/pytest -s tests/llm/real_model.py $(ARGS)
 
 install: .venv/.install
+	$(SET_UP_PROLOG)
+	@touch .venv/.prolog-tried
 
 # mypy cannot follow the package-dir mapping, so it reads a copy laid out as installed.
-lint: install
+lint: .venv/.install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf $(TYPED) && mkdir -p $(TYPED)
@@ -36,6 +39,12 @@ $(BIN)/pip:
 
 .venv/.serve: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[llm]'
+	@touch $@
+
+# Everything but knowledge bases works without Prolog, so a failure costs one start only.
+.venv/.prolog-tried: | .venv/.serve
+	@echo 'Setting up Prolog' >&2
+	@$(SET_UP_PROLOG) >&2 || echo 'Warning: going on without knowledge bases. To try again: $(BIN)/perdure kb install' >&2
 	@touch $@
 
 .venv/.install: pyproject.toml | $(BIN)/pip

@@ -22,7 +22,7 @@ from perdure.persist.errors import Invalid
 # As Prolog numbers its versions: 9.1.12.
 VERSION_MIN = 9_01_12
 JANUS = "janus-swi>=1.5"
-RATTLER = "py-rattler>=0.20,<1"
+RATTLER = "py-rattler>=0.30,<0.31"
 
 _START_S = 60
 _DOWNLOAD_S = 900
@@ -59,7 +59,7 @@ except Exception as error:
 
 def find_swipl() -> Path | None:
     """The first `swipl` on PATH that is new enough, or else the one that `install` fetched."""
-    for folder in (*os.get_exec_path(), _own_prefix() / "bin"):
+    for folder in (*os.get_exec_path(), str(_own_prefix() / "bin")):
         if (found := shutil.which("swipl", path=folder)) and _version_of(found) >= VERSION_MIN:
             return Path(found).absolute()
     return None
@@ -175,3 +175,10 @@ def _run(
         telling = [line for line in lines if "error:" in line.lower()] or lines
         raise Invalid("\n  ".join([failure, *telling[-_OUTPUT_LINES:]]))
     return done.stdout
+
+
+if __name__ == "__main__":
+    try:
+        print(install())
+    except Invalid as error:
+        sys.exit(f"Prolog is not set up: {error}")
