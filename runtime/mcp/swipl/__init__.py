@@ -1,0 +1,14 @@
+"""The tools, resources and prompts of swipl-mcp-server, on the knowledge base `default`."""
+
+from perdure.mcp.swipl import clauses, explaining, files, queries, reference
+from perdure.mcp.swipl.prompts import PROMPTS
+from perdure.mcp.tools import ToolSet
+
+__all__ = ["TOOLS"]
+
+TOOLS = ToolSet(
+    "swipl",
+    tools=(*files.TOOLS, *clauses.TOOLS, *queries.TOOLS, *reference.TOOLS, *explaining.TOOLS),
+    resources=(*clauses.RESOURCES, *reference.RESOURCES),
+    prompts=PROMPTS,
+)
