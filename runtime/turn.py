@@ -1,6 +1,7 @@
 """What a behavior is given: one input, and effects that are buffered until it commits."""
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
@@ -232,6 +233,7 @@ class Turn:
             raise Invalid("this turn is over, so nothing more can be written through it")
 
 
+@dataclass
 class _VettedCommit(Commit):
     vetted = True
 

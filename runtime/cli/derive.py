@@ -9,8 +9,10 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import click
 import trio
 
+from perdure.actors.kb.changes import Add, Load
 from perdure.actors.lifecycle import Spawn
 from perdure.actors.operation import Operation
+from perdure.actors.tokens import CreateToken
 from perdure.cli.common import (
     json_option,
     parse_option,
@@ -28,6 +30,8 @@ from perdure.persist.records import Encoded
 from perdure.settings import Settings
 
 _NAMES_OF_AGENTS = {"agent", "to", "queue"}
+# Only these are a reason for a new store. Otherwise a mistyped path would make one.
+_FOUNDERS = (Spawn, CreateToken, Add, Load)
 _HELP = {
     "after": "Start after the agent with this id.",
     "idempotency_key": "Makes the command safe to repeat.",
@@ -42,8 +46,7 @@ def call(op: Any, settings: Settings) -> Any:
     """Where no agent has the given name, one that has it as its label is meant."""
 
     async def run() -> Any:
-        # Only a new agent is a reason for a new store. Otherwise a mistyped path would make one.
-        writes = op.spec.writes and (isinstance(op, Spawn) or not is_missing(settings))
+        writes = op.spec.writes and (isinstance(op, _FOUNDERS) or not is_missing(settings))
         async with reach(settings, writes=writes) as link:
             # These accept an unknown name. It would become an agent, or a mailbox for replies,
             # and hide the agent that has it as its label.
