@@ -18,6 +18,7 @@ from perdure.actors.tokens import ListTokens
 from perdure.engine import Running, start_engine
 from perdure.http.dal import DalRoutes
 from perdure.http.guard import ADMIN_TOKEN_VARIABLE, Policy, is_loopback
+from perdure.http.mcp import mcp_route
 from perdure.http.metrics import metrics_route
 from perdure.http.server import build_server
 from perdure.links import Link
@@ -47,10 +48,10 @@ async def serve(name: str | None, settings: Settings, announce: Callable[[str], 
             host, port = listener.getsockname()[:2]
             policy = await _policy(running, on_loopback=is_loopback(host))
             agent = await _served_agent(link, name, plan)
-            async with plan.staff(running, agent) as staff:
-                degraded, stopping = engine.opened.degraded is not None, asyncio.Event()
+            degraded, stopping = engine.opened.degraded is not None, asyncio.Event()
+            async with plan.staff(running, agent) as staff, mcp_route(running, stopping) as mcp:
                 dal = DalRoutes(link, agent.name, staff, stopping, degraded=degraded)
-                routes = [*dal.routes(), metrics_route(link)]
+                routes = [*dal.routes(), metrics_route(link), mcp]
                 server = build_server(engine, link, policy, stopping, routes)
                 # uvicorn raises the signal again after its shutdown, before the store is closed.
                 for number in (signal.SIGTERM, signal.SIGINT):

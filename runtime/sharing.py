@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import trio
 from anyio.abc import TaskGroup
@@ -114,10 +114,10 @@ class SharedLink:
         return cast(T, await self._group.start(keep))
 
 
-def _repeatable(op: Any) -> Any:
+def _repeatable(op: Operation[R]) -> Operation[R]:
     """An operation that has no field for a key is safe to repeat as it is."""
     if "idempotency_key" in vars(op) and op.idempotency_key is None:
-        return replace(op, idempotency_key=secrets.token_urlsafe(16))
+        return replace(op, idempotency_key=secrets.token_urlsafe(16))  # type: ignore[type-var]
     return op
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from perdure.cli.common import left_out, reporting_errors, settings_from, store_options
+from perdure.cli.mcp import tools_option
 
 
 @click.command()
@@ -41,6 +42,7 @@ from perdure.cli.common import left_out, reporting_errors, settings_from, store_
 @click.option(
     "--allow-origin", "allowed_origins", multiple=True, help="A web origin that may call."
 )
+@tools_option
 @reporting_errors
 def serve(name: str | None, **flags: Any) -> None:
     """Host the agent NAME over HTTP. With no NAME, host the one that was served last."""

@@ -47,3 +47,19 @@ async def call_while_connected(
     finally:
         for task in racing:
             task.cancel()
+
+
+async def call_until_stopped(link: Link, op: Operation[R], stopping: asyncio.Event) -> R:
+    """For a client that has no one request to watch. Only a read that waits is cut short."""
+    if op.spec.writes or not may_wait(op):
+        return await link.call(op)
+    call, stopped = asyncio.ensure_future(link.call(op)), asyncio.ensure_future(stopping.wait())
+    racing: list[asyncio.Future[Any]] = [call, stopped]
+    try:
+        await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
+        if call.done():
+            return call.result()
+        raise StoreUnavailable(STOPPING)
+    finally:
+        for task in racing:
+            task.cancel()

@@ -7,18 +7,19 @@ do not queue, since the request in flight may be waiting for one of them.
 
 import json
 import math
+from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any
 
 import anyio
-import mcp_types as types
 import trio
 from anyio.abc import TaskGroup
 from anyio.streams.memory import MemoryObjectReceiveStream
+from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.runner import serve_loop
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
-from mcp_types.version import LATEST_HANDSHAKE_VERSION
+from mcp.types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 
 from perdure.http.exchange import parse_json
@@ -62,8 +63,7 @@ class Relay:
         self._to_sdk, self._sdk_input = anyio.create_memory_object_stream[
             SessionMessage | Exception
         ](math.inf)
-        # An ordered set.
-        self._waiting: dict[_Waiting, None] = {}
+        self._waiting: OrderedDict[_Waiting, None] = OrderedDict()
         self._waiting_bytes = 0
         self._changed = trio.Event()
         self._settled = trio.Event()

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import anyio
-import mcp_types as types
+from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata

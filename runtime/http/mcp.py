@@ -1,0 +1,44 @@
+"""`/mcp`. The SDK takes a second to load, so that waits for the first request."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from anyio.abc import TaskGroup
+from starlette.requests import Request
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from perdure.engine import Running
+from perdure.http.guard import require
+from perdure.task_group import open_task_group
+
+
+class _Endpoint:
+    def __init__(self, running: Running, stopping: asyncio.Event, group: TaskGroup) -> None:
+        self._running = running
+        self._stopping = stopping
+        self._group = group
+        self._loading = asyncio.Lock()
+        self._app: ASGIApp | None = None
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        require(Request(scope), "read-only")
+        async with self._loading:
+            # In a thread, so that other requests are served meanwhile.
+            app = self._app = self._app or await asyncio.to_thread(self._load)
+        await app(scope, receive, send)
+
+    def _load(self) -> ASGIApp:
+        from perdure.mcp.streamable import streamable_app
+
+        return streamable_app(self._running, self._stopping, self._group)
+
+
+@asynccontextmanager
+async def mcp_route(running: Running, stopping: asyncio.Event) -> AsyncIterator[Route]:
+    """The clients' sessions end with the block."""
+    async with open_task_group() as group:
+        # The server has nothing to say unasked, so it offers no stream to GET.
+        yield Route("/mcp", _Endpoint(running, stopping, group), methods=["POST", "DELETE"])
+        group.cancel_scope.cancel()

@@ -1,0 +1,186 @@
+"""The official client over both transports, and what guards `/mcp`."""
+
+import json
+import signal
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+from mcp import types
+
+from perdure.cli import main
+from perdure.mcp.sets import load_tool_sets
+from perdure.settings import TOOL_SETS
+from tests import support
+from tests.mcp.support import initialize, over_http, over_stdio, request, texts, tool_call
+from tests.support import ROOT, Server
+
+ADMIN = "an-admin-token-for-tests"
+ACCEPT = {"Accept": "application/json, text/event-stream"}
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("served")
+    served = Server("--store", "state.json", env={"PERDURE_ADMIN_TOKEN": ADMIN}, cwd=folder)
+    served.store = folder / "state.json"
+    yield served
+    served.kill()
+
+
+@pytest.fixture(params=["stdio", "http"])
+def connect(request, server):
+    """On stdio it goes through the socket of the server, which holds the store."""
+    if request.param == "http":
+        return lambda **options: over_http(server, **options)
+    return lambda **options: over_stdio("mcp", "--store", server.store, **options)
+
+
+async def call(client, name, /, **arguments):
+    result = await client.call_tool(name, arguments)
+    assert not result.is_error, texts(result)
+    (text,) = texts(result)
+    return text if text == "ok" else json.loads(text)
+
+
+def open_session(server):
+    opened = server.http.post("/mcp", json=initialize(), headers=ACCEPT)
+    return ACCEPT | {"Mcp-Session-Id": opened.headers["mcp-session-id"]}
+
+
+async def test_the_official_client_uses_memory_messages_and_tasks(connect, tmp_path):
+    ada = tmp_path.name
+    async with connect() as client:
+        listed = [tool.name for tool in (await client.list_tools()).tools]
+        assert listed == [tool.name for each in load_tool_sets(TOOL_SETS) for tool in each.tools]
+
+        assert (await call(client, "spawn", agent=ada, kind="manual"))["name"] == ada
+        assert await call(client, "remember", agent=ada, key="k", value={"é": [1, None]}) == "ok"
+        assert await call(client, "recall", agent=ada, key="k") == {"k": {"é": [1, None]}}
+
+        sent = [await call(client, "send", to=ada, body=1, idempotency_key="a") for _ in range(2)]
+        assert [m["id"] for m in await call(client, "take_messages", agent=ada)] * 2 == sent
+
+        task = await call(client, "assign", to=ada, body="sum", priority="high")
+        assert await call(client, "wait_for_task", task_id=task, timeout=0) is None
+        assert await call(client, "cancel", task_id=task) is True
+        assert (await call(client, "wait_for_task", task_id=task))["status"] == "cancelled"
+
+        for name, arguments, reason in [
+            ("recall", {"agent": "nobody", "key": "k"}, "NotFound"),
+            ("recall", {"agent": ada, "key": 3}, "key"),
+            ("recall", {"agent": ada, "key": "k", "lease": "x"}, "lease"),
+            ("send", {"to": ada, "body": 1, "priorty": "high"}, "priorty"),
+            ("wait_for_task", {"task_id": task, "timeout": 301}, "300 seconds"),
+        ]:
+            refused = await client.call_tool(name, arguments)
+            assert refused.is_error and reason in texts(refused)[0]
+
+
+def test_z16_every_tool_has_a_real_schema_of_its_own():
+    tools = [tool for each in load_tool_sets(TOOL_SETS) for tool in each.tools]
+    schemas = {tool.name: dict(tool.input_schema) for tool in tools}
+    assert len(schemas) == len(tools)
+    for schema in schemas.values():
+        jsonschema.Draft202012Validator.check_schema(schema)
+    assert schemas["remember"]["required"] == ["agent", "key", "value"]
+    assert "high" in schemas["assign"]["properties"]["priority"]["enum"]
+    assert list(schemas["recall"]["properties"]) == ["agent", "key"]
+
+
+async def test_a_token_sees_and_calls_only_the_tools_of_its_role(server):
+    created = server.http.post(
+        "/api/v1/create_token",
+        json={"name": "reader", "role": "read-only"},
+        headers={"Authorization": f"Bearer {ADMIN}"},
+    )
+    async with over_http(server, created.json()["result"]) as client:
+        listed = {tool.name for tool in (await client.list_tools()).tools}
+        assert "recall" in listed and "remember" not in listed
+        refused = await client.call_tool("spawn", {"agent": "intruder"})
+        assert refused.is_error and "member role" in texts(refused)[0]
+        assert "intruder" not in [agent["name"] for agent in await call(client, "list_agents")]
+
+
+@pytest.mark.parametrize(
+    ("header", "status"),
+    [
+        ({"Origin": "http://elsewhere.example"}, 403),
+        ({"Host": "elsewhere.example"}, 403),
+        ({"Authorization": "Bearer unknown"}, 401),
+        ({"X-Forwarded-For": "192.0.2.1"}, 401),
+    ],
+)
+def test_the_guard_checks_every_request_of_a_session(server, header, status):
+    headers = open_session(server) | header
+    assert server.http.post("/mcp", json=request(1, "ping"), headers=headers).status_code == status
+
+
+def test_a_session_lasts_from_initialize_until_it_is_deleted(server):
+    ping, headers = request(1, "ping"), open_session(server)
+    assert server.http.post("/mcp", json=ping, headers=ACCEPT).status_code == 400
+    assert server.http.get("/mcp", headers=headers).status_code == 405
+    assert server.http.post("/mcp", json=ping, headers=headers).status_code == 200
+    assert server.http.delete("/mcp", headers=headers).status_code == 200
+    assert server.http.post("/mcp", json=ping, headers=headers).status_code == 404
+    assert "Traceback" not in server.log()
+
+
+async def test_each_session_has_its_own_state_roots_and_model(serve, monkeypatch):
+    monkeypatch.setattr(support, "PERDURE", [sys.executable, "-m", "tests.mcp.probe"])
+    server = serve("--no-persist", "--tools", "agents", env={"PYTHONPATH": str(ROOT)})
+
+    async def list_roots(context):
+        return types.ListRootsResult(roots=[types.Root(uri="file:///a")])
+
+    async def sample(context, params):
+        return types.CreateMessageResult(
+            role="assistant", model="m", content=types.TextContent(text="because")
+        )
+
+    async with (
+        over_http(server, list_roots_callback=list_roots, sampling_callback=sample) as first,
+        over_http(server) as second,
+    ):
+        noted = [
+            texts(await client.call_tool("note", {"text": text}))
+            for client, text in ((first, "a"), (second, "b"), (first, "c"))
+        ]
+        assert noted == [["a"], ["b"], ["a", "c"]]
+        assert [await call(c, "roots") for c in (first, second)] == [[["file:///a", None]], []]
+        assert [await call(c, "sample") for c in (first, second)] == ["because", None]
+
+
+def test_a_shutdown_answers_a_wait_in_flight(serve):
+    server = serve("--no-persist", "--tools", "agents")
+    headers = open_session(server)
+    listed = server.http.post("/mcp", json=request(1, "tools/list"), headers=headers).text
+    assert '"remember"' in listed and '"remember_fact"' not in listed
+    spawned = server.http.post("/mcp", json=tool_call(2, "spawn", agent="ada"), headers=headers)
+    assert "Not durable" in spawned.text
+
+    wait = tool_call(
+        3, "wait_for_task", task_id=server.api("assign", to="ada", body=1), timeout=300
+    )
+    with server.http.stream("POST", "/mcp", json=wait, headers=headers) as waiting:
+        server.process.send_signal(signal.SIGTERM)
+        assert b"the server is stopping" in waiting.read()
+    assert server.process.wait(60) == 0
+    assert "Traceback" not in server.log()
+
+
+def test_the_sdk_is_not_loaded_until_it_is_needed():
+    script = "import sys, perdure.cli, perdure.hosting, perdure.mcp.stdio; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"mcp", "mcp_types", "pydantic"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", ["mcp", "mcp-zpm", "mcp-swipl"])
+def test_a_client_entry_is_a_valid_command(name):
+    (entry,) = json.loads((ROOT / "configs" / f"{name}.json").read_text())["mcpServers"].values()
+    command, arguments = main, entry["args"]
+    while arguments and arguments[0] in getattr(command, "commands", ()):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    assert entry["command"] == "perdure"
+    assert command.make_context(name, arguments).command.name in ("mcp", "serve")
