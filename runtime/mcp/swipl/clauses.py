@@ -8,6 +8,7 @@ from pydantic import Field
 from perdure.actors.kb import changes, reasoning, snapshots
 from perdure.actors.kb.records import DEFAULT, Edit, Edited
 from perdure.mcp.swipl.calls import TEXT_CHARS_MAX, Call, Refusal, describe, tool
+from perdure.mcp.swipl.terms import bracketed_if_rule, indicator
 from perdure.mcp.tools import Connection, Reply, Resource
 from perdure.persist.errors import PrologError
 
@@ -17,7 +18,6 @@ Clauses = Annotated[list[str], Field(description="Facts or rules, one in each st
 
 _SHOWN_CHARS_MAX = 80
 _TOO_LONG = f"Fact too long (max {TEXT_CHARS_MAX} characters)"
-_QUOTED = re.compile(r"""(['"`])(?:\\.|(?!\1).)*+\1""", re.DOTALL)
 
 
 @tool("member")
@@ -77,8 +77,7 @@ def _message(edited: Edited) -> str:
 
 def _echo(verb: Verb, text: str) -> str:
     clause = text.strip().removesuffix(".").rstrip()
-    is_rule = ":-" in _QUOTED.sub("", clause) and not clause.startswith(("(", ":-"))
-    return f"({clause})" if is_rule and verb == "ASSERT" else clause
+    return bracketed_if_rule(clause) if verb == "ASSERT" else clause
 
 
 def _report(verb: Verb, results: list[dict[str, str]], ms: int) -> Reply:
@@ -144,7 +143,7 @@ async def _dump(connection: Connection) -> str:
 
 async def _predicates(connection: Connection) -> list[str]:
     schema = await connection.link.call(reasoning.GetSchema(DEFAULT))
-    return [f"{name}/{arity}" for name, arity in sorted((p.name, p.arity) for p in schema)]
+    return [indicator(*each) for each in sorted((p.name, p.arity) for p in schema)]
 
 
 async def list_predicates(connection: Connection) -> str:

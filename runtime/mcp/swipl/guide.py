@@ -2,8 +2,8 @@
 
 LIBRARIES = (
     *("aggregate", "apply", "assoc", "charsio", "clpb", "clpfd", "dcg/basics", "dcg/high_order"),
-    *("dif", "heaps", "lists", "nb_set", "occurs", "option", "ordsets", "pairs", "random"),
-    *("rbtrees", "solution_sequences", "terms", "ugraphs", "when", "yall"),
+    *("dif", "error", "heaps", "lists", "nb_set", "occurs", "option", "ordsets", "pairs", "random"),
+    *("rbtrees", "solution_sequences", "sort", "terms", "ugraphs", "when", "yall"),
 )
 
 SECTIONS = {
@@ -26,7 +26,7 @@ choice points, so no solution is computed twice and a goal may have endlessly ma
     "safety": f"""\
 Goals and rule bodies cannot reach files, processes or the network, and cannot assert or retract:
 change clauses with the knowledge_base tools. Meta-calls are checked like any other goal.
-The directives allowed are dynamic, discontiguous, table, op, module, encoding and use_module.
+Directives may only declare: dynamic, discontiguous, table, op, module, use_module and the like.
 The libraries allowed are {", ".join(LIBRARIES)}.
 A query or a clause may have 5,000 characters. Put longer ones in a file.""",
     "security": """\

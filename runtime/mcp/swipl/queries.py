@@ -9,6 +9,7 @@ from pydantic import Field
 from perdure.actors.kb import queries
 from perdure.actors.kb.records import DEFAULT
 from perdure.mcp.swipl.calls import TEXT_CHARS_MAX, Call, Refusal, describe, tool
+from perdure.mcp.swipl.terms import solution
 from perdure.mcp.tools import Reply
 from perdure.persist.codec import decode
 from perdure.persist.errors import Error, PrologError
@@ -23,7 +24,6 @@ Name = Annotated[
 Limit = Annotated[int, Field(description="How many solutions to get", ge=1, le=SOLUTIONS_MAX)]
 
 _DONE: dict[str, Any] = {"solution": None, "status": "done", "more_solutions": False}
-_SYMBOLS = tuple("+-*/\\^<>=~:.?@#&$")
 _REFUSED_GOAL = re.compile(r"unsafe_goal: (?:line \d+: )?(\S+?)/\d+ is not allowed")
 
 
@@ -99,7 +99,7 @@ async def query_next(call: Call, limit: Limit = 1, name: Name = "") -> Reply:
         _open(call)[name], answers = page.cursor, decode(page.answers)
     if not answers:
         return call.reply("No more solutions available\nStatus: done", **_DONE)
-    solutions = [*map(_solution, answers)]
+    solutions = [*map(solution, answers)]
     return call.reply(
         "".join(f"Solution: {each}\n" for each in solutions) + "Status: success",
         solution=solutions[0],
@@ -107,17 +107,6 @@ async def query_next(call: Call, limit: Limit = 1, name: Name = "") -> Reply:
         more_solutions=True,
         answers=answers,
     )
-
-
-def _solution(answer: dict[str, Any]) -> str:
-    # The space keeps `X= -1` from reading as the operator `=-`.
-    parts = [
-        f"{name}= {value}" if value.startswith(_SYMBOLS) else f"{name}={value}"
-        for name, value in answer.items()
-        if name != "constraints"
-    ]
-    parts += answer.get("constraints", ())
-    return f"[{','.join(parts)}]" if parts else "true"
 
 
 @tool("read-only")

@@ -60,7 +60,9 @@ def _guide(sections: dict[str, str]) -> str:
 
 
 def _licence() -> str:
-    return metadata.distribution("perdure").read_text("licenses/LICENSE") or "MIT License"
+    # In a checkout, the first may be the build's egg-info, which has no copy.
+    texts = (each.read_text("licenses/LICENSE") for each in metadata.distributions(name="perdure"))
+    return next(filter(None, texts), "MIT License")
 
 
 def _capabilities() -> dict[str, Any]:
