@@ -31,6 +31,7 @@ from perdure.persist.errors import (
 from perdure.runtime import Runtime, open_runtime
 from perdure.terms import Proof, Term, Variable
 from perdure.turn import Turn
+from perdure.turn_kb import TurnKnowledgeBase
 
 __all__ = [
     "Agent",
@@ -66,6 +67,7 @@ __all__ = [
     "Timer",
     "TooLarge",
     "Turn",
+    "TurnKnowledgeBase",
     "UnsupportedValue",
     "Variable",
     "open_runtime",

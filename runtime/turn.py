@@ -8,11 +8,13 @@ import anyio
 
 from perdure.actors import lifecycle, memory
 from perdure.actors.checks import ITEMS_MAX, check_fields, check_name
+from perdure.actors.kb.records import DEFAULT
 from perdure.actors.records import AgentInfo, Skill, Source, TaskPriority
 from perdure.actors.timers import NewTimer, check_period
 from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.commit import (
     Commit,
+    NewEdits,
     NewEntry,
     NewEvolution,
     NewMessage,
@@ -26,6 +28,7 @@ from perdure.persist.codec import decode, encode
 from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.records import NULL, Encoded
 from perdure.skills import ListSkills, skills_of
+from perdure.turn_kb import TurnKnowledgeBase, checked_edits
 from perdure.values import decoded
 
 _UNREAD: Any = object()
@@ -51,6 +54,7 @@ class Turn:
         self._timers: dict[str, NewTimer | None] = {}
         self._messages: list[NewMessage] = []
         self._tasks: list[NewTask] = []
+        self._kbs: dict[str, TurnKnowledgeBase] = {}
 
     def __repr__(self) -> str:
         return f"<perdure.Turn of {self.agent_name!r}: {self.id}, attempt {self.attempt}>"
@@ -216,6 +220,13 @@ class Turn:
         self._tasks.append(self._checked(task))
         return task_ref(self._claimed.seed, len(self._tasks) - 1, to)
 
+    def kb(self, name: str = DEFAULT) -> TurnKnowledgeBase:
+        """A knowledge base whose edits are checked at once, and made only if the turn commits."""
+        check_name(name, "name")
+        if name not in self._kbs:
+            self._kbs[name] = TurnKnowledgeBase(self._link, name, self._require_open)
+        return self._kbs[name]
+
     def set_result(self, value: Any) -> None:
         """What a behavior does by returning a value, for `async with agent.turn()`."""
         self._require_open()
@@ -242,8 +253,15 @@ def close(turn: Turn) -> None:
     turn._over = True
 
 
-def commit_of(turn: Turn, next: Claim | None = None, state_version: int | None = None) -> Commit:
+async def commit_of(
+    turn: Turn, next: Claim | None = None, state_version: int | None = None
+) -> Commit:
     close(turn)
+    edited = (
+        [NewEdits(name, await checked_edits(kb)) for name, kb in turn._kbs.items()]
+        if turn._kbs
+        else ()
+    )
     writes, timers = turn._writes.items(), turn._timers.items()
     return _VettedCommit(
         turn._claimed.agent,
@@ -258,6 +276,7 @@ def commit_of(turn: Turn, next: Claim | None = None, state_version: int | None =
         cancel_timers=tuple([name for name, timer in timers if timer is None]),
         send=tuple(turn._messages),
         assign=tuple(turn._tasks),
+        edit_kbs=edited,
         state_version=state_version,
         next=next,
         repeatable=False,

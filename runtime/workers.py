@@ -69,7 +69,7 @@ async def take_turn(link: Link, claim: Claim) -> AsyncIterator[Turn]:
     turn = Turn(link, claimed)
     try:
         yield turn
-        await link.call(commit_of(turn))
+        await link.call(await commit_of(turn))
     except BaseException as error:
         close(turn)
         await _release(link, claimed, reason_of(error) if isinstance(error, Exception) else None)
@@ -206,10 +206,10 @@ class _Crew:
             except Exception as error:
                 error.add_note(f"(in the migration from state version {claimed.state_version})")
                 raise
-            return commit_of(turn, claim, behavior.version)
+            return await commit_of(turn, claim, behavior.version)
         if (result := await _finished(behavior.handle(turn))) is not None:
             turn.set_result(result)
-        return commit_of(turn, claim)
+        return await commit_of(turn, claim)
 
     async def _renew(self, every_s: float) -> None:
         """Renewing is also how a turn learns that its task was cancelled or its agent deleted."""

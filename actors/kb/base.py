@@ -60,9 +60,9 @@ class KnowledgeBase(Machine):
         return process
 
     async def ask(self, *request: Any, time_limit: float | None = None, reads: bool = True) -> Any:
+        process, longest_s = await self.process(), self.node.limits.prolog_timeout
         if reads and self.node.prolog.closing:
             raise StoreUnavailable("the runtime is closing")
-        process, longest_s = await self.process(), self.node.limits.prolog_timeout
         process.reading = reads
         return await process.ask(*request, limit_s=min(time_limit or longest_s, longest_s))
 

@@ -99,7 +99,7 @@ class Change(ForKb[list[Edited]]):
 
 @operation("kb_check", "read-only")
 class Check(ForKb[bool]):
-    """Check that edits parse and are allowed. Returns whether they hold any directive."""
+    """Check that edits parse and are allowed. Returns whether the last declares anything."""
 
     kb: str
     edits: Sequence[Edit]

@@ -10,6 +10,8 @@ from perdure.actors import caps, memory, outcomes, timers
 from perdure.actors.agent import Agent, ForAgent, Held, Input
 from perdure.actors.dead_letters import Bury
 from perdure.actors.inbox import Deliver
+from perdure.actors.kb.changes import ChangeByTurn
+from perdure.actors.kb.records import Edit
 from perdure.actors.machine import ROOM
 from perdure.actors.operation import Forward, Operation, Refuse, Wait, operation
 from perdure.actors.records import Message, Task, TaskPriority
@@ -72,6 +74,12 @@ class NewEvolution:
     data: Encoded
 
 
+@dataclass(frozen=True)
+class NewEdits:
+    kb: str
+    edits: Sequence[Edit]
+
+
 @operation("commit", "member")
 class Commit(ForAgent[Claimed | None]):
     """End a turn: consume its input and apply its effects, all or none. Then claim `next`.
@@ -93,6 +101,7 @@ class Commit(ForAgent[Claimed | None]):
     cancel_timers: Sequence[str] = ()
     send: Sequence[NewMessage] = ()
     assign: Sequence[NewTask] = ()
+    edit_kbs: Sequence[NewEdits] = ()
     state_version: int | None = None
     next: Claim | None = None
     # A worker that cannot lose the reply saves the receipt.
@@ -193,6 +202,7 @@ class Commit(ForAgent[Claimed | None]):
                 metadata=job.metadata,
             )
             letters.append(Enqueue(task))
+        letters += [ChangeByTurn(new.kb, new.edits) for new in self.edit_kbs if new.edits]
         return result, letters
 
     async def _write(self, agent: Agent) -> None:

@@ -34,10 +34,13 @@ _NAMES_OF_AGENTS = {"agent", "to", "queue"}
 _FOUNDERS = (Spawn, CreateToken, Add, Load)
 _HELP = {
     "after": "Start after the agent with this id.",
+    "all": "Remove every clause whose head unifies.",
     "idempotency_key": "Makes the command safe to repeat.",
     "limit": "List this many at most.",
     "offset": "Skip this many.",
     "sender": "Who it is from.",
+    "snapshot": "Print this snapshot instead.",
+    "source": "Where its facts come from.",
     "task_id": "An id of your choice.",
 }
 
@@ -75,6 +78,7 @@ def derive(
     *,
     arguments: Sequence[str] = (),
     fixed: Mapping[str, Any] = {},
+    defaults: Mapping[str, Any] = {},
     summary: str | None = None,
 ) -> click.Command:
     """The fields in `arguments` are positional, and the others that are not `fixed` are options."""
@@ -83,7 +87,9 @@ def derive(
     fields = {field.name: field for field in every if field.name not in fixed}
     values = [n for n in fields if hints[n] is Encoded]
     params = [_argument(fields[n]) for n in arguments] + [
-        _option(field, hints[n]) for n, field in fields.items() if n not in arguments
+        _option(field, hints[n], defaults.get(n))
+        for n, field in fields.items()
+        if n not in arguments
     ]
 
     @store_options
@@ -112,18 +118,22 @@ def _argument(field: "dataclasses.Field[Any]") -> click.Parameter:
     return click.Argument([field.name], nargs=-1, metavar=metavar, callback=one_at_most)
 
 
-def _option(field: "dataclasses.Field[Any]", hint: Any) -> click.Parameter:
+def _option(field: "dataclasses.Field[Any]", hint: Any, default: Any) -> click.Parameter:
     if get_origin(hint) in (Union, types.UnionType):
         hint = get_args(hint)[0]
     many = get_origin(hint) is Sequence
     kind = str if many or hint is Encoded else hint
     if get_origin(hint) is Literal:
         kind = click.Choice(get_args(hint), case_sensitive=False)
-    shown = field.default and isinstance(field.default, str)
+    shown = default or (isinstance(field.default, str) and field.default)
+    given: dict[str, Any] = (
+        {"is_flag": True} if hint is bool else {} if default is None else {"default": default}
+    )
     return click.Option(
         ["--" + field.name.replace("_", "-")],
         type=kind,
-        required=field.default is dataclasses.MISSING,
+        required=field.default is dataclasses.MISSING and default is None,
         multiple=many,
-        help=f"[default: {field.default}]" if shown else _HELP.get(field.name),
+        help=f"[default: {shown}]" if shown else _HELP.get(field.name),
+        **given,
     )

@@ -17,14 +17,14 @@ def value(text: Encoded) -> str:
     return found if isinstance(found, str) else text.decode()
 
 
-def _moment(at: float) -> str:
+def moment(at: float) -> str:
     try:
         return f"{dt.datetime.fromtimestamp(at, dt.UTC):%Y-%m-%d %H:%M:%S}Z"
     except (OverflowError, ValueError):
         return f"{at:.0f}"
 
 
-def _listing(what: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def listing(what: str, head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     if listed := list(rows):
         print_table([head, *listed])
     else:
@@ -56,8 +56,8 @@ def info(agent: AgentInfo[Encoded]) -> None:
             *_profile_rows(agent),
             ("queues", ", ".join(agent.queues)),
             ("topics", ", ".join(agent.topics)),
-            ("created", _moment(agent.created_at)),
-            ("last active", _moment(agent.last_active)),
+            ("created", moment(agent.created_at)),
+            ("last active", moment(agent.last_active)),
             ("waiting", f"{agent.messages_waiting:,} messages, {agent.tasks_waiting:,} tasks"),
             *((name.replace("_", " "), f"{n:,}") for name, n in vars(agent.counters).items()),
         ]
@@ -66,17 +66,17 @@ def info(agent: AgentInfo[Encoded]) -> None:
 
 def agents(found: list[Profile[Encoded]]) -> None:
     rows = ((a.name, a.label, a.kind, a.status, a.role) for a in found)
-    _listing("agents", ("ID", "NAME", "TYPE", "STATUS", "ROLE"), rows)
+    listing("agents", ("ID", "NAME", "TYPE", "STATUS", "ROLE"), rows)
 
 
 def messages(found: list[Message[Encoded]]) -> None:
     rows = ((m.id, m.sender or "-", m.type, value(m.body)) for m in found)
-    _listing("messages", ("ID", "FROM", "TYPE", "BODY"), rows)
+    listing("messages", ("ID", "FROM", "TYPE", "BODY"), rows)
 
 
 def tasks(found: list[Task[Encoded]]) -> None:
     rows = ((t.id, t.priority, t.status, value(t.body)) for t in found)
-    _listing("tasks", ("ID", "PRIORITY", "STATUS", "BODY"), rows)
+    listing("tasks", ("ID", "PRIORITY", "STATUS", "BODY"), rows)
 
 
 def task(found: Task[Encoded]) -> None:
@@ -86,19 +86,19 @@ def task(found: Task[Encoded]) -> None:
 
 
 def memory(found: dict[str, Encoded]) -> None:
-    _listing("keys", ("KEY", "VALUE"), ((key, value(text)) for key, text in found.items()))
+    listing("keys", ("KEY", "VALUE"), ((key, value(text)) for key, text in found.items()))
 
 
 def timers(found: list[Timer[Encoded]]) -> None:
-    rows = ((t.name, _moment(t.due), t.every or "-", value(t.body)) for t in found)
-    _listing("timers", ("NAME", "DUE", "EVERY", "BODY"), rows)
+    rows = ((t.name, moment(t.due), t.every or "-", value(t.body)) for t in found)
+    listing("timers", ("NAME", "DUE", "EVERY", "BODY"), rows)
 
 
 def skills(found: list[Skill]) -> None:
     rows = ((s.name, s.category or "-", s.description) for s in found)
-    _listing("skills", ("NAME", "CATEGORY", "DESCRIPTION"), rows)
+    listing("skills", ("NAME", "CATEGORY", "DESCRIPTION"), rows)
 
 
 def dead_letters(found: list[DeadLetter[Encoded]]) -> None:
     rows = ((d.id, d.to, d.source, d.attempts, d.reason, value(d.body)) for d in found)
-    _listing("dead letters", ("ID", "TO", "SOURCE", "ATTEMPTS", "REASON", "BODY"), rows)
+    listing("dead letters", ("ID", "TO", "SOURCE", "ATTEMPTS", "REASON", "BODY"), rows)

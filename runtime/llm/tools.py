@@ -7,7 +7,7 @@ from typing import Any
 from perdure.actors.checks import check_name
 from perdure.llm.prompt import cut, text_of
 from perdure.llm.steps import Call
-from perdure.persist.errors import Invalid, TooLarge, UnsupportedValue
+from perdure.persist.errors import Invalid, PrologError, TooLarge, UnsupportedValue
 from perdure.turn import Turn
 
 # Models that answer a message by sending another would otherwise run up a bill for ever.
@@ -52,6 +52,16 @@ async def _send(turn: Turn, to: Any, body: Any) -> str:
     return "It will be sent with your answer. Any reply will appear in a later conversation."
 
 
+async def _assert(turn: Turn, clause: Any) -> str:
+    await turn.kb().add(clause, source=turn.agent_name)
+    return "It will be added with your answer, so queries do not see it yet."
+
+
+async def _query(turn: Turn, goal: Any) -> str:
+    answers = await turn.kb().query(goal)
+    return "\n".join(str(answer or "true") for answer in answers) or "false"
+
+
 TOOLS = {
     "remember": Tool(
         "Keep a fact in your long-term memory, in place of any under the same key.",
@@ -66,6 +76,16 @@ TOOLS = {
         {"to": "The agent's name", "body": "The message"},
         _send,
     ),
+    "assert": Tool(
+        "Add Prolog facts or rules to the knowledge base that all agents share.",
+        {"clause": "Prolog text, such as parent(ann, bob)."},
+        _assert,
+    ),
+    "query": Tool(
+        "Run a Prolog goal on the knowledge base, and get its answers.",
+        {"goal": "A goal, such as parent(X, bob)"},
+        _query,
+    ),
 }
 
 
@@ -78,6 +98,6 @@ async def run_tool(turn: Turn, call: Call) -> str:
         return f"Error: the arguments must be a JSON object with {' and '.join(tool.parameters)}."
     try:
         result = await tool.run(turn, *(call["arguments"][name] for name in tool.parameters))
-    except (Invalid, TooLarge, UnsupportedValue) as error:
+    except (Invalid, PrologError, TooLarge, UnsupportedValue) as error:
         result = f"Error: {error}."
     return cut(result, _RESULT_CHARS_MAX)

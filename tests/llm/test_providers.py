@@ -44,7 +44,7 @@ async def test_each_provider_gets_the_settings_the_tools_and_their_results(fake,
     request = fake.requests[1]
     assert (request.body.get("temperature"), request.body["max_tokens"]) == (temperature, 77)
     tools = [tool.get("function", tool)["name"] for tool in request.body["tools"]]
-    assert tools == ["remember", "recall", "send"]
+    assert tools == ["remember", "recall", "send", "assert", "query"]
     assert "Be brief." in str(request.body)
     result = str(request.body["messages"][-1])
     assert "it is Oslo" in result and first["calls"][0]["id"] in result
