@@ -25,6 +25,7 @@ HEADER = "%% zpm snapshot"
 SIGNATURE = "%% written by perdure"
 
 _HEADER = re.compile(rf"\s*{HEADER} +(\d{{1,18}})\s*(^{SIGNATURE})?".encode(), re.MULTILINE)
+_RECORD_NEEDS = "a record needs a number ts, an op of assert, retract or retractall, and a clause"
 _OLD_RECORD = re.compile(r"%% (\d{1,18}) (\w+) (.+)")
 _TOKEN = re.compile(
     r"""(?P<blank> \s+ | %[^\n]* | /\*.*?\*/ )
@@ -91,9 +92,9 @@ def read_journal(content: bytes, name: str, skip: Skip) -> Iterator[Record]:
         match _parse_record(raw.strip()):
             case {"ts": int(at) | float(at), "op": op, "clause": str(clause)} if op in get_args(Op):
                 yield Record(number, at, op, clause)
-            case _:
-                shown = raw[:120].decode(errors="replace")
-                skip(f"{name}:{number}", f"not a whole journal record in UTF-8: {shown!r}")
+            case other:
+                why = "it is torn, or not JSON in UTF-8" if other is None else _RECORD_NEEDS
+                skip(f"{name}:{number}", f"{why}: {raw[:120].decode(errors='replace')!r}")
 
 
 def _parse_record(raw: bytes) -> Any:

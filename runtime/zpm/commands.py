@@ -57,7 +57,8 @@ def _print(reply: Reply, command: str, *, as_json: bool) -> None:
     elif reply.is_error:
         click.echo(f"ERROR: {text}")
     else:
-        click.echo(compact([text]) if as_json else text)
+        # Without `color`, click would strip escape sequences from what a script reads.
+        click.echo(compact([text]) if as_json else text, color=True)
     for note in notes:
         click.echo(note, err=True)
 
