@@ -9,6 +9,8 @@ from typing import Any
 from perdure.actors.operation import Operation
 from perdure.persist.store import SYNCED, Batch
 
+CLOSED = "the runtime is closed"
+
 
 class Call:
     """An operation whose caller waits. It is answered once, on the runtime's thread."""

@@ -12,7 +12,7 @@ from perdure.actors.actor import as_reply
 from perdure.actors.checks import check_fields
 from perdure.actors.events import Feed
 from perdure.actors.limits import Limits
-from perdure.actors.mail import Call, Mail
+from perdure.actors.mail import CLOSED, Call, Mail
 from perdure.actors.meters import Meters
 from perdure.actors.node import Node
 from perdure.actors.operation import Forward, Operation
@@ -22,8 +22,6 @@ from perdure.persist.errors import Error, OutcomeUnknown, StoreUnavailable
 R = TypeVar("R")
 
 logger = logging.getLogger("perdure")
-
-CLOSED = "the runtime is closed"
 
 _RECOVERY_DELAYS_S = (0.02, 2.0)
 

@@ -2,7 +2,7 @@
 
 from perdure import operating, skills, watching
 from perdure.actors import hosting, kinds, lifecycle, retry, termination, timers, tokens, topics
-from perdure.actors.kb import changes, queries, reasoning, snapshots
+from perdure.actors.kb import changes, mounts, queries, reasoning, snapshots
 from perdure.actors.operation import OPERATIONS
 from perdure.actors.turns import cancelling, commit, working
 
@@ -10,7 +10,7 @@ MODULES = (
     *(operating, skills, watching),
     *(hosting, kinds, lifecycle, retry, termination, timers, tokens, topics),
     *(cancelling, commit, working),
-    *(changes, queries, reasoning, snapshots),
+    *(changes, mounts, queries, reasoning, snapshots),
 )
 
 __all__ = ["OPERATIONS"]

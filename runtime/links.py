@@ -9,9 +9,9 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 import trio
 
 from perdure.actors.checks import check_fields
-from perdure.actors.mail import Call
+from perdure.actors.mail import CLOSED, Call
 from perdure.actors.operation import Operation
-from perdure.actors.system import CLOSED, System
+from perdure.actors.system import System
 from perdure.persist.errors import StoreUnavailable
 
 R = TypeVar("R")

@@ -15,8 +15,8 @@ from typing import TypeVar, cast
 import trio
 from anyio.abc import TaskGroup
 
+from perdure.actors.mail import CLOSED
 from perdure.actors.operation import Operation
-from perdure.actors.system import CLOSED
 from perdure.control import socket_path
 from perdure.engine import Engine, start_engine
 from perdure.http.wire import STOPPING

@@ -244,8 +244,9 @@ class Turn:
             raise Invalid("this turn is over, so nothing more can be written through it")
 
 
+# orjson takes it for a dataclass only if it says so itself.
 @dataclass
-class _VettedCommit(Commit):
+class _VettedCommit(Commit):  # type: ignore[misc]
     vetted = True
 
 

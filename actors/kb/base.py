@@ -9,6 +9,7 @@ import orjson
 from perdure.actors.kb import history
 from perdure.actors.kb.process import Process
 from perdure.actors.machine import Machine
+from perdure.actors.mail import CLOSED
 from perdure.actors.operation import Address, Operation
 from perdure.persist import keys, records
 from perdure.persist.backend import Row
@@ -62,7 +63,7 @@ class KnowledgeBase(Machine):
     async def ask(self, *request: Any, time_limit: float | None = None, reads: bool = True) -> Any:
         process, longest_s = await self.process(), self.node.limits.prolog_timeout
         if reads and self.node.prolog.closing:
-            raise StoreUnavailable("the runtime is closing")
+            raise StoreUnavailable(CLOSED)
         process.reading = reads
         return await process.ask(*request, limit_s=min(time_limit or longest_s, longest_s))
 

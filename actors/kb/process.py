@@ -15,6 +15,7 @@ import trio
 from perdure.actors.alarms import Alarms
 from perdure.actors.kb.child import LENGTH_BYTES
 from perdure.actors.limits import Limits
+from perdure.actors.mail import CLOSED
 from perdure.persist.errors import PrologError, StoreUnavailable
 
 # Past so many, the one that was used least recently is stopped, unless it has work or cursors.
@@ -85,7 +86,7 @@ class Process:
     async def ask(self, *request: Any, limit_s: float) -> Any:
         """Raises `PrologError`. After one that leaves the clauses in doubt, `stopped` is set."""
         if self.stopped:
-            raise StoreUnavailable("the runtime is closing")
+            raise StoreUnavailable(CLOSED)
         text = marshal.dumps((limit_s, list(request)))
         deadline = time.monotonic() + limit_s + (_GRACE_S if self._started else _START_S)
         self.busy = True
@@ -111,7 +112,7 @@ class Process:
 
     def _explain(self, error: Exception, limit_s: float, ours: bool) -> Exception:
         if ours:
-            return StoreUnavailable("the runtime is closing")
+            return StoreUnavailable(CLOSED)
         if not self._started:
             return PrologError(f"unavailable: Prolog did not start: {_HOW_TO_INSTALL}")
         if isinstance(error, TimeoutError):

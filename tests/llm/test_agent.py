@@ -95,6 +95,16 @@ async def test_the_tools_act_on_the_agent(openai):
     assert openai.requests[1].texts[-1] == "Oslo"
 
 
+async def test_the_model_asserts_and_queries(openai):
+    asserts = [("assert", {"clause": text}) for text in ("lives(me, oslo)", "x :- shell(ls)")]
+    openai.script(Says(calls=asserts), "Noted.", calls("query", goal="lives(me, X)"), "Oslo.")
+    async with running() as (rt, _):
+        await rt.ask("ada", "I moved"), await rt.ask("ada", "Where to?")
+        assert (await rt.kb().belief("lives(me, oslo)")).source == "ada"
+    assert "shell/1 is not allowed" in openai.requests[1].texts[-1]
+    assert openai.requests[3].texts[-1] == "{'X': 'oslo'}"
+
+
 async def test_faulty_tool_calls_are_explained_to_the_model(openai):
     faulty = [
         ("run", {"cmd": "ls"}),

@@ -29,7 +29,7 @@ builtin([ between/3, succ/2, plus/3, divmod/4, nth_integer_root_and_remainder/4,
           name/2, term_to_atom/2, term_string/2, upcase_atom/2, downcase_atom/2, char_type/2,
           code_type/2, sub_atom_icasechk/3, normalize_space/2, wildcard_match/2, number_string/2,
           string_chars/2, string_code/3, string_codes/2, string_concat/3, string_length/2,
-          string_lower/2, string_upper/2, sub_string/5, split_string/4, text_concat/3,
+          string_lower/2, string_upper/2, sub_string/5, split_string/4,
           text_to_string/2, atomics_to_string/2, atomics_to_string/3,
           get_time/1, sleep/1, stamp_date_time/3, date_time_stamp/2, format_time/3,
           print/1, writeln/1, tab/1, format/1, format/2, format/3

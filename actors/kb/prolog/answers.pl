@@ -15,11 +15,11 @@ depth_max(60).
 
 goal(Text, Bindings, Goal, Names) :-
     one_term(Text, Bindings, Goal, Names),
-    check_calls(Goal),
-    map_calls(refuse_other_base, Goal, _).
+    map_calls(check_in_goal, Goal, _).
 
-refuse_other_base(Goal, Goal) :-
-    ( Goal = Module:_, \+ library(Module) -> unsafe(Module:'...') ; true ).
+% A rule may name another knowledge base, and fails there. A goal that does is told why.
+check_in_goal(Call, _) :- Call = Module:_, \+ library(Module), !, refuse_qualified(Call).
+check_in_goal(Call, Call) :- check_call(Call, _).
 
 search(Text, Bindings, Notation, Shown, Row, (Safe, row(Notation, Shown, Vars, Row))) :-
     goal(Text, Bindings, Goal, Names),

@@ -1,9 +1,10 @@
 % Walks the calls of a body, those inside meta-calls included.
 
-:- module(kb_calls, [map_calls/3, check_calls/1, coming/2]).
+:- module(kb_calls, [map_calls/3, check_calls/1, check_call/2, refuse_qualified/1, coming/2]).
 
 :- use_module(allowed).
 :- use_module(clauses).
+:- use_module(errors).
 :- use_module(guard).
 
 :- meta_predicate map_calls(2, +, -).
@@ -19,12 +20,19 @@ check_call(Goal, Goal) :-
     (   Goal = Module:Inner
     ->  (   atom(Module), ( library(Module) ; \+ current_module(Module) )
         ->  check_calls(Inner)
-        ;   unsafe(Module:'...')
+        ;   refuse_qualified(Goal)
         )
     ;   ( is_core(Goal) ; defined(Goal) ; provider(Goal, _) ; \+ is_foreign(Goal) )
     ->  true
     ;   functor(Goal, Name, Arity),
         unsafe(Name/Arity)
+    ).
+
+refuse_qualified(Module:Goal) :-
+    (   callable(Goal), Goal \= _:_
+    ->  functor(Goal, Name, Arity),
+        refuse(unsafe_goal, "~q is not allowed with the prefix ~q", [Name/Arity, Module])
+    ;   unsafe(Module:'...')
     ).
 
 defined(Goal) :- is_own(Goal), !.

@@ -10,6 +10,12 @@
 %!  each_term(+Text, +Bindings, +LastStop, :Step) is det.
 %   Calls Step(Term, Names, Line) before the next term is read, which it may give operators for.
 %   LastStop is `optional` or `required`.
+each_term(Text, Bindings, optional, Step) :-
+    % It saves reading the text twice to find that its full stop is missing.
+    sub_atom(Text, _, 1, 0, ')'),
+    \+ sub_atom(Text, _, _, _, '%'), !,
+    string_concat(Text, "\n.", Stopped),
+    each_term(Stopped, Bindings, added, Step).
 each_term(Text, Bindings, LastStop, Step) :-
     b_setval(double_quotes, string),
     setup_call_cleanup(open_string(Text, In),
@@ -127,9 +133,18 @@ clause_text(Clause, Operators, Text) :-
     ;   format(string(Line), "~W", [Clause, Last])
     ),
     sub_string(Line, 0, _, 1, Text),
-    catch(stored_term(Text, Again), error(syntax_error(_), _), fail),
-    Again =@= Clause, !.
+    (   is_flat(Clause)
+    ;   catch(stored_term(Text, Again), error(syntax_error(_), _), fail),
+        Again =@= Clause
+    ), !.
 clause_text(_, _, _) :- refuse(type_error, "it would not read back as it was given", []).
+
+% Most facts are like this, and no operator can come into how they are read.
+is_flat(Fact) :-
+    compound(Fact),
+    compound_name_arity(Fact, Name, _),
+    \+ current_op(_, _, kb:Name),
+    \+ ( arg(_, Fact, Arg), \+ integer(Arg), \+ atom(Arg) ).
 
 % Variables are A, B and so on, or _ where they occur once.
 letters(Term, []) :- ground(Term), !.

@@ -5,7 +5,6 @@ import os
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import trio
@@ -108,6 +107,12 @@ async def test_harmless_meta_calls_work(kb):
     assert await values(kb, "format(atom(X), '~a~~@~`-t~6|', [a])") == ["a~@---"]
 
 
+# It has no verdict on these. Some write to a standard output that leads nowhere; the rest compute.
+REVIEWED = {
+    *("write/1", "writeq/1", "write_canonical/1", "print/1", "nl/0", "tab/1", "flush_output/0"),
+    *("divmod/4", "(\\=@=)/2", "wildcard_match/2", "text_to_string/2", "locale_sort/2", "float/3"),
+    *("random_labeling/2", "getrand/1", "setrand/1"),
+}
 AUDIT = """
 forall(( ( core(All) ; builtin(All) ), member(N/A, All), functor(H, N, A), M = system
        ; kb_allowed:library(L), kb_guard:library_module(L, M), module_property(M, exports(All)),
@@ -124,7 +129,7 @@ def test_swi_prologs_own_sandbox_agrees_with_the_allowed_list():
     goals = ["use_module(library(sandbox))", "use_module(guard)", "use_module(allowed)", AUDIT]
     command = [find_swipl(), "-q", *(f for goal in goals for f in ("-g", goal)), "-t", "halt"]
     doubted = subprocess.check_output(command, cwd=folder, text=True).split()
-    assert set(doubted) <= set(Path(__file__).with_name("reviewed.txt").read_text().split())
+    assert set(doubted) <= REVIEWED
 
 
 @pytest.mark.parametrize(
