@@ -32,6 +32,8 @@ async def write(store):
         await clerk.remember("value", VALUE)
         await clerk.append("log", 1), await clerk.evolve({"level": 2})
         await rt.register_skill(perdure.Skill(name="filing", description="Files"))
+        await rt.kb().add(":- op(700, xfx, likes). ann likes tea.", source="ann")
+        await rt.kb().save_snapshot("first"), await rt.kb().assume("bo likes tea", "guess")
     async with perdure.open_runtime(store, max_attempts=1) as rt:
         clerk, gone = rt.agent("clerk/1"), await rt.spawn("gone")
         await clerk.subscribe("news"), await clerk.join("jobs")
@@ -75,6 +77,9 @@ async def test_format_2_opens_whole(name, tmp_path):
         )
         assert (await clerk.info()).role == "Files things"
         assert perdure.Skill(name="filing", description="Files") in await rt.skills()
+        assert await rt.kb().query("X likes tea") == [{"X": "ann"}, {"X": "bo"}]
+        assert await rt.kb().withdraw("guess") == 1
+        assert await rt.kb().dump() == await rt.kb().dump("first")
         assert (await rt.status()).warnings == []
 
 
