@@ -21,3 +21,5 @@ class Limits:
     prolog_timeout: float = 30
     # In MiB.
     prolog_memory: int = 1024
+    # In bytes.
+    project_quota: int = 1024**3

@@ -2,13 +2,14 @@
 
 import hashlib
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
 from perdure.actors.machine import Singleton, read_record
 from perdure.actors.operation import Address, Operation, Role, operation
 from perdure.actors.system import System
-from perdure.persist.errors import Conflict, NotAllowed, NotFound
+from perdure.persist.errors import Conflict, Invalid, NotAllowed, NotFound
 
 R = TypeVar("R")
 
@@ -18,6 +19,8 @@ class Token:
     name: str
     role: Role
     created_at: float
+    # None is every project.
+    projects: Sequence[str] | None = None
 
 
 class Tokens(Singleton):
@@ -44,16 +47,23 @@ class ForTokens(Operation[R]):
 
 @operation("create_token", "admin")
 class CreateToken(ForTokens[str]):
-    """Create a bearer token. It is shown this once."""
+    """Create a bearer token. It is shown this once. With `projects`, it reaches no others."""
 
     name: str
     role: Role = "member"
+    projects: Sequence[str] = ()
 
     async def apply(self, tokens: Tokens) -> str:
+        if self.projects and self.role == "admin":
+            raise Invalid(
+                "an admin can back up the whole store, so it cannot be limited to projects"
+            )
         if any(token.name == self.name for token in tokens.by_key.values()):
             raise Conflict(f"there is already a token named {self.name!r}; revoke it first")
         secret = "perdure_" + secrets.token_urlsafe(32)
-        token = tokens.by_key[_key_of(secret)] = Token(self.name, self.role, tokens.node.now())
+        token = tokens.by_key[_key_of(secret)] = Token(
+            self.name, self.role, tokens.node.now(), self.projects or None
+        )
         tokens.rows.save(_key_of(secret), token)
         return secret
 

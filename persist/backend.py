@@ -50,6 +50,9 @@ class Backend(Protocol):
     async def recover(self) -> None:
         """Agree with the disk again after a failed commit, or raise `StoreUnavailable`."""
 
+    async def compact(self) -> None:
+        """Leave no trace in the store's files of rows that were deleted or replaced."""
+
     def everything(self) -> AbstractAsyncContextManager[Chunks]:
         """Every row as of one moment, while commits go on."""
 

@@ -41,6 +41,10 @@ class TooLarge(Error, ValueError):
     """The input is past a limit of size or nesting. Nothing changed."""
 
 
+class ProjectFull(TooLarge):
+    """The project's pages and kept versions are at its quota. Nothing changed."""
+
+
 class NotAllowed(Error):
     """The token is missing or unknown, or its role does not cover the operation."""
 

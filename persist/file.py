@@ -90,6 +90,12 @@ class FileBackend(MemoryBackend):
         self._failure = None
         self.upkeep.note()
 
+    async def compact(self) -> None:
+        self._refuse_after_failure()
+        with reporting(f"compact {self.path}"):
+            await self.fold()
+        self._refuse_after_failure()
+
     async def fold(self) -> float:
         async with self._snapshot_lock:
             async with self._journal_lock:

@@ -77,6 +77,9 @@ class MemoryBackend:
     async def recover(self) -> None:
         """Nothing to do, since a commit in memory cannot fail."""
 
+    async def compact(self) -> None:
+        """Nothing to do, since there are no files."""
+
     @asynccontextmanager
     async def everything(self) -> AsyncIterator[Chunks]:
         rows = self._view()

@@ -41,6 +41,9 @@ class OverlayBackend:
     async def commit(self, writes: Writes) -> None:
         await self._changes.commit({key: value or _DELETED for key, value in writes.items()})
 
+    async def compact(self) -> None:
+        """Nothing to do, since it writes no file."""
+
     async def recover(self) -> None:
         """Nothing to do, since a commit in memory cannot fail."""
 

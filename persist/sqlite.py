@@ -11,7 +11,7 @@ statement with its rows in one JSON parameter, and so waits for the GIL once and
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -273,6 +273,12 @@ class SqliteBackend:
             self._forget_all()
         self.upkeep.note(urgent=True)
 
+    async def compact(self) -> None:
+        self._usable_writer()
+        async with self._writer_lock:
+            with translating(self.path):
+                await in_thread(_vacuum, self.path)
+
     async def checkpoint(self) -> float:
         """Move the log into the database. SQLite also does so itself, as the log passes 4 MB."""
         async with self._writer_lock:
@@ -291,6 +297,15 @@ class SqliteBackend:
         await self.upkeep.attempt()
         with translating(self.path):
             await self._resources.aclose()
+
+
+def _vacuum(path: Path) -> None:
+    """On a connection of its own, since the writer's would build the copy in memory."""
+    with closing(database.connect(database.address(path, "mode=rw"))) as connection:
+        connection.executescript(f"{database.DURABLE} VACUUM;")
+        [(busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    if busy:
+        raise StoreUnavailable(f"a backup or another reader keeps the log of {path}; compact again")
 
 
 def _commit(writer: sqlite3.Connection, writes: Writes) -> None:

@@ -4,11 +4,14 @@ The names here are the public API. Submodules are internal.
 """
 
 from perdure.actors.kb.records import Belief, Predicate
+from perdure.actors.pages.index import Hit
+from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purged, Version
 from perdure.actors.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.agent import Agent
 from perdure.behaviors import Behavior
 from perdure.kb import KnowledgeBase
 from perdure.operating import Status
+from perdure.pages import Pages
 from perdure.persist.errors import (
     Conflict,
     Error,
@@ -17,6 +20,7 @@ from perdure.persist.errors import (
     NotAllowed,
     NotFound,
     OutcomeUnknown,
+    ProjectFull,
     PrologError,
     QueueFull,
     StoreDamaged,
@@ -41,7 +45,11 @@ __all__ = [
     "Conflict",
     "Counters",
     "DeadLetter",
+    "Entry",
     "Error",
+    "Finding",
+    "Frontmatter",
+    "Hit",
     "Invalid",
     "KnowledgeBase",
     "LeaseLost",
@@ -49,9 +57,13 @@ __all__ = [
     "NotAllowed",
     "NotFound",
     "OutcomeUnknown",
+    "Page",
+    "Pages",
     "Predicate",
+    "ProjectFull",
     "PrologError",
     "Proof",
+    "Purged",
     "QueueFull",
     "Runtime",
     "Skill",
@@ -70,5 +82,6 @@ __all__ = [
     "TurnKnowledgeBase",
     "UnsupportedValue",
     "Variable",
+    "Version",
     "open_runtime",
 ]

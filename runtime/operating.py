@@ -140,6 +140,27 @@ class Backup(Operation[Report]):
         return Report(str(target), rows, engine.opened.warnings)
 
 
+@operation("compact", "admin")
+class Compact(Operation[Report]):
+    """Rewrite the store's files, so that nothing purged or deleted is left in them."""
+
+    async def perform(self, engine: Engine) -> Report:
+        _require_in_use(engine)
+        with _reporting(engine, "compacting") as progress:
+            progress(0, 1)
+            await engine.backend.compact()
+        path = engine.opened.path
+        kept = sorted(p for p in path.parent.iterdir() if _is_kept_copy(p, path)) if path else []
+        warnings = [f"{copy} was left alone, and may hold what was purged" for copy in kept]
+        return Report(_location(engine), await engine.backend.count(""), warnings)
+
+
+def _is_kept_copy(file: Path, store: Path) -> bool:
+    marks = (".v1", ".torn", ".foreign", ".damaged", ".before-restore-")
+    rest = file.name.removeprefix(store.name)
+    return rest != file.name and any(mark in rest for mark in marks)
+
+
 @operation("restore", "admin")
 class Restore(Operation[Report]):
     """Replace the whole state with a backup's, after saving the present state beside the store."""

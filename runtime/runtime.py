@@ -16,6 +16,7 @@ from perdure.engine import start_engine
 from perdure.kb import KnowledgeBase
 from perdure.links import Link
 from perdure.operating import Status
+from perdure.pages import Pages
 from perdure.persist.codec import decode, encode
 from perdure.persist.errors import TaskFailed, TimedOut
 from perdure.settings import load_settings
@@ -79,6 +80,10 @@ class Runtime:
     def kb(self, name: str = DEFAULT) -> KnowledgeBase:
         """A handle. Every name is a knowledge base, which is empty until it is written to."""
         return KnowledgeBase(self._link, name)
+
+    def pages(self, project: str) -> Pages:
+        """A handle. The first `put` creates the project."""
+        return Pages(self._link, project)
 
     async def agents(self) -> list[Agent]:
         return [self.agent(each.name) for each in await self._link.call(lifecycle.ListAgents())]
@@ -194,6 +199,10 @@ class Runtime:
 
     async def status(self) -> Status:
         return await self._link.call(operating.GetStatus())
+
+    async def compact(self) -> None:
+        """Rewrite the store's files, so that nothing purged or deleted is left in them."""
+        await self._link.call(operating.Compact())
 
     async def backup(self, target: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a consistent copy of the store to one file, while writes go on."""

@@ -12,6 +12,7 @@ import trio
 from perdure.actors.kb.changes import Add, Load
 from perdure.actors.lifecycle import Spawn
 from perdure.actors.operation import Operation
+from perdure.actors.pages.writing import Put
 from perdure.actors.tokens import CreateToken
 from perdure.cli.common import (
     json_option,
@@ -31,13 +32,14 @@ from perdure.settings import Settings
 
 _NAMES_OF_AGENTS = {"agent", "to", "queue"}
 # Only these are a reason for a new store. Otherwise a mistyped path would make one.
-_FOUNDERS = (Spawn, CreateToken, Add, Load)
+_FOUNDERS = (Spawn, CreateToken, Add, Load, Put)
 _HELP = {
     "after": "Start after the agent with this id.",
     "all": "Remove every clause whose head unifies.",
     "idempotency_key": "Makes the command safe to repeat.",
     "limit": "List this many at most.",
     "offset": "Skip this many.",
+    "projects": "Limit it to this project. May be repeated.",
     "sender": "Who it is from.",
     "snapshot": "Print this snapshot instead.",
     "source": "Where its facts come from.",
@@ -130,7 +132,7 @@ def _option(field: "dataclasses.Field[Any]", hint: Any, default: Any) -> click.P
         {"is_flag": True} if hint is bool else {} if default is None else {"default": default}
     )
     return click.Option(
-        ["--" + field.name.replace("_", "-")],
+        ["--" + field.name.replace("_", "-").removesuffix("s" * many), field.name],
         type=kind,
         required=field.default is dataclasses.MISSING and default is None,
         multiple=many,

@@ -18,9 +18,18 @@ from perdure.cli.common import (
     settings_from,
     store_options,
 )
-from perdure.cli.reach import reach
+from perdure.cli.reach import is_missing, reach
 from perdure.links import Link
-from perdure.operating import Backup, Check, GetProgress, GetStatus, Report, Restore, Status
+from perdure.operating import (
+    Backup,
+    Check,
+    Compact,
+    GetProgress,
+    GetStatus,
+    Report,
+    Restore,
+    Status,
+)
 from perdure.persist.errors import Error, NotFound, StoreDamaged
 from perdure.settings import Settings
 from perdure.task_group import open_task_group
@@ -168,4 +177,17 @@ def migrate(
     _tell(_perform(op, Settings(runtime_path=source)), "Copied {rows} to {path}", as_json)
 
 
-COMMANDS = [status, check, backup, restore, migrate]
+@click.command()
+@store_options
+@json_option
+@reporting_errors
+def compact(as_json: bool, **flags: Any) -> None:
+    """Rewrite the store's files, so that nothing purged or deleted is left in them."""
+    if is_missing(settings := settings_from(flags)):
+        raise NotFound(f"there is no store at {settings.location}")
+    _tell(report := _perform(Compact(), settings), "Compacted {path}: {rows}", as_json)
+    for warning in report.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+
+
+COMMANDS = [status, check, backup, restore, migrate, compact]

@@ -8,7 +8,7 @@ from perdure.cli.derive import derive
 
 
 def _show(tokens: list[Token]) -> None:
-    print_table([[token.name, token.role] for token in tokens])
+    print_table([[token.name, token.role, ", ".join(token.projects or ())] for token in tokens])
 
 
 token = click.Group(

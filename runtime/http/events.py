@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
+from perdure.access import CallersLink
 from perdure.http.guard import is_still_allowed, require
 from perdure.http.wire import API
 from perdure.links import Link
@@ -34,11 +35,11 @@ def _heartbeat(found: Events) -> bytes:
 
 
 def event_route(link: Link, stopping: asyncio.Event) -> Route:
-    async def follow(found: Events, request: Request) -> AsyncIterator[bytes]:
+    async def follow(theirs: Link, found: Events, request: Request) -> AsyncIterator[bytes]:
         agent, silent_polls = request.query_params.get("agent"), 0
         yield _text(found, agent) or _heartbeat(found)
         while not stopping.is_set():
-            found = await link.call(ReadEvents(found.cursor, _POLL_S))
+            found = await theirs.call(ReadEvents(found.cursor, _POLL_S))
             if not await is_still_allowed(request):
                 return
             text = _text(found, agent)
@@ -47,11 +48,11 @@ def event_route(link: Link, stopping: asyncio.Event) -> Route:
                 yield text or _heartbeat(found)
 
     async def stream(request: Request) -> Response:
-        require(request, "read-only")
+        theirs = CallersLink(link, require(request, "read-only"))
         # Read before the reply begins, so that a client who has its head misses nothing.
-        first = await link.call(ReadEvents(request.headers.get("last-event-id") or None))
+        first = await theirs.call(ReadEvents(request.headers.get("last-event-id") or None))
         return StreamingResponse(
-            follow(first, request),
+            follow(theirs, first, request),
             headers={"Cache-Control": "no-store", "X-Accel-Buffering": "no"},
             media_type="text/event-stream",
         )

@@ -11,7 +11,9 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from perdure.access import Caller
 from perdure.actors.operation import ROLES, Role
+from perdure.actors.pages.records import HUMAN
 from perdure.actors.tokens import IdentifyToken
 from perdure.http.exchange import refuse
 from perdure.links import Link
@@ -19,7 +21,7 @@ from perdure.persist.errors import Error, NotAllowed, TooLarge
 
 ADMIN_TOKEN_VARIABLE = "PERDURE_ADMIN_TOKEN"
 
-_ROLE = "perdure.role"
+_CALLER = "perdure.caller"
 _ASK_AGAIN = "perdure.ask_again"
 _HOW_TO = "send `Authorization: Bearer <token>`; `perdure token create` makes one"
 
@@ -74,26 +76,27 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         try:
-            scope[_ASK_AGAIN] = partial(self._role, Headers(scope=scope))
-            scope[_ROLE] = await scope[_ASK_AGAIN]()
+            scope[_ASK_AGAIN] = partial(self._caller, Headers(scope=scope))
+            scope[_CALLER] = await scope[_ASK_AGAIN]()
         except (HTTPException, Error) as error:
             app = await refuse(None, error)
         await app(scope, receive, send)
 
-    async def _role(self, headers: Headers) -> Role | None:
+    async def _caller(self, headers: Headers) -> Caller | None:
         role = self._policy.role_without_token(headers)
         if "authorization" not in headers:
-            return role
+            return role and Caller(role)
         scheme, _, secret = headers["authorization"].partition(" ")
         if scheme.lower() != "bearer":
             raise _unauthorized(_HOW_TO)
         admin, secret = self._policy.admin_token, secret.strip()
         if admin and hmac.compare_digest(secret.encode(), admin.encode()):
-            return "admin"
+            return Caller("admin", HUMAN)
         try:
-            return (await self._link.call(IdentifyToken(secret))).role
+            token = await self._link.call(IdentifyToken(secret))
         except (NotAllowed, TooLarge) as error:
             raise _unauthorized(str(error)) from None
+        return Caller(token.role, token.name, token.projects)
 
 
 def _unauthorized(reason: str) -> HTTPException:
@@ -109,15 +112,19 @@ async def is_still_allowed(request: Request) -> bool:
     return True
 
 
+def caller_of(request: Request) -> Caller | None:
+    caller: Caller | None = request.scope[_CALLER]
+    return caller
+
+
 def role_of(request: Request) -> Role | None:
-    role: Role | None = request.scope[_ROLE]
-    return role
+    return caller.role if (caller := caller_of(request)) else None
 
 
-def require(request: Request, needed: Role) -> None:
-    role = role_of(request)
-    if role is not None and ROLES.index(role) >= ROLES.index(needed):
-        return
+def require(request: Request, needed: Role) -> Caller:
+    caller, role = caller_of(request), role_of(request)
+    if caller is not None and ROLES.index(caller.role) >= ROLES.index(needed):
+        return caller
     if "authorization" not in request.headers:
         raise _unauthorized(f"this needs a token with the {needed} role; {_HOW_TO}")
     raise NotAllowed(f"this needs the {needed} role, and the token is {role}")

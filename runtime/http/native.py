@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from perdure.access import CallersLink
 from perdure.actors.operation import Operation
 from perdure.catalog import OPERATIONS
 from perdure.http.exchange import idempotency_key, parse_json, read_json, reply, shaped
@@ -23,12 +24,12 @@ def native_routes(link: Link, stopping: asyncio.Event, *, durable: bool) -> list
         name = request.path_params["operation"]
         if (declared := OPERATIONS.get(name)) is None:
             raise NotFound(f"there is no operation {name!r}; {API}/openapi.json lists them")
-        require(request, declared.spec.role)
+        theirs = CallersLink(link, require(request, declared.spec.role))
         op = shaped(await _arguments(request, declared), declared)
         if may_wait(op):
-            result = await call_while_connected(link, op, request, stopping)
+            result = await call_while_connected(theirs, op, request, stopping)
         else:
-            result = await link.call(op)
+            result = await theirs.call(op)
         return reply({"result": result} | ({"durable": durable} if declared.spec.writes else {}))
 
     async def describe(request: Request) -> Response:

@@ -19,6 +19,7 @@ STATUS_OF: dict[type[errors.Error], int] = {
     errors.LeaseLost: 409,
     errors.StoreLocked: 409,
     errors.TooLarge: 413,
+    errors.ProjectFull: 413,
     errors.QueueFull: 429,
     errors.StoreUnavailable: 503,
 }
@@ -30,6 +31,6 @@ def error_body(error: Exception) -> dict[str, str]:
 
 def error_from(body: dict[str, str]) -> errors.Error:
     known: dict[str, type[errors.Error]] = {
-        cls.__name__: cls for cls in (*errors.Error.__subclasses__(), errors.LeaseLost)
+        cls.__name__: cls for cls in (*errors.Error.__subclasses__(), *STATUS_OF)
     }
     return known.get(body["type"], errors.Error)(body["error"])

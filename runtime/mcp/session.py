@@ -15,7 +15,9 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import BaseModel, ValidationError
 
+from perdure.access import CallersLink
 from perdure.actors.operation import Operation
+from perdure.http.guard import caller_of
 from perdure.links import Link
 from perdure.mcp.tools import Connection
 
@@ -64,8 +66,11 @@ class Session:
         self.connection = Connection(self, self, local)
 
     async def call(self, op: Operation[R]) -> R:
-        result = await self._link.call(op)
-        if op.spec.writes and not self._is_durable() and (call := _call.get()):
+        link, call = self._link, _call.get()
+        if call and call.context.request and (caller := caller_of(call.context.request)):
+            link = CallersLink(link, caller)
+        result = await link.call(op)
+        if op.spec.writes and not self._is_durable() and call:
             call.unsaved = True
         return result
 

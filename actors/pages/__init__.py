@@ -1,0 +1,1 @@
+"""Projects of Markdown pages that keep every version."""

@@ -1,0 +1,180 @@
+"""Reading pages, their lists and their history. An unknown project reads as an empty one."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+from perdure.actors.machine import read_record
+from perdure.actors.operation import operation
+from perdure.actors.pages.layout import newest_first
+from perdure.actors.pages.paths import ROOT, normalize, page_path
+from perdure.actors.pages.project import ForProject, Project
+from perdure.actors.pages.records import ABSENT, Change, Child, Entry, History, Page, Version
+from perdure.actors.records import Text
+from perdure.persist.errors import NotFound
+
+T = TypeVar("T")
+
+LISTING_MAX = 500
+HISTORY_ROWS = 50
+HISTORY_ROWS_MAX = 200
+
+
+async def some(
+    project: Project, prefix: str, as_type: type[T], after: str | None, limit: int, most: int
+) -> tuple[list[T], bool]:
+    """Up to `limit` records, within 1 to `most`, and whether there are more."""
+    limit = max(1, min(limit, most))
+    found = await project.rows.scan(prefix, after=after, limit=limit + 1)
+    return [read_record(key, text, as_type) for key, text in found[:limit]], len(found) > limit
+
+
+async def with_status(project: Project, change: Change) -> Version:
+    key = project.keys.kept(change.path, change.version or ABSENT)
+    kept = await project.rows.load(key, int)
+    current = kept == change.id == (await project.track(change.path)).newest
+    return Version(**vars(change), kept=bool(kept), current=current)
+
+
+@operation("page_get", "read-only")
+class Get(ForProject[Page]):
+    """Read a page, or one of its own earlier versions."""
+
+    project: str
+    path: Text
+    version: str | None = None
+
+    async def apply(self, project: Project) -> Page:
+        path = page_path(self.path)
+        entry = await (project.entry if self.version else project.require)(path)
+        version = self.version or (entry.version if entry else "")
+        write = await project.kept_write(path, version)
+        return Page(
+            path=path,
+            content=await project.content(version),
+            version=version,
+            size_bytes=write.size_bytes or 0,
+            actor=write.actor,
+            at=write.at,
+            current=entry is not None and entry.version == version,
+        )
+
+
+@operation("page_info", "read-only")
+class GetInfo(ForProject[Entry]):
+    """A page's title, frontmatter, trust and links."""
+
+    project: str
+    path: Text
+
+    async def apply(self, project: Project) -> Entry:
+        return await project.require(page_path(self.path))
+
+
+@dataclass(frozen=True)
+class Listing:
+    entries: list[Child]
+    truncated: bool
+
+
+@operation("page_list", "read-only")
+class List(ForProject[Listing]):
+    """What one directory holds, by name. If it is `truncated`, go on `after` the last path."""
+
+    project: str
+    path: Text = ROOT
+    after: Text | None = None
+    limit: int = LISTING_MAX
+
+    async def apply(self, project: Project) -> Listing:
+        if (path := normalize(self.path)) != ROOT:
+            if (child := await project.rows.load(project.keys.child(path), Child)) is None:
+                raise NotFound(f"the project {project.name!r} has no directory {path}")
+            if child.type == "file":
+                return Listing([child], False)
+        after = self.after and project.keys.child(page_path(self.after))
+        prefix = project.keys.children(path)
+        return Listing(*await some(project, prefix, Child, after, self.limit, LISTING_MAX))
+
+
+@dataclass(frozen=True)
+class Tree:
+    entries: list[Entry]
+    truncated: bool
+
+
+@operation("page_tree", "read-only")
+class ListTree(ForProject[Tree]):
+    """Every page under a directory. If it is `truncated`, go on `after` the last path."""
+
+    project: str
+    path: Text = ROOT
+    after: Text | None = None
+    limit: int = LISTING_MAX
+
+    async def apply(self, project: Project) -> Tree:
+        if (path := normalize(self.path)) != ROOT and (entry := await project.entry(path)):
+            return Tree([entry], False)
+        after = self.after and project.keys.page(page_path(self.after))
+        prefix = project.keys.page(path) + "/"
+        return Tree(*await some(project, prefix, Entry, after, self.limit, LISTING_MAX))
+
+
+@operation("page_deleted", "read-only")
+class ListDeleted(ForProject[list[Change]]):
+    """The deleted pages that can be restored, by path, each with the version that it last had."""
+
+    project: str
+    after: Text | None = None
+    limit: int = LISTING_MAX
+
+    async def apply(self, project: Project) -> list[Change]:
+        after = self.after and project.keys.deleted(page_path(self.after))
+        return (
+            await some(project, project.keys.deleted(), Change, after, self.limit, LISTING_MAX)
+        )[0]
+
+
+@operation("page_history", "read-only")
+class GetHistory(ForProject[History]):
+    """The writes to one path, newest first, 200 at most. `before` is a row's id."""
+
+    project: str
+    path: Text
+    before: int | None = None
+    limit: int = HISTORY_ROWS
+
+    async def apply(self, project: Project) -> History:
+        prefix = project.keys.history(path := page_path(self.path))
+        after = None if self.before is None else newest_first(prefix, self.before)
+        rows, more = await some(project, prefix, Change, after, self.limit, HISTORY_ROWS_MAX)
+        entry = await project.entry(path)
+        return History(
+            current_version=entry.version if entry else None,
+            versions=[await with_status(project, row) for row in rows],
+            total=(await project.track(path)).rows,
+            next_before=rows[-1].id if more else None,
+        )
+
+
+@dataclass(frozen=True)
+class Backlink:
+    path: str
+    title: str
+
+
+@operation("page_backlinks", "read-only")
+class ListBacklinks(ForProject[list[Backlink]]):
+    """The pages that link to a path. If there are `limit`, go on `after` the last."""
+
+    project: str
+    path: Text
+    after: Text | None = None
+    limit: int = LISTING_MAX
+
+    async def apply(self, project: Project) -> list[Backlink]:
+        path = page_path(self.path)
+        after = self.after and project.keys.link(path, page_path(self.after))
+        sources, _ = await some(
+            project, project.keys.link(path), str, after, self.limit, LISTING_MAX
+        )
+        return [Backlink(source, (await project.require(source)).title) for source in sources]

@@ -1,0 +1,263 @@
+"""The pages actor, one for each project. A page, its bytes and its log row are one change."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from perdure.actors.machine import Machine
+from perdure.actors.operation import Address, Operation
+from perdure.actors.pages import paths, reading
+from perdure.actors.pages.layout import Holders, Layout, State, Track, newest_first
+from perdure.actors.pages.records import (
+    ABSENT,
+    PAGE_BYTES_MAX,
+    Change,
+    Child,
+    Entry,
+    Finding,
+    Op,
+    Trust,
+    Written,
+)
+from perdure.persist.errors import Conflict, Invalid, NotFound, ProjectFull, TooLarge
+
+R = TypeVar("R")
+
+_SUMMARIES: dict[Op, str] = {
+    "kb.put": "edited",
+    "kb.delete": "deleted",
+    "kb.revert": "reverted",
+    "kb.review": "reviewed",
+    "kb.promote": "promoted",
+}
+_EVENTS = {op: "kb_" + ("written" if op == "kb.put" else done) for op, done in _SUMMARIES.items()}
+
+
+def version_of(content: bytes) -> str:
+    return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def check_guard(entry: Entry | None, if_version: str | None) -> None:
+    current = entry.version if entry else ABSENT
+    if if_version not in (None, current):
+        raise Conflict(f"the page is not at the version that was read; current_version={current}")
+
+
+def broken_link(source: str, target: str) -> Finding:
+    return Finding("broken_link", source, f"there is no page {target}")
+
+
+def _summary(op: Op, before: Entry | None, version: str) -> str:
+    if op == "kb.put" and (before is None or before.version == version):
+        return "unchanged" if before else "created"
+    return "restored" if op == "kb.revert" and before is None else _SUMMARIES[op]
+
+
+def _trust(found: reading.Reading, version: str, track: Track) -> Trust:
+    """Any writer can put `by: human` in a page, so only a review that happened here counts."""
+    if track.reviewed == version:
+        return "human_reviewed"
+    if track.reviewed or found.claims_human:
+        return "edited_since_review"
+    return "machine_confirmed" if found.claims_machine else "unverified"
+
+
+class Project(Machine):
+    table = "pages"
+
+    async def load(self) -> None:
+        self.keys = Layout(self.name)
+        self.state = await self.rows.load(self.keys.state, State) or self._new_state()
+
+    def _new_state(self) -> State:
+        return State(origin=self.node.new_token())
+
+    def start_over(self) -> None:
+        self.rows.delete(self.keys.state)
+        self.state = self._new_state()
+
+    def save_state(self) -> None:
+        self.rows.save(self.keys.state, self.state)
+
+    async def entry(self, path: str) -> Entry | None:
+        return await self.rows.load(self.keys.page(path), Entry)
+
+    async def require(self, path: str) -> Entry:
+        if entry := await self.entry(path):
+            return entry
+        if await self.rows.get(self.keys.child(path)):
+            raise Invalid(f"{path} is a directory that has pages")
+        raise NotFound(f"the project {self.name!r} has no page {path}")
+
+    async def track(self, path: str) -> Track:
+        return await self.rows.load(self.keys.track(path), Track) or Track()
+
+    async def content(self, version: str) -> str:
+        return await self.rows.require(self.keys.content(version), str)
+
+    async def kept_write(self, path: str, version: str) -> Change:
+        """The newest write of a version that this path can still read."""
+        if (number := await self.rows.load(self.keys.kept(path, version), int)) is None:
+            raise NotFound(f"{path} has no version {version}, or it was purged")
+        return await self.rows.require(newest_first(self.keys.log, number), Change)
+
+    async def write(
+        self,
+        op: Op,
+        path: str,
+        content: str,
+        actor: str,
+        at: float | None = None,
+        summary: str | None = None,
+    ) -> Written:
+        if (size := len(encoded := content.encode())) > PAGE_BYTES_MAX:
+            raise TooLarge(f"the page is {size:,} bytes; the limit is 1 MiB ({PAGE_BYTES_MAX:,})")
+        version, before, track = version_of(encoded), await self.entry(path), await self.track(path)
+        if before is None:
+            await self._add_child(Child(path, "file", size))
+            self.rows.delete(self.keys.deleted(path))
+        else:
+            self.rows.save(self.keys.child(path), Child(path, "file", size))
+        await self._keep(path, version, content, size)
+        if op == "kb.review":
+            track.reviewed = version
+        summary = summary or _summary(op, before, version)
+        change = self.log(op, path, actor, at, version, size, summary, track)
+        self.rows.save(self.keys.kept(path, version), change.id)
+        found = reading.read(path, content)
+        entry = Entry(
+            path=path,
+            version=version,
+            size_bytes=size,
+            actor=actor,
+            at=change.at,
+            title=found.title,
+            frontmatter=found.frontmatter,
+            trust=_trust(found, version, track),
+            links=found.links,
+            findings=found.findings,
+        )
+        self.rows.save(self.keys.page(path), entry)
+        self._relink(path, before.links if before else (), entry.links)
+        return await self.describe(entry)
+
+    async def describe(self, entry: Entry) -> Written:
+        broken = [
+            broken_link(entry.path, target)
+            for target in entry.links
+            if not await self.rows.get(self.keys.child(target))
+        ]
+        used, quota = self.state.bytes_used, self.node.limits.project_quota
+        return Written(
+            path=entry.path,
+            version=entry.version,
+            size_bytes=entry.size_bytes,
+            actor=entry.actor,
+            at=entry.at,
+            lint=[*entry.findings, *broken],
+            warnings=[f"the project uses {used:,} of its {quota:,} bytes"] * (used > quota / 4),
+        )
+
+    async def remove(self, entry: Entry, actor: str, at: float | None = None) -> None:
+        """Its bytes are kept already, so no quota can refuse this."""
+        path = entry.path
+        self.rows.delete(self.keys.page(path))
+        await self._remove_child(path)
+        self._relink(path, entry.links, ())
+        change = self.log(
+            "kb.delete", path, actor, at, None, None, "deleted", await self.track(path)
+        )
+        self.rows.save(self.keys.deleted(path), replace(change, version=entry.version))
+
+    def log(
+        self,
+        op: Op,
+        path: str,
+        actor: str,
+        at: float | None,
+        version: str | None,
+        size: int | None,
+        summary: str,
+        track: Track,
+    ) -> Change:
+        change = Change(
+            id=self.state.rows + 1,
+            op=op,
+            path=path,
+            actor=actor,
+            at=self.node.now() if at is None else at,
+            version=version,
+            size_bytes=size,
+            summary=summary,
+        )
+        for prefix in (self.keys.log, self.keys.history(path)):
+            self.rows.save(newest_first(prefix, change.id), change)
+        self.state.rows = track.newest = change.id
+        track.rows += 1
+        self.rows.save(self.keys.track(path), track)
+        self.save_state()
+        self.rows.tell(_EVENTS[op], project=self.name, path=path, actor=actor)
+        return change
+
+    async def _keep(self, path: str, version: str, content: str, size: int) -> None:
+        if await self.rows.get(self.keys.kept(path, version)):
+            return
+        if (holders := await self.rows.load(self.keys.holders(version), Holders)) is None:
+            used, quota = self.state.bytes_used, self.node.limits.project_quota
+            if used + size > quota:
+                raise ProjectFull(
+                    f"the project {self.name!r} uses {used:,} of its quota of {quota:,} bytes, and "
+                    f"has no room for {size:,} more; purge old versions or raise project_quota"
+                )
+            self.rows.save(self.keys.content(version), content)
+            self.state.bytes_used += size
+            holders = Holders(0, size)
+        self.rows.save(self.keys.holders(version), Holders(holders.paths + 1, size))
+
+    async def release(self, path: str, version: str) -> int | None:
+        """Stop the path from reading a version. Gives its size if no other path reads it."""
+        self.rows.delete(self.keys.kept(path, version))
+        holders = await self.rows.require(self.keys.holders(version), Holders)
+        if holders.paths > 1:
+            self.rows.save(self.keys.holders(version), replace(holders, paths=holders.paths - 1))
+            return None
+        self.rows.delete(self.keys.holders(version))
+        self.rows.delete(self.keys.content(version))
+        self.state.bytes_used -= holders.size_bytes
+        return holders.size_bytes
+
+    async def _add_child(self, child: Child) -> None:
+        """A directory is there for as long as it has children."""
+        if await self.rows.get(self.keys.child(child.path)):
+            raise Invalid(f"{child.path} is a directory, and so cannot be a page")
+        self.rows.save(self.keys.child(child.path), child)
+        if (above := paths.parent(child.path)) == paths.ROOT:
+            return
+        if (directory := await self.rows.load(self.keys.child(above), Child)) is None:
+            await self._add_child(Child(above, "dir", children=1))
+        elif directory.type == "file":
+            raise Invalid(f"{above} is a page, and so cannot hold others")
+        else:
+            self.rows.save(self.keys.child(above), Child(above, "dir", 0, directory.children + 1))
+
+    async def _remove_child(self, path: str) -> None:
+        self.rows.delete(self.keys.child(path))
+        if (above := paths.parent(path)) != paths.ROOT:
+            if left := (await self.rows.require(self.keys.child(above), Child)).children - 1:
+                self.rows.save(self.keys.child(above), Child(above, "dir", children=left))
+            else:
+                await self._remove_child(above)
+
+    def _relink(self, path: str, before: Sequence[str], after: Sequence[str]) -> None:
+        for target in set(before).difference(after):
+            self.rows.delete(self.keys.link(target, path))
+        for target in set(after).difference(before):
+            self.rows.save(self.keys.link(target, path), path)
+
+
+class ForProject(Operation[R]):
+    project: str
+
+    def owner(self) -> Address:
+        return Project, self.project

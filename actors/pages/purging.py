@@ -1,0 +1,94 @@
+"""The only ways in which a version goes. Each is the operator's, and commits with its record."""
+
+from typing import Literal
+
+from perdure.actors.machine import read_record
+from perdure.actors.operation import operation
+from perdure.actors.pages.layout import Holders, newest_first
+from perdure.actors.pages.paths import ROOT, page_path
+from perdure.actors.pages.project import ForProject, Project
+from perdure.actors.pages.records import HUMAN, Audit, Purged
+from perdure.actors.records import Text
+from perdure.actors.retention import SPANS, span_prefix
+from perdure.persist import keys
+from perdure.persist.errors import NotFound
+
+# Contents are deleted by name, so that they are never read.
+_TABLES = ("page", "child", "track", "deleted", "history", "kept", "holders", "link", "log")
+_RECEIPTS = ("receipt", "receipt-order")
+
+
+async def _audit(
+    project: Project,
+    event: Literal["kb_history_forgotten", "project_deleted"],
+    actor: str,
+    path: str,
+    sizes: list[int],
+) -> Purged:
+    """It is not an event on the stream, which agents can read."""
+    purged = Purged(path=path, versions_forgotten=len(sizes), bytes_forgotten=sum(sizes))
+    audit = Audit(
+        **vars(purged), event=event, project=project.name, actor=actor, at=project.node.now()
+    )
+    counter = project.keys.audit_count
+    project.rows.save(counter, number := (await project.rows.load(counter, int) or 0) + 1)
+    project.rows.save(newest_first(project.keys.audits, number), audit)
+    return purged
+
+
+@operation("page_purge", "admin")
+class Purge(ForProject[Purged]):
+    """Drop the bytes of all of a page's versions but the current one. The rows stay."""
+
+    project: str
+    path: Text
+    actor: str = HUMAN
+    idempotency_key: str | None = None
+
+    async def apply(self, project: Project) -> Purged:
+        if not (await project.track(path := page_path(self.path))).rows:
+            raise NotFound(f"{path} has no history in the project {project.name!r}")
+        entry, prefix, sizes = await project.entry(path), project.keys.kept(path), []
+        for key, _ in await project.rows.scan(prefix):
+            version = keys.unescape(key.removeprefix(prefix))
+            if entry is not None and entry.version == version:
+                continue
+            if (size := await project.release(path, version)) is not None:
+                sizes.append(size)
+        project.rows.delete(project.keys.deleted(path))
+        project.save_state()
+        return await _audit(project, "kb_history_forgotten", self.actor, path, sizes)
+
+
+@operation("project_delete", "admin")
+class DeleteProject(ForProject[Purged]):
+    """Remove a project with every page, version and row of history. Its audit records stay."""
+
+    project: str
+    actor: str = HUMAN
+    idempotency_key: str | None = None
+
+    async def apply(self, project: Project) -> Purged:
+        if not project.state.rows:
+            raise NotFound(f"there is no project named {project.name!r}")
+        rows, prefix, sizes = project.rows, project.keys.holders(), []
+        for key, text in await rows.scan(prefix):
+            rows.delete(project.keys.content(keys.unescape(key.removeprefix(prefix))))
+            sizes.append(read_record(key, text, Holders).size_bytes)
+        tables = [f"{project.prefix}{table}/" for table in (*_TABLES, *_RECEIPTS)]
+        for table in (*tables, SPANS + span_prefix(project)):
+            rows.writes.update(dict.fromkeys(dict(await rows.scan(table))))
+        project.start_over()
+        return await _audit(project, "project_deleted", self.actor, ROOT, sizes)
+
+
+@operation("page_audit", "admin", writes=False)
+class ReadAudit(ForProject[list[Audit]]):
+    """The records of a project's purges and deletions, newest first."""
+
+    project: str
+    limit: int = 200
+
+    async def apply(self, project: Project) -> list[Audit]:
+        found = await project.rows.scan(project.keys.audits, limit=self.limit)
+        return [read_record(key, text, Audit) for key, text in found]

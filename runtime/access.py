@@ -1,0 +1,51 @@
+"""What a token decides beyond its role: who a write is by, and which projects can be reached."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from perdure.actors.operation import Operation, Role
+from perdure.links import Link
+from perdure.persist.errors import NotFound
+from perdure.watching import Events
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class Caller:
+    role: Role
+    # The token's name. A local caller with no token has none, and says who it is.
+    name: str | None = None
+    # None is every project.
+    projects: Sequence[str] | None = None
+
+    def reaches(self, project: str | None) -> bool:
+        return self.projects is None or project is None or project in self.projects
+
+
+class CallersLink:
+    """Holds an operation's `actor`, `project` and `projects` to what its caller may give."""
+
+    def __init__(self, link: Link, caller: Caller) -> None:
+        self._link = link
+        self._caller = caller
+
+    async def call(self, op: Operation[R]) -> R:
+        result: Any = await self._link.call(self._held(op))
+        if isinstance(result, Events) and self._caller.projects is not None:
+            seen = [e for e in result.events if self._caller.reaches(e.about.get("project"))]
+            result = replace(result, events=seen)
+        return result  # type: ignore[no-any-return]
+
+    def _held(self, op: Any) -> Any:
+        caller, given = self._caller, vars(op)
+        if not caller.reaches(given.get("project")):
+            # The same whether or not it exists.
+            raise NotFound(f"there is no project named {op.project!r}")
+        if "actor" in given and caller.name is not None:
+            op = replace(op, actor=caller.name)
+        if "projects" in given and caller.projects is not None:
+            wanted = caller.projects if op.projects is None else op.projects
+            op = replace(op, projects=[*filter(caller.reaches, wanted)])
+        return op
