@@ -36,7 +36,8 @@ def read_program(path: Path) -> str:
         raise TooLarge(f"{path} is over the limit of {PROGRAM_CHARS_MAX:,} characters; split it")
     if "\0" in text:
         raise Invalid(f"{path} is not UTF-8 text, since it has zero bytes; save it as UTF-8")
-    return text
+    # The first line of a script is for the shell.
+    return "%" + text if text.startswith("#!") else text
 
 
 class KnowledgeBase:

@@ -38,8 +38,10 @@ async def _delete(kb: KnowledgeBase, name: str) -> None:
         kb.rows.delete(key)
 
 
-def _text(stored: Stored) -> str:
-    return stored if isinstance(stored, str) else stored[0]
+def _text(stored: Stored, with_file: bool) -> str:
+    if isinstance(stored, str):
+        return stored
+    return stored[0] + f" % from {orjson.dumps(stored[1]).decode()}" * with_file
 
 
 @operation("kb_dump", "read-only")
@@ -48,10 +50,11 @@ class Dump(ForKb[str]):
 
     kb: str
     snapshot: str | None = None
+    with_files: bool = False
 
     async def apply(self, kb: KnowledgeBase) -> str:
         stored = await (_current(kb) if self.snapshot is None else _saved(kb, self.snapshot))
-        text = "".join(f"{_text(each)}\n" for each in stored)
+        text = "".join(f"{_text(each, self.with_files)}\n" for each in stored)
         # Clauses stand in the order of their coming, since an operator holds only from there on.
         head = ":- encoding(utf8).\n" * (not text.isascii()) + ":- style_check(-discontiguous).\n"
         return text and head + text

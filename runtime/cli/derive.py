@@ -43,6 +43,7 @@ _HELP = {
     "sender": "Who it is from.",
     "snapshot": "Print this snapshot instead.",
     "source": "Where its facts come from.",
+    "with_files": "Name the file of each loaded clause in a comment.",
     "task_id": "An id of your choice.",
 }
 

@@ -41,6 +41,7 @@ _REMOVED = ""
 _EDITS_PER_CHANGE = 2000
 # These say nothing of the text that met them, so it must not be skipped for good.
 _PASSING_ERRORS = ("timeout", "unavailable", "resource_error")
+_FROM_A_PROGRAM = re.compile(r'(?m)^.*\. % from "[^/"\n]*"$')
 _JUSTIFICATION = re.compile(r"tms_justification\((.+),\s*([a-z]\w*)\)", re.DOTALL)
 
 
@@ -128,11 +129,14 @@ class Importer:
             if file.endswith(".pl") and file not in present and note.digest != _REMOVED:
                 await self._link.call(Load(self._kb, "", file))
                 await self._note(file, _REMOVED)
-        for source in sources:
-            known = notes.get(source.path.name)
-            changed = source.saved_at is None and not (known and known.digest == source.digest)
-            if changed and await self._load(self._kb, source.path):
-                await self._note(source.path.name, source.digest)
+        digests = {file: note.digest for file, note in notes.items()}
+        # Twice, since a program may need the operators or the predicates of a later one.
+        for quiet in (True, False):
+            for source in sources:
+                changed = source.saved_at is None and digests.get(source.path.name) != source.digest
+                if changed and await self._load(self._kb, source.path, quiet=quiet):
+                    await self._note(source.path.name, source.digest)
+                    digests[source.path.name] = source.digest
 
     async def _load(self, kb: str, file: Path, *, quiet: bool = False) -> Edit | None:
         """The edit that loaded a program, if it does load."""
@@ -148,7 +152,10 @@ class Importer:
 
     async def _programs(self, trial: str, sources: list[Source]) -> list[Edit]:
         files = [source.path for source in sources if source.saved_at is None]
-        return [edit for file in files if (edit := await self._load(trial, file, quiet=True))]
+        loaded: dict[Path, Edit | None] = {}
+        for file in files * 2:
+            loaded[file] = loaded.get(file) or await self._load(trial, file, quiet=True)
+        return [*filter(None, loaded.values())]
 
     async def _read(self, file: Path) -> str:
         return self._unqualified(await anyio.to_thread.run_sync(read_program, file))
@@ -193,9 +200,11 @@ class Importer:
 
     async def _edits_to_restore(self, trial: str, programs: list[Edit], file: Path) -> list[Edit]:
         """A snapshot repeats clauses of the programs. As the store spells them, they are equal."""
-        pieces = list(split_clauses(await self._read(file)))
+        # Ours say which they are, so that one which has left its program does not come back.
+        source, marked = _FROM_A_PROGRAM.subn("", await self._read(file))
+        pieces = list(split_clauses(source))
         await self._link.call(Change(trial, [Edit("clear"), *programs]))
-        shared = Counter(await self._clauses(trial))
+        shared = Counter(() if marked else await self._clauses(trial))
         await self._link.call(Change(trial, [Edit("clear")]))
         kept = []
         results = await self._apply(trial, [Edit("add", text) for _, text in pieces])

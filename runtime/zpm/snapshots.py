@@ -62,7 +62,8 @@ async def _save_with_files(kb: Memory, folder: Folder, name: str) -> None:
         raise Conflict(f"{file} is a program, not a snapshot; choose another name")
     log = await kb.link.call(ReadLog(kb.name))
     saved = await kb.link.call(SaveSnapshot(kb.name, name))
-    text = f"{HEADER} {int(saved.saved_at)}\n{SIGNATURE}\n{await kb.link.call(Dump(kb.name, name))}"
+    dump = await kb.link.call(Dump(kb.name, name, with_files=True))
+    text = f"{HEADER} {int(saved.saved_at)}\n{SIGNATURE}\n{dump}"
     await anyio.to_thread.run_sync(write_file, file, text)
     await kb.link.call(NoteFile(kb.name, file.name, digest_of(text.encode())))
     # This one is only for people to read, and a degraded store's folder cannot take it.

@@ -92,3 +92,17 @@ async def test_a_project_that_lost_its_store_starts_from_the_latest_snapshot():
     async with opened(project) as zpm:
         assert await zpm.values("Who likes _") == ["ann", "Zoë"]
         assert await zpm.values("chore(C)") == ["weeding"]
+
+
+async def test_a_clone_does_not_revive_what_has_left_a_program():
+    programs = {"kb/a.pl": "due(D) :- date(D).", "kb/rules.pl": "admin(bob). admin(eve). date(1)."}
+    async with opened(project := new_project(programs)) as zpm:
+        assert await zpm.values("due(D)") == [1]
+        await zpm.remember("admin(ann)")
+        await zpm("save_snapshot", name="s")
+    (project.path / "kb/rules.pl").write_text("admin(bob). date(1).")
+    os.mkdir("clone")
+    shutil.copytree(project.path / "kb", "clone/.zpm/kb")
+    async with opened(new_project(folder="clone")) as zpm:
+        assert await zpm.values("admin(X)") == ["bob", "ann"]
+        assert await zpm.values("due(D)") == [1]

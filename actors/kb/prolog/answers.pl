@@ -4,6 +4,7 @@
 
 :- use_module(allowed).
 :- use_module(calls).
+:- use_module(directives).
 :- use_module(errors).
 :- use_module(guard).
 :- use_module(syntax).
@@ -21,10 +22,24 @@ goal(Text, Bindings, Goal, Names) :-
 check_in_goal(Call, _) :- Call = Module:_, \+ library(Module), !, refuse_qualified(Call).
 check_in_goal(Call, Call) :- check_call(Call, _).
 
-search(Text, Bindings, Notation, Shown, Row, (Safe, row(Notation, Shown, Vars, Row))) :-
+search(Text, Bindings, Notation, Shown, Row, Search) :-
     goal(Text, Bindings, Goal, Names),
     guard(Goal, Safe),
-    shown(Names, Shown, Vars).
+    shown(Names, Shown, Vars),
+    (   declaration(_, table(_))
+    ->  Search = ( call_delays(Safe, Delays),
+                   row(Notation, Shown, Vars, Plain),
+                   doubted(Delays, Shown, Plain, Row) )
+    ;   Search = ( Safe, row(Notation, Shown, Vars, Row) )
+    ).
+
+% Under tabled negation an answer can be neither true nor false.
+doubted(true, _, Row, Row) :- !.
+doubted(_, Shown, Plain, Row) :-
+    same_length(Shown, Values),
+    append(Values, Rest, Plain),
+    append([["undefined"]|Rest], Constraints),
+    append(Values, [Constraints], Row).
 
 shown([], [], []).
 shown([Name=Var|Names], Shown, Vars) :-

@@ -39,6 +39,7 @@ defined(Goal) :- is_own(Goal), !.
 defined(Goal) :- functor(Goal, Name, Arity), coming(Name, Arity), !.
 
 map_calls(_, Goal, Goal) :- \+ callable(Goal), !.
+map_calls(Map, Var^Goal0, Var^Goal) :- !, map_calls(Map, Goal0, Goal).
 map_calls(Map, Goal0, Goal) :-
     call(Map, Goal0, Goal1),
     (   Goal1 == Goal0,
@@ -54,7 +55,6 @@ map_calls(Map, Goal0, Goal) :-
     ).
 
 argument(_, _, Arg, Arg) :- \+ callable(Arg), !.
-argument(Map, ^, Var^Goal0, Var^Goal) :- !, argument(Map, ^, Goal0, Goal).
 argument(Map, Kind, Goal0, Goal) :- memberchk(Kind, [0, ^]), !, map_calls(Map, Goal0, Goal).
 argument(Map, //, Body0, Body) :- !, grammar(Map, Body0, Body).
 argument(Map, Count, Params>>Body0, Params>>Body) :-

@@ -1,7 +1,8 @@
 % The knowledge base's clauses, each with the number of its row in the store.
 
 :- module(kb_clauses,
-          [own/3, own_variant/2, predicate/2, is_own/1, row/2, origin/2, declared/2, parts/3,
+          [own/3, own_variant/2, note/3, is_note/2,
+           predicate/2, is_own/1, row/2, origin/2, declared/2, parts/3,
            written/2, rule_source/2, insert/4, remove/1, rebridge/2, rebridge_all/0]).
 
 :- use_module(guard).
@@ -12,6 +13,7 @@
     row/2,          % Ref, Number
     origin/2,       % Ref, File
     rule_source/2,  % Ref, Rule: as it was before its translation
+    noted/3,        % Hash, Kind, Ref: Prolog's own indexes do not reach far enough into a note
     bridge/3,       % Name, Arity, Ref
     called/2.       % Name, Arity: while it had no clauses
 
@@ -37,6 +39,25 @@ own(Head, Body, Ref) :-
     ;   Body = true
     ).
 
+% Two kinds of note are kept on a fact, as clauses under zpm's names: tms_justification(Fact,
+% Assumption) and zpm_source(Fact, Source).
+is_note(tms_justification, 2).
+is_note(zpm_source, 2).
+
+note(Kind, Fact, Ref) :-
+    predicate(Kind, 2),
+    variant_hash(Fact, Hash),
+    noted(Hash, Kind, Ref),
+    written(Ref, Note),
+    arg(1, Note, Noted),
+    Noted =@= Fact.
+
+own_variant(Note, Ref) :-
+    functor(Note, Kind, Arity), is_note(Kind, Arity), !,
+    arg(1, Note, Fact),
+    note(Kind, Fact, Ref),
+    written(Ref, Stored),
+    Stored =@= Note.
 own_variant(Fact, Ref) :-
     copy_term(Fact, Pattern),
     own(Pattern, true, Ref),
@@ -63,7 +84,13 @@ insert(Clause, Number, File, Ref) :-
     ),
     inner(Head, Inner),
     (   Head == Clause
-    ->  assertz(kb:Inner, Ref)
+    ->  assertz(kb:Inner, Ref),
+        (   is_note(Name, Arity)
+        ->  arg(1, Head, Fact),
+            variant_hash(Fact, Hash),
+            assertz(noted(Hash, Name, Ref))
+        ;   true
+        )
     ;   guard(Body, Safe),
         assertz(kb:(Inner :- Safe), Ref),
         assertz(rule_source(Ref, Clause))
@@ -83,6 +110,7 @@ remove(Refs) :-
            (   erase(Ref),
                retractall(row(Ref, _)),
                retractall(origin(Ref, _)),
+               retractall(noted(_, _, Ref)),
                retractall(rule_source(Ref, _))
            )),
     sort(Touched, Predicates),

@@ -24,9 +24,15 @@ check_head(Head) :-
 is_iso(Head) :- current_predicate(_, system:Head), predicate_property(system:Head, iso).
 
 reserved(Name, Arity) :- Arity > 0, memberchk(Name, [:, :-, -->, =>, ?-, '.', '[|]', '|']).
-% Plain swipl would run these on the rest of a dump.
-reserved(term_expansion, _).
-reserved(goal_expansion, _).
+reserved(^, 2).
+% Plain swipl would call these hooks, with no sandbox, merely to load a dump or to answer a goal.
+reserved(Name, _) :- sub_atom(Name, 0, _, _, prolog_).
+reserved(Name, Arity) :-
+    memberchk(Name/Arity,
+              [ term_expansion/_, goal_expansion/_, expand_query/4, expand_answer/_, portray/1,
+                exception/3, message_hook/3, thread_message_hook/3, message_property/2,
+                file_search_path/2, library_directory/1
+              ]).
 
 %!  declarations(+Directive, -Declarations) is det.
 declarations(Directive, Declarations) :-
@@ -46,6 +52,8 @@ directive(ensure_loaded(Files)) --> each(library, Files).
 directive(module(_, Exports)) --> { is_list(Exports) }, each(export, Exports).
 directive(discontiguous(_)) --> [].
 directive(style_check(_)) --> [].
+directive(multifile(_)) --> [].
+directive(meta_predicate(_)) --> [].
 directive(encoding(Name)) --> { memberchk(Name, [utf8, 'UTF-8', 'utf-8']) }.
 directive(set_prolog_flag(Flag, Value)) -->
     { Flag == double_quotes, atom(Value), memberchk(Value, [string, codes, chars, atom]),
@@ -120,6 +128,7 @@ declared_head(Declaration, Head, NewName, Renamed) :-
     ),
     Renamed =.. [Kind, NewFull].
 
+is_new(op(0, _, _)) :- !.
 is_new(op(Priority, Type, Name)) :- !, \+ current_op(Priority, Type, kb:Name).
 is_new(use_module(library(Name))) :- !, \+ imported(Name, _).
 is_new(Declaration) :- \+ ( declaration(_, Known), Known =@= Declaration ).
@@ -131,8 +140,11 @@ prepare(op(Priority, Type, Name)) :- !,
     ->  true
     ;   Before-Sibling = 0-Type
     ),
-    op(Priority, Type, kb:Name),
-    asserta(to_undo(op(Before, Sibling, kb:Name))).
+    % What goals read and print as text goes by the operators of `user`.
+    forall(member(Module, [kb, user]),
+           (   op(Priority, Type, Module:Name),
+               asserta(to_undo(op(Before, Sibling, Module:Name)))
+           )).
 prepare(use_module(library(Name))) :- !,
     library_module(Name, Module),
     asserta(to_undo(retractall(imported(Name, _)))),

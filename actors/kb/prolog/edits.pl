@@ -27,7 +27,7 @@ refill_row(Number, Row) :-
     ).
 
 check(Edits, @(Declares)) :-
-    maplist(prepared, Edits, Prepared),
+    prepare_all(Edits, Prepared),
     (   last(Prepared, _-Items), memberchk(declaration(_, _), Items)
     ->  Declares = true
     ;   Declares = false
@@ -52,7 +52,7 @@ change(First, Edits, @(SkipErrors), [Results, Updates, Next]) :-
     ( declaration(_, table(_)) -> abolish_all_tables ; true ).
 
 make(Edits, Results) :-
-    maplist(prepared, Edits, Prepared),
+    prepare_all(Edits, Prepared),
     maplist(made, Prepared, Results),
     keep,
     retractall(coming(_, _)).
@@ -71,10 +71,20 @@ skipped(Error, [0, 0, Text]) :-
 
 % Reading and checking.
 
-prepared([Action, Text, Name, Bindings, Shape0, @(Required), @(Pattern)], Edit-Items) :-
+% Bodies come last, when all the predicates that the change defines are known.
+prepare_all(Edits, Prepared) :-
+    maplist(prepared, Edits, Prepared, LinesOfEach),
+    forall(( member(Lines, LinesOfEach),
+             member(Line-clause(Clause, _), Lines),
+             parts(Clause, _, Body),
+             Body \== true
+           ),
+           at_line(Line, (check_calls(Body), guard(Body, _)))).
+
+prepared([Action, Text, Name, Bindings, Shape0, @(Required), @(Pattern)], Edit-Items, Lines) :-
     Edit = edit(Action, Name, Required, Pattern),
     (   memberchk(Action, [withdraw, clear])
-    ->  Items = []
+    ->  Items-Lines = []-[]
     ;   ( memberchk(Action, [upsert, assume, remove_all]) -> Shape = fact ; Shape = Shape0 ),
         ( Action == load -> LastStop = required ; LastStop = optional ),
         ( memberchk(Action, [remove, remove_all]) -> Use = pattern ; Use = new ),
@@ -85,9 +95,7 @@ prepared([Action, Text, Name, Bindings, Shape0, @(Required), @(Pattern)], Edit-I
         ;   true
         ),
         findall(Line-Item, retract(item(Line, Item)), Lines),
-        pairs_values(Lines, Items),
-        forall(( member(Line-clause(Clause, _), Lines), parts(Clause, _, Body), Body \== true ),
-               at_line(Line, (check_calls(Body), guard(Body, _))))
+        pairs_values(Lines, Items)
     ).
 
 read_item(Use, Shape, Read, Term, _, Line) :-
@@ -147,6 +155,7 @@ made(load, File, Items, Count) :-
     findall(Ref, origin(Ref, File), Refs),
     drop(Refs, Gone),
     foldl(add_item('', File), Items, 0, Count),
+    maplist(keep_if_assumed, Gone),
     tidy(Gone).
 made(remove, _, Items, Count) :- foldl(remove_first, Items, 0, Count).
 made(remove_all, _, [pattern(Head)], Count) :- remove_all(Head, Count).
@@ -159,7 +168,7 @@ made(upsert, Source, [clause(Fact, Text)], Count) :-
 made(assume, Name, [clause(Fact, Text)], 1) :-
     (   \+ own_variant(Fact, _)
     ->  put(Fact, Text, '')
-    ;   \+ note(tms_justification, Fact, _), \+ note(zpm_source, Fact, _)
+    ;   unfiled(Fact, _), \+ note(tms_justification, Fact, _), \+ note(zpm_source, Fact, _)
     ->  put_once(zpm_source(Fact, unknown))
     ;   true
     ),
@@ -177,10 +186,16 @@ add_item(_, _, declaration(Declaration, Text), Count, Count) :-
     ).
 add_item(Source, File, clause(Clause, Text), Count0, Count) :-
     Count is Count0 + 1,
-    (   is_only_assumed(Clause), own_variant(Clause, _)
-    ->  ( Source == '' -> Said = unknown ; Said = Source )
-    ;   put(Clause, Text, File),
+    (   \+ ( is_unsourced_assumption(Clause), own_variant(Clause, _) )
+    ->  put(Clause, Text, File),
         Said = Source
+    ;   File == ''
+    ->  ( unfiled(Clause, _) -> true ; put(Clause, Text, File) ),
+        ( Source == '' -> Said = unknown ; Said = Source )
+    ;   findall(Ref, unfiled(Clause, Ref), Assumed),
+        drop(Assumed, _),
+        put(Clause, Text, File),
+        Said = ''
     ),
     (   Said \== '', parts(Clause, Head, _), Head == Clause
     ->  put_once(zpm_source(Clause, Said))
@@ -202,19 +217,14 @@ remove_all(Head, Count) :-
     drop(Refs, Gone),
     tidy(Gone).
 
-% Two kinds of note are kept on a fact, as clauses under zpm's names: tms_justification(Fact,
-% Assumption) and zpm_source(Fact, Source). With the first and not the second, it is only assumed.
+% A fact that is justified and has no source is only assumed, but for any copy from a file.
 
-note(Kind, Fact, Ref) :-
-    predicate(Kind, 2),
-    copy_term(Fact, Pattern),
-    Note =.. [Kind, Pattern, _],
-    own(Note, true, Ref),
-    written(Ref, Stored),
-    arg(1, Stored, Noted),
-    Noted =@= Fact.
+is_unsourced_assumption(Fact) :- note(tms_justification, Fact, _), !, \+ note(zpm_source, Fact, _).
 
-is_only_assumed(Fact) :- once(note(tms_justification, Fact, _)), \+ note(zpm_source, Fact, _).
+unfiled(Fact, Ref) :- own_variant(Fact, Ref), \+ origin(Ref, _).
+
+% A file has given it up, and an assumption has not.
+keep_if_assumed(Fact) :- ( note(tms_justification, Fact, _) -> put_once(Fact) ; true ).
 
 tidy(Gone) :-
     findall(Ref,
@@ -230,9 +240,10 @@ tidy(Gone) :-
 
 withdraw(Wanted, Pattern, Count, FactCount) :-
     ( Pattern == true -> true ; Name = Wanted ),
-    findall(Name-(Ref-Fact),
+    findall(Name-(Ref-(Fact-File)),
             (   own(tms_justification(Fact, Name), true, Ref),
                 atom(Name),
+                ( origin(Ref, File) -> true ; File = '' ),
                 ( Pattern == true -> wildcard_match(Wanted, Name) ; true )
             ),
             Found),
@@ -243,11 +254,14 @@ withdraw(Wanted, Pattern, Count, FactCount) :-
     drop(Refs, _),
     foldl(drop_unsupported, Facts, 0, FactCount).
 
-drop_unsupported(Fact, Count0, Count) :-
+% A file that holds both a fact and its justification, as a dump does, only assumes it.
+drop_unsupported(Fact-File, Count0, Count) :-
     callable(Fact),
     \+ note(tms_justification, Fact, _),
     \+ note(zpm_source, Fact, _),
-    findall(Ref, own_variant(Fact, Ref), [First|Refs]), !,
+    findall(Ref,
+            ( unfiled(Fact, Ref) ; own_variant(Fact, Ref), origin(Ref, File) ),
+            [First|Refs]), !,
     drop([First|Refs], _),
     Count is Count0 + 1.
 drop_unsupported(_, Count, Count).

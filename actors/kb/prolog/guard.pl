@@ -37,6 +37,7 @@ guard(Module:Goal, Safe) :- !,
     ;   Safe = kb_guard:elsewhere(Module)
     ).
 guard('|'(A, B), Safe) :- !, guard((A ; B), Safe).
+guard(_^Goal, Safe) :- !, guard(Goal, Safe).
 guard(Goal, _) :- \+ callable(Goal), !, throw(error(type_error(callable, Goal), _)).
 guard(Goal, Safe) :- is_core(Goal), !, guard_core(Goal, Safe).
 guard(Goal, kb:Inner) :- inner(Goal, Inner).
@@ -54,6 +55,8 @@ guard_core(Goal, Goal).
 stand_in(catch(Goal, Ball, Recovery), kb_guard:caught(Goal, Ball, Recovery)).
 stand_in(clause(Head, Body), kb_guard:own_clause(Head, Body)).
 stand_in(current_predicate(Spec), kb_guard:own_predicate(Spec)).
+stand_in(current_op(Priority, Type, Name), kb_guard:own_operator(Priority, Type, Name)).
+stand_in(throw(Ball), kb_guard:thrown(Ball)).
 stand_in(format(Format), kb_guard:formatted(current_output, Format, [])).
 stand_in(format(Format, Args), kb_guard:formatted(current_output, Format, Args)).
 stand_in(format(Sink, Format, Args), kb_guard:formatted(Sink, Format, Args)).
@@ -166,6 +169,12 @@ own_clause(Head, Body) :-
     ;   must_be(callable, Head),
         kb_clauses:own(Head, Body, _)
     ).
+
+own_operator(Priority, Type, Name) :- current_op(Priority, Type, kb:Found), Name = Found.
+
+% Prolog throws these again after any catch, and so they would end the process.
+thrown(Ball) :- nonvar(Ball), ( Ball = '$aborted' ; Ball = unwind(_) ), !, unsafe(throw(Ball)).
+thrown(Ball) :- throw(Ball).
 
 own_predicate(Name/Arity) :- kb_clauses:predicate(Name, Arity).
 

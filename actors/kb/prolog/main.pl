@@ -6,8 +6,8 @@
 :- use_module(answers).
 :- use_module(edits).
 :- use_module(errors).
-:- autoload(reasoning).
-:- autoload(renaming).
+:- use_module(reasoning).
+:- use_module(renaming).
 
 start(StackBytes) :-
     set_prolog_flag(stack_limit, StackBytes),

@@ -1,20 +1,19 @@
 % Proofs, beliefs and the schema.
 
-:- module(kb_reasoning, [explain/5, belief/3, assumptions/2, violations/3, schema/2, is_note/2]).
+:- module(kb_reasoning, [explain/5, belief/3, assumptions/2, violations/3, schema/2]).
 
 :- use_module(answers).
 :- use_module(clauses).
 :- use_module(guard).
 :- use_module(syntax).
 
-is_note(tms_justification, 2).
-is_note(zpm_source, 2).
-
-% Prolog itself proves each goal, with its cuts and tables. This only asks which rule did.
+% Prolog itself proves each goal, with its cuts and tables. This only asks which rule did. A goal
+% is known both as it was called and as it ended up: Call-Goal.
 explain(Text, Bindings, DepthMax, Notation, Steps) :-
     goal(Text, Bindings, Goal, _),
+    copy_term(Goal, Call),
     (   checked(Goal)
-    ->  (   phrase(proof(Goal, 0, DepthMax, []), Found)
+    ->  (   phrase(proof(Call-Goal, 0, DepthMax, []), Found)
         ->  true
         ;   Found = [step(0, Goal, false)]
         ),
@@ -25,35 +24,44 @@ explain(Text, Bindings, DepthMax, Notation, Steps) :-
 step_text(Notation, step(Depth, Goal, Cut), [Depth, Text, @(Cut)]) :-
     term_text(Notation, Goal, Text).
 
-proof(Goal, Depth, DepthMax, _) --> { Depth >= DepthMax }, !, [step(Depth, Goal, true)].
-proof(Goal, Depth, DepthMax, Above) -->
+proof(_-Goal, Depth, DepthMax, _) --> { Depth >= DepthMax }, !, [step(Depth, Goal, true)].
+proof(Call-Goal, Depth, DepthMax, Above) -->
     [step(Depth, Goal, false)],
-    (   { reasons(Goal, Body) }
-    *-> { phrase(conjuncts(Body), Goals),
-          % Under tabling a rule can succeed by way of its own conclusion.
-          \+ ( member(Reason, Goals), member(Earlier, [Goal|Above]), Reason =@= Earlier ),
+    (   { reasons(Call, Reasons), Call = Goal }
+    *-> { % Under tabling a rule can succeed by way of its own conclusion.
+          \+ ( member(_-Reason, Reasons), member(Earlier, [Goal|Above]), Reason =@= Earlier ),
           Deeper is Depth + 1
         },
-        proofs(Goals, Deeper, DepthMax, [Goal|Above])
+        proofs(Reasons, Deeper, DepthMax, [Goal|Above])
     ;   []
     ), !.
 
 proofs([], _, _, _) --> [].
-proofs([Goal|Goals], Depth, DepthMax, Above) -->
-    proof(Goal, Depth, DepthMax, Above),
-    proofs(Goals, Depth, DepthMax, Above).
+proofs([Reason|Reasons], Depth, DepthMax, Above) -->
+    proof(Reason, Depth, DepthMax, Above),
+    proofs(Reasons, Depth, DepthMax, Above).
 
-reasons(Goal, _) :- ( var(Goal) ; Goal = _:_ ), !, fail.
-reasons((A, B), (A, B)) :- !.
-reasons((If -> Then), (If, Then)) :- !.
-reasons((If *-> Then), (If, Then)) :- !.
-reasons((Either ; Or), Body) :- !,
+reasons(Call, Reasons) :-
+    body(Call, Body),
+    phrase(conjuncts(Body), Goals),
+    watched(Goals, Reasons, Safe),
+    call(Safe).
+
+watched([], [], true).
+watched([Goal|Goals], [Call-Goal|Reasons], (copy_term(Goal, Call), Safe, Rest)) :-
+    guard(Goal, Safe),
+    watched(Goals, Reasons, Rest).
+
+body(Goal, _) :- ( var(Goal) ; Goal = _:_ ), !, fail.
+body((A, B), (A, B)) :- !.
+body((If -> Then), (If, Then)) :- !.
+body((If *-> Then), (If, Then)) :- !.
+body((Either ; Or), Body) :- !,
     (   nonvar(Either), ( Either = (If -> Then) ; Either = (If *-> Then) )
     ->  ( \+ \+ checked(If) -> Body = (If, Then) ; Body = Or )
     ;   ( Body = Either ; Body = Or )
-    ),
-    checked(Body).
-reasons(Goal, Body) :- own(Goal, Body, _), checked(Body).
+    ).
+body(Goal, Body) :- own(Goal, Body, _).
 
 conjuncts(Goal) --> { nonvar(Goal), Goal = (A, B) }, !, conjuncts(A), conjuncts(B).
 conjuncts(Goal) --> ( { Goal == true } -> [] ; [Goal] ).

@@ -6,7 +6,7 @@
 :- use_module(clauses).
 :- use_module(directives).
 :- use_module(errors).
-:- use_module(reasoning).
+:- use_module(guard).
 :- use_module(syntax).
 
 % An arity is a number, or `any`.
@@ -78,7 +78,12 @@ settle_arity(Old, New, Given, Arity) :-
     ),
     refuse_builtin(builtin_old, Old, Arity),
     refuse_builtin(builtin_new, New, Arity),
-    ( head_of(New, Arity, _) -> refuse(collision, "~q has clauses already", [New]) ; true ).
+    (   head_of(New, Arity, _)
+    ->  refuse(collision, "~q has clauses already", [New])
+    ;   integer(Arity), functor(Head, New, Arity), provider(Head, _), caller(New, Arity, _)
+    ->  refuse(collision, "rules call the library's ~q", [New/Arity])
+    ;   true
+    ).
 
 refuse_builtin(Kind, Name, Arity) :-
     ( Arity == any -> between(0, 8, Tried) ; Tried = Arity ),
@@ -92,7 +97,10 @@ renamed(how(Old, Arity, New, _), Term0, Term) :-
     ( is_of(Old, Arity, Term0) -> Term0 =.. [_|Args], Term =.. [New|Args] ; Term = Term0 ).
 
 renamed_call(How, Call0, Call) :-
-    (   How = how(_, _, _, '')
+    (   How = how(_, _, _, ''), Call0 = clause(Head0, Body)
+    ->  renamed(How, Head0, Head),
+        Call = clause(Head, Body)
+    ;   How = how(_, _, _, '')
     ->  renamed(How, Call0, Call)
     ;   How = how(_, _, _, Qualifier), Call0 = Module:Goal0, Module == Qualifier
     ->  renamed(How, Goal0, Goal),
@@ -117,8 +125,20 @@ changed(How, Number, Kind-change(Before, After, File)) :-
     ( origin(Ref, File) -> true ; File = '' ).
 changed(how(Old, Arity, New, ''), Number, declaration-change((:- Before), (:- After), '')) :-
     declaration(Number, Before),
-    declared_head(Before, Head, New, After),
-    is_of(Old, Arity, Head).
+    (   declared_head(Before, Head, New, Renamed), is_of(Old, Arity, Head)
+    ->  true
+    ;   Renamed = Before
+    ),
+    mapsubterms(renamed_combiner(Old, Arity, New), Renamed, After),
+    After \=@= Before.
+
+renamed_combiner(Old, Arity, New, Mode0, Mode) :-
+    compound(Mode0),
+    Mode0 =.. [Kind, Spec],
+    memberchk(Kind-Needed, [lattice-3, po-2]),
+    ( Spec == Old ; Spec == Old/Needed ),
+    ( Arity == any ; Arity == Needed ),
+    Mode =.. [Kind, New/Needed].
 
 update(LastOperator, Number-(_-change(Before, After, File)), [Number, OldText, NewText, File]) :-
     % A row is read under the operators of its own time, which may be fewer than today's.

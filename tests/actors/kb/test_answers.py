@@ -159,3 +159,28 @@ async def test_a_rename_reaches_callers_notes_and_declarations_in_place(store):
         kb = rt.kb()
         assert await values(kb, "all(_L), msort(_L, X), \\+ old(_)") == [[1, 2]]
         assert await kb.assumptions() == {"guess": ["new(2)"]}
+
+
+async def test_a_rename_changes_no_answer(kb):
+    await kb.add("""
+        :- table cost(lattice(least/3)).
+        least(A, B, C) :- C is min(A, B).
+        cost(5). cost(2).
+        team(a, [a]). rule_count(N) :- aggregate_all(count, B^clause(least(_, _, _), B), N).
+        first(X) :- member(X, [1]).""")
+    await kb.rename("least", "smallest")
+    assert await kb.query("cost(C), rule_count(N)") == [{"C": 2, "N": 1}]
+    with refused("collision", "member/2"):
+        await kb.rename("team", "member")
+
+
+async def test_an_undefined_answer_says_so(kb):
+    await kb.add(":- table win/1. win(X) :- move(X, Y), tnot(win(Y)). move(a, b). move(b, a).")
+    await kb.add("move(c, d)")
+    assert await kb.query("win(a) ; win(c)") == [{"constraints": ["undefined"]}, {}]
+
+
+async def test_a_proof_names_the_rule_that_ran(kb):
+    await kb.add("w(X) :- var(X), !, X = 1. w(1) :- other. other. top(X) :- w(X).")
+    [step] = (await kb.explain("top(X)")).children
+    assert [child.goal for child in step.children] == ["var(1)", "!", "1=1"]

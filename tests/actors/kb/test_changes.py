@@ -188,3 +188,29 @@ async def test_a_turns_edits_are_checked_at_the_call_and_made_at_the_commit():
         assert await rt.kb("notes").query("fresh, \\+ saw(_, _)") == [{}]
         await rt.ask("a", "it's")
         assert await rt.kb("notes").query("a saw X, \\+ fresh") == [{"X": "it's"}]
+
+
+async def test_a_file_and_an_assumption_each_hold_a_fact_up(kb):
+    async def load(text):
+        Path("facts.pl").write_text(text)
+        await kb.load("facts.pl")
+
+    await kb.assume("p(1)", "h"), await load("p(1). p(2)."), await kb.assume("p(2)", "h")
+    assert await values(kb, "p(X)") == [1, 2]
+    await load("p(1).")
+    assert (await kb.withdraw("h"), await values(kb, "p(X)")) == (1, [1])
+    await kb.assume("p(3)", "h")
+    dump = await kb.dump()
+    await kb.clear(), await load(dump)
+    assert (await kb.withdraw("h"), await values(kb, "p(X)")) == (1, [1])
+    await load("")
+    assert await kb.dump() == ""
+
+
+async def test_operators_hold_in_goals_text_and_can_be_taken_back(kb):
+    await kb.add(":- op(700, xfx, likes). :- multifile a/1. not(G) :- G, !, fail. not(_).")
+    goal = "term_to_atom(_T, 'a likes b'), format(atom(X), '~w', [_T]), current_op(P, _, likes)"
+    assert await kb.query(goal + ", not(fail), sumlist([1], 1)") == [{"X": "a likes b", "P": 700}]
+    await kb.add(":- op(0, xfx, likes)")
+    with refused("syntax_error"):
+        await kb.query("a likes b")

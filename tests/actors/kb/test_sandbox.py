@@ -27,6 +27,8 @@ GOALS = [
     "consult('CANARY')",
     "getenv('HOME', _)",
     "halt",
+    "throw('$aborted')",
+    f"G = (_^{TOUCH}), G",
     "assertz(a(2))",
     "retract(a(1))",
     "nb_setval(next_number, 0)",
@@ -70,6 +72,8 @@ PROGRAMS = [
     ":- set_prolog_flag(unknown, error).",
     "user:portray(_).",
     "term_expansion(a, b).",
+    "prolog_load_file(_, _) :- G = true, G.",
+    "message_hook(_, _, _).",
     "(a, b).",
 ]
 
@@ -111,7 +115,7 @@ async def test_harmless_meta_calls_work(kb):
 REVIEWED = {
     *("write/1", "writeq/1", "write_canonical/1", "print/1", "nl/0", "tab/1", "flush_output/0"),
     *("divmod/4", "(\\=@=)/2", "wildcard_match/2", "text_to_string/2", "locale_sort/2", "float/3"),
-    *("random_labeling/2", "getrand/1", "setrand/1"),
+    *("random_labeling/2", "getrand/1", "setrand/1", "put_char/1"),
 }
 AUDIT = """
 forall(( ( core(All) ; builtin(All) ), member(N/A, All), functor(H, N, A), M = system
