@@ -33,6 +33,10 @@ async def write(store):
         await clerk.append("log", 1), await clerk.evolve({"level": 2})
         await rt.register_skill(perdure.Skill(name="filing", description="Files"))
         await rt.kb().add(":- op(700, xfx, likes). ann likes tea.", source="ann")
+        for content in ("purged", "[old](b.md)", "---\ntype: note\n---\n[new](b.md)"):
+            await rt.pages("wiki").put("d/a.md", content, actor="ann")
+            if "old" in content:
+                await rt.pages("wiki").purge("d/a.md")
         await rt.kb().save_snapshot("first"), await rt.kb().assume("bo likes tea", "guess")
     async with perdure.open_runtime(store, max_attempts=1) as rt:
         clerk, gone = rt.agent("clerk/1"), await rt.spawn("gone")
@@ -80,6 +84,10 @@ async def test_format_2_opens_whole(name, tmp_path):
         assert await rt.kb().query("X likes tea") == [{"X": "ann"}, {"X": "bo"}]
         assert await rt.kb().withdraw("guess") == 1
         assert await rt.kb().dump() == await rt.kb().dump("first")
+        wiki = rt.pages("wiki")
+        _, old, purged = await wiki.history("d/a.md")
+        assert (await wiki.revert("d/a.md", old.version, actor="bo")).content == "[old](b.md)"
+        assert (purged.kept, await wiki.backlinks("d/b.md")) == (False, ["/fs/d/a.md"])
         assert (await rt.status()).warnings == []
 
 
