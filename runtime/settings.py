@@ -13,7 +13,7 @@ from perdure.actors.limits import Limits
 from perdure.persist.errors import Invalid
 
 MEMORY = "memory:"
-TOOL_SETS = ("agents", "zpm", "swipl")
+TOOL_SETS = ("agents", "pages", "zpm", "swipl")
 
 _FILES = ("agent.toml", "dal.toml")
 _VARIABLES = {
@@ -54,6 +54,8 @@ class Settings(Limits):
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
     mcp_tools: tuple[str, ...] = TOOL_SETS
+    mcp_agent: str = "mcp"
+    mcp_project: str = "default"
 
     @property
     def location(self) -> str:

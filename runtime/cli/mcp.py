@@ -10,13 +10,17 @@ tools_option = click.option(
     "--tools",
     "mcp_tools",
     multiple=True,
-    metavar="agents,zpm,swipl",
+    metavar="agents,pages,zpm,swipl",
     help="The sets of MCP tools to offer.  [default: all]",
 )
 
 
 @click.command()
 @tools_option
+@click.option(
+    "--agent", "mcp_agent", metavar="NAME", help="Who calls the pages tools.  [default: mcp]"
+)
+@click.option("--project", "mcp_project", metavar="NAME", help="Their project.  [default: default]")
 @store_options
 @click.option(
     "--persist/--no-persist", "runtime_persist", default=None, help="Whether to save state."

@@ -3,12 +3,15 @@
 import json
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
+from perdure.http.problems import PROJECTS, problem
 from perdure.http.wire import BODY_BYTES_MAX, STATUS_OF, error_body
 from perdure.persist import codec, records
 from perdure.persist.errors import Error, Invalid, TooLarge
@@ -24,20 +27,28 @@ _exact.register_structure_hook_func(lambda t: t is Encoded, lambda raw, _: codec
 _lenient = strict_converter()
 
 
-async def read_json(request: Request) -> Any:
-    """An empty body counts as an empty object."""
-    too_large = TooLarge("the request is over the limit of 32 MiB; a value may take 4 MiB")
-    if int(request.headers.get("content-length", 0)) > BODY_BYTES_MAX:
+async def read_body(request: Request, bytes_max: int) -> bytearray:
+    hint = "; a value may take 4 MiB" if bytes_max == BODY_BYTES_MAX else ""
+    too_large = TooLarge(f"the request is over the limit of {bytes_max >> 20} MiB{hint}")
+    if int(request.headers.get("content-length", 0)) > bytes_max:
         raise too_large
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
-        if len(body) > BODY_BYTES_MAX:
+        if len(body) > bytes_max:
             raise too_large
-    if not body:
+    return body
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+
+
+async def read_json(request: Request, bytes_max: int = BODY_BYTES_MAX) -> Any:
+    """An empty body counts as an empty object."""
+    if not (body := await read_body(request, bytes_max)):
         return {}
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if media_type != "application/json" and not media_type.endswith("+json"):
+    if (kind := media_type(request)) != "application/json" and not kind.endswith("+json"):
         raise HTTPException(415, "the body must come with Content-Type: application/json")
     try:
         return parse_json(body)
@@ -80,12 +91,25 @@ def reply(content: object, status: int = 200, headers: Mapping[str, str] | None 
     return Response(records.dump(content), status, headers, "application/json")
 
 
+class _Refusal(Response):
+    """Its form follows the path, which is known only when it is sent, as the guard gives none."""
+
+    def __init__(self, error: Exception) -> None:
+        if isinstance(error, HTTPException):
+            status, headers = error.status_code, error.headers
+            body = {"error": error.detail, "type": _TYPE_OF_STATUS.get(status, "Invalid")}
+        else:
+            status = STATUS_OF.get(type(error), 500) if isinstance(error, Error) else 500
+            headers = {"Retry-After": "1"} if status in (429, 503) else None
+            body = error_body(error)
+        # The message may quote a caller's text that is not valid Unicode.
+        super().__init__(json.dumps(body), status, headers, "application/json")
+        self._problem = partial(problem, error, headers)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        respond = self._problem() if scope["path"].startswith(PROJECTS) else super().__call__
+        await respond(scope, receive, send)
+
+
 async def refuse(request: Request | None, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        status, headers = error.status_code, error.headers
-        body = {"error": error.detail, "type": _TYPE_OF_STATUS.get(status, "Invalid")}
-    else:
-        status = STATUS_OF.get(type(error), 500) if isinstance(error, Error) else 500
-        headers, body = {"Retry-After": "1"} if status in (429, 503) else None, error_body(error)
-    # The message may quote a caller's text that is not valid Unicode.
-    return Response(json.dumps(body), status, headers, "application/json")
+    return _Refusal(error)

@@ -29,8 +29,8 @@ class _Schemas(GenerateJsonSchema):
         return None if isinstance(dft, bytes) else super().encode_default(dft)
 
 
-def request_schema(op: type[Operation[Any]]) -> dict[str, Any]:
-    """The arguments of one operation, standing alone and without the titles that repeat names."""
+def request_schema(op: type[Any]) -> dict[str, Any]:
+    """The arguments of one operation or tool, standing alone, without the titles that repeat names."""
     schema = TypeAdapter(op).json_schema(schema_generator=_Schemas)
     for part in (schema, *schema["properties"].values()):
         part.pop("title", None)

@@ -4,34 +4,31 @@ from collections.abc import Sequence
 from importlib.metadata import version
 
 from mcp import types
-from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
 from perdure.actors.operation import ROLES, Role
 from perdure.http.guard import role_of
-from perdure.mcp.session import Session, serving
-from perdure.mcp.tools import Reply, Tool, ToolSet
+from perdure.mcp.resources import Resources
+from perdure.mcp.session import Context, Session, encodable, serving
+from perdure.mcp.tools import Tool, ToolSet
 from perdure.persist.errors import Error, NotAllowed
 
-Context = ServerRequestContext[Session]
-
 NOT_DURABLE = "Not durable: this change is kept in memory only, and is lost when the server exits."
-_RESOURCE_NOT_FOUND = -32002
 
 
 def build_server(tool_sets: Sequence[ToolSet], name: str) -> Server[Session]:
     """Run it with a `Session` as its lifespan state."""
-    offer = _Offer(tool_sets)
+    offer, resources = _Offer(tool_sets), Resources(tool_sets)
     server: Server[Session] = Server(
         name,
         version=version("perdure"),
         on_list_tools=offer.list_tools,
         on_call_tool=offer.call_tool,
         # A handler is what declares the capability.
-        on_list_resources=offer.list_resources if offer.resources else None,
-        on_list_resource_templates=_list_no_templates if offer.resources else None,
-        on_read_resource=offer.read_resource if offer.resources else None,
+        on_list_resources=resources.list if resources.offered else None,
+        on_list_resource_templates=resources.list_templates if resources.offered else None,
+        on_read_resource=resources.read if resources.offered else None,
         on_list_prompts=offer.list_prompts if offer.prompts else None,
         on_get_prompt=offer.get_prompt if offer.prompts else None,
     )
@@ -44,7 +41,6 @@ def build_server(tool_sets: Sequence[ToolSet], name: str) -> Server[Session]:
 class _Offer:
     def __init__(self, sets: Sequence[ToolSet]) -> None:
         self.tools = {tool.name: tool for each in sets for tool in each.tools}
-        self.resources = {resource.uri: resource for each in sets for resource in each.resources}
         self.prompts = {prompt.name: prompt for each in sets for prompt in each.prompts}
 
     async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
@@ -62,41 +58,13 @@ class _Offer:
                     raise NotAllowed(f"{tool.name} needs a token with the {tool.role} role")
                 reply = await tool.run(context.lifespan_context.connection, params.arguments or {})
             except Error as error:
-                reply = Reply([f"{type(error).__name__}: {error}"], is_error=True)
+                reply = tool.refusal(error)
         texts = [*reply.texts, NOT_DURABLE] if call.unsaved else reply.texts
         return types.CallToolResult(
-            content=[types.TextContent(text=_encodable(text)) for text in texts],
+            content=[types.TextContent(text=encodable(text)) for text in texts],
             structured_content=None if reply.structured is None else dict(reply.structured),
             is_error=reply.is_error,
         )
-
-    async def list_resources(self, context: Context, _: object) -> types.ListResourcesResult:
-        return types.ListResourcesResult(
-            resources=[
-                types.Resource(
-                    uri=each.uri,
-                    name=each.name,
-                    description=each.description,
-                    mime_type=each.mime_type,
-                )
-                for each in self.resources.values()
-            ]
-        )
-
-    async def read_resource(
-        self, context: Context, params: types.ReadResourceRequestParams
-    ) -> types.ReadResourceResult:
-        if (resource := self.resources.get(params.uri)) is None:
-            raise MCPError(_RESOURCE_NOT_FOUND, f"Unknown resource: {params.uri}")
-        with serving(context):
-            try:
-                text = await resource.read(context.lifespan_context.connection)
-            except Error as error:
-                raise MCPError(types.INTERNAL_ERROR, _encodable(str(error))) from error
-        contents = types.TextResourceContents(
-            uri=resource.uri, mime_type=resource.mime_type, text=_encodable(text)
-        )
-        return types.ReadResourceResult(contents=[contents])
 
     async def list_prompts(self, context: Context, _: object) -> types.ListPromptsResult:
         return types.ListPromptsResult(
@@ -122,7 +90,7 @@ class _Offer:
         for name, (_, required) in prompt.arguments.items():
             if required and name not in given:
                 raise MCPError(types.INVALID_PARAMS, f"{prompt.name} needs the argument {name}")
-        content = types.TextContent(text=_encodable(prompt.write(given)))
+        content = types.TextContent(text=encodable(prompt.write(given)))
         return types.GetPromptResult(
             description=prompt.description,
             messages=[types.PromptMessage(role="user", content=content)],
@@ -142,15 +110,6 @@ def _describe(tool: Tool) -> types.Tool:
         input_schema=dict(tool.input_schema),
         annotations=types.ToolAnnotations(read_only_hint=tool.role == "read-only"),
     )
-
-
-def _encodable(text: str) -> str:
-    """Stored text may hold a lone surrogate, which the SDK cannot write."""
-    return text.encode(errors="backslashreplace").decode()
-
-
-async def _list_no_templates(context: Context, _: object) -> types.ListResourceTemplatesResult:
-    return types.ListResourceTemplatesResult(resource_templates=[])
 
 
 async def _forget_roots(context: Context, _: object) -> None:

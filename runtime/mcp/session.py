@@ -15,11 +15,12 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import BaseModel, ValidationError
 
-from perdure.access import CallersLink
+from perdure.access import Caller, CallersLink
 from perdure.actors.operation import Operation
 from perdure.http.guard import caller_of
 from perdure.links import Link
 from perdure.mcp.tools import Connection
+from perdure.settings import Settings
 
 R = TypeVar("R")
 M = TypeVar("M", bound=BaseModel)
@@ -54,20 +55,27 @@ def serving(context: "ServerRequestContext[Session]") -> Iterator[Call]:
         _call.reset(token)
 
 
+def _caller() -> Caller | None:
+    call = _call.get()
+    return caller_of(call.context.request) if call and call.context.request else None
+
+
 class Session:
     """Is both the link and the client of its `connection`."""
 
-    def __init__(self, link: Link, *, is_durable: Callable[[], bool], local: bool) -> None:
+    def __init__(
+        self, link: Link, settings: Settings, *, is_durable: Callable[[], bool], local: bool
+    ) -> None:
         self._link = link
         self._is_durable = is_durable
         self._roots: list[tuple[str, str | None]] = []
         self._roots_expire_at = -math.inf
         self._roots_changes = 0
-        self.connection = Connection(self, self, local)
+        self.connection = Connection(self, self, local, settings=settings, caller=_caller)
 
     async def call(self, op: Operation[R]) -> R:
         link, call = self._link, _call.get()
-        if call and call.context.request and (caller := caller_of(call.context.request)):
+        if caller := _caller():
             link = CallersLink(link, caller)
         result = await link.call(op)
         if op.spec.writes and not self._is_durable() and call:
@@ -98,6 +106,14 @@ class Session:
         if answer and isinstance(answer.content, types.TextContent):
             return answer.content.text
         return None
+
+
+Context = ServerRequestContext[Session]
+
+
+def encodable(text: str) -> str:
+    """Stored text may hold a lone surrogate, which the SDK cannot write."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _capabilities() -> types.ClientCapabilities:

@@ -7,6 +7,7 @@ from perdure.mcp.tools import ToolSet
 
 _MODULES = {
     "agents": "perdure.mcp.agents",
+    "pages": "perdure.mcp.pages",
     "zpm": "perdure.zpm.tools",
     "swipl": "perdure.mcp.swipl",
 }

@@ -33,7 +33,7 @@ def serve_stdio(
 
         server = build_server(tool_sets, name)
         async with shared_link(settings) as link:
-            session = Session(link, is_durable=lambda: link.durable, local=True)
+            session = Session(link, settings, is_durable=lambda: link.durable, local=True)
             if prepare is not None:
                 await prepare(session.connection)
             await Relay(reader, writer).run(server, session)

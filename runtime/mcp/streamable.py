@@ -91,7 +91,8 @@ class _Sessions:
         transport: StreamableHTTPServerTransport,
         task_status: TaskStatus[None],
     ) -> None:
-        session = Session(self, is_durable=lambda: self._running.engine.durable, local=False)
+        engine = self._running.engine
+        session = Session(self, engine.settings, is_durable=lambda: engine.durable, local=False)
         try:
             async with transport.connect() as streams:
                 task_status.started()

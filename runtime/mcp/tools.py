@@ -4,8 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from perdure.access import Caller
 from perdure.actors.operation import Role
 from perdure.links import Link
+from perdure.persist.errors import Error
+from perdure.settings import Settings
 
 
 class Client(Protocol):
@@ -28,6 +31,9 @@ class Connection:
     # Whether the client runs on this machine as this user, as on stdio, and not over HTTP.
     local: bool = True
     state: dict[str, Any] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
+    # Who made the request that is being served. Only HTTP has one.
+    caller: Callable[[], Caller | None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,10 @@ class Reply:
     structured: Mapping[str, Any] | None = None
 
 
+def _refusal(error: Error) -> Reply:
+    return Reply([f"{type(error).__name__}: {error}"], is_error=True)
+
+
 @dataclass(frozen=True)
 class Tool:
     """`run` gets the arguments as they were sent, and so checks them itself."""
@@ -48,6 +58,7 @@ class Tool:
     input_schema: Mapping[str, Any]
     role: Role
     run: Callable[[Connection, Mapping[str, Any]], Awaitable[Reply]]
+    refusal: Callable[[Error], Reply] = _refusal
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,26 @@ class Resource:
     description: str
     mime_type: str
     read: Callable[[Connection], Awaitable[str]]
+
+
+@dataclass(frozen=True)
+class Listed:
+    uri: str
+    name: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResourceTree:
+    """Resources that come and go. Their URIs are `prefix` and then `template`."""
+
+    prefix: str
+    template: str
+    name: str
+    description: str
+    mime_type: str
+    # Some of those after a URI, and whether there may be more.
+    list: Callable[[Connection, str | None], Awaitable[tuple[Sequence[Listed], bool]]]
+    read: Callable[[Connection, str], Awaitable[str]]
 
 
 @dataclass(frozen=True)
@@ -75,3 +106,4 @@ class ToolSet:
     tools: Sequence[Tool]
     resources: Sequence[Resource] = ()
     prompts: Sequence[Prompt] = ()
+    tree: ResourceTree | None = None

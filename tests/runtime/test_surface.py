@@ -16,7 +16,9 @@ from perdure.cli import main
 from perdure.http.dal import DalRoutes
 from perdure.http.events import event_route
 from perdure.http.metrics import metrics_route
-from perdure.settings import Settings
+from perdure.http.pages import page_routes
+from perdure.mcp.sets import load_tool_sets
+from perdure.settings import TOOL_SETS, Settings
 
 
 def function_lines(name, function):
@@ -53,8 +55,18 @@ def command_lines(path, command):
         if not getattr(param, "hidden", False):
             yield from (f"cli {path} {flag}" for flag in param.opts + param.secondary_opts)
     if isinstance(command, click.Group):
-        for name, subcommand in command.commands.items():
-            yield from command_lines(f"{path} {name}", subcommand)
+        # Asked for one by one, since a group may make its commands on demand.
+        context = click.Context(command)
+        for name in {*command.commands, *command.list_commands(context)}:
+            yield from command_lines(f"{path} {name}", command.get_command(context, name))
+
+
+def tool_lines(tool_set):
+    for tool in tool_set.tools:
+        name, schema = f"mcp {tool_set.name} {tool.name}", tool.input_schema
+        yield f"{name} {tool.role}"
+        for argument in schema.get("properties", ()):
+            yield f"{name}({argument})" + " required" * (argument in schema.get("required", ()))
 
 
 def surface():
@@ -68,8 +80,11 @@ def surface():
         *DalRoutes(None, "", None, None, degraded=False).routes(),
         metrics_route(None),
         event_route(None, None),
+        *page_routes(None, durable=True),
     ]:
         yield from (f"http {method} {route.path}" for method in route.methods - {"HEAD"})
+    for tool_set in load_tool_sets(TOOL_SETS):
+        yield from tool_lines(tool_set)
     for name, declared in OPERATIONS.items():
         yield f"operation {name} {declared.spec.role}"
         for field in dataclasses.fields(declared):
