@@ -95,7 +95,9 @@ async def _work(
             return _Outcome(answer["text"], len(steps))
         if limit := _limit_reached(config, len(steps), tokens):
             return _Outcome(f"Stopped with no answer at {limit}.", len(steps), stopped=True)
-        steps.append(Step(answer, [await run_tool(turn, call) for call in answer["calls"]]))
+        calls = enumerate(answer["calls"])
+        results = [await run_tool(turn, call, f"{len(steps)}-{n}") for n, call in calls]
+        steps.append(Step(answer, results))
 
 
 def _limit_reached(config: Config, steps_used: int, tokens: int) -> str | None:

@@ -1,13 +1,23 @@
-"""The model's tools. Each acts through the turn, so its effect commits with the rest."""
+"""The model's tools. All but those for pages act through the turn, and commit with the rest."""
 
+import hashlib
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from perdure.actors.checks import check_name
+from perdure.llm import pages
 from perdure.llm.prompt import cut, text_of
 from perdure.llm.steps import Call
-from perdure.persist.errors import Invalid, PrologError, TooLarge, UnsupportedValue
+from perdure.persist.errors import (
+    Invalid,
+    NotAllowed,
+    NotFound,
+    PrologError,
+    TooLarge,
+    UnsupportedValue,
+)
 from perdure.turn import Turn
 
 # Models that answer a message by sending another would otherwise run up a bill for ever.
@@ -15,6 +25,8 @@ HOPS_MAX = 8
 
 _RESULT_CHARS_MAX = 16_000
 _ABSENT = object()
+_REFUSALS = (Invalid, NotAllowed, NotFound, PrologError, TooLarge, UnsupportedValue)
+_PROJECT = {"project": 'The project, if not "default"'}
 
 
 @dataclass(frozen=True)
@@ -22,12 +34,18 @@ class Tool:
     description: str
     parameters: Mapping[str, str]
     run: Callable[..., Awaitable[str]]
+    optional: Mapping[str, str] = field(default_factory=dict)
+    # It acts outside the turn, so its result is saved for a later attempt.
+    immediate: bool = False
+    # It takes `call_key`, for an attempt that ends between the act and that saving.
+    keyed: bool = False
 
     def schema(self) -> dict[str, Any]:
         properties = {
-            name: {"type": "string", "description": text} for name, text in self.parameters.items()
+            name: {"type": "string", "description": text}
+            for name, text in {**self.parameters, **self.optional}.items()
         }
-        return {"type": "object", "properties": properties, "required": [*properties]}
+        return {"type": "object", "properties": properties, "required": [*self.parameters]}
 
 
 async def _remember(turn: Turn, key: Any, value: Any) -> str:
@@ -86,18 +104,55 @@ TOOLS = {
         {"goal": "A goal, such as parent(X, bob)"},
         _query,
     ),
+    "read_page": Tool(
+        "Read one of the Markdown pages that all agents share, with its version.",
+        {"path": "Such as notes/plan.md"},
+        pages.read_page,
+        {"offset": "Where to read on in a long page"} | _PROJECT,
+        immediate=True,
+    ),
+    "write_page": Tool(
+        "Create or replace a shared page. Its earlier versions are kept.",
+        {"path": "Such as notes/plan.md", "content": "The whole page, in Markdown"},
+        pages.write_page,
+        {"if_version": "The version that you read, or absent for a new page"} | _PROJECT,
+        immediate=True,
+        keyed=True,
+    ),
+    "search_pages": Tool(
+        "Find shared pages, best first.",
+        {"query": "Words that must all occur"},
+        pages.search_pages,
+        _PROJECT,
+        immediate=True,
+    ),
 }
 
 
-async def run_tool(turn: Turn, call: Call) -> str:
-    """A faulty call is explained to the model. Failing the turn would only replay it."""
-    tool = TOOLS.get(call["tool"])
+async def run_tool(turn: Turn, call: Call, place: str) -> str:
+    """A faulty call is explained to the model. Failing the turn would only replay it.
+
+    `place` tells the call from the turn's others, and is the same on every attempt.
+    """
+    tool, given = TOOLS.get(call["tool"]), call["arguments"]
     if tool is None:
         return f"Error: there is no such tool. The tools are {', '.join(TOOLS)}."
-    if not tool.parameters.keys() <= call["arguments"].keys():
+    if not tool.parameters.keys() <= given.keys():
         return f"Error: the arguments must be a JSON object with {' and '.join(tool.parameters)}."
+    arguments = {name: given[name] for name in tool.parameters}
+    arguments |= {name: given[name] for name in tool.optional if given.get(name) not in (None, "")}
+    if tool.keyed:
+        # A topic's subscribers all see one id, and a sender can give two tasks the same.
+        identity = ascii((turn.agent_name, turn.id, place, call["id"], arguments))
+        arguments["call_key"] = hashlib.sha256(identity.encode()).hexdigest()
+    run = partial(_result, tool, turn, arguments)
+    result: str = await (turn.once(f"tool-{place}", run) if tool.immediate else run())
+    return result
+
+
+async def _result(tool: Tool, turn: Turn, arguments: dict[str, Any]) -> str:
     try:
-        result = await tool.run(turn, *(call["arguments"][name] for name in tool.parameters))
-    except (Invalid, PrologError, TooLarge, UnsupportedValue) as error:
+        result = await tool.run(turn, **arguments)
+    except _REFUSALS as error:
         result = f"Error: {error}."
     return cut(result, _RESULT_CHARS_MAX)

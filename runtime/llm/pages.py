@@ -1,0 +1,57 @@
+"""The model's tools for pages. Other agents edit them too, so these act at once, not at commit."""
+
+from typing import Any
+
+from perdure.actors.checks import check_name
+from perdure.actors.pages.records import Page
+from perdure.pages import Pages
+from perdure.persist.errors import Conflict, Invalid
+from perdure.turn import Turn
+
+_PROJECT = "default"
+# It leaves room for the lines around it in a tool's result.
+_PART_CHARS = 15_000
+_HITS = 10
+
+
+def _pages(turn: Turn, project: Any) -> Pages:
+    return Pages(turn._link, project)
+
+
+async def read_page(turn: Turn, path: Any, offset: Any = 0, project: Any = _PROJECT) -> str:
+    if not (str(offset).isdecimal() and len(str(offset)) < 10):
+        raise Invalid("offset must be a whole number")
+    return _part(await _pages(turn, project).get(path), int(offset))
+
+
+def _part(page: Page, start: int) -> str:
+    """A model that took a part for the whole would write the page back without the rest."""
+    head, end = f"{page.path}, version {page.version}", start + _PART_CHARS
+    if end < len(page.content):
+        head += f". This is only a part: read on with offset {end}"
+    return f"{head}\n\n{page.content[start:end]}"
+
+
+async def write_page(
+    turn: Turn,
+    path: Any,
+    content: Any,
+    if_version: Any = None,
+    project: Any = _PROJECT,
+    *,
+    call_key: str,
+) -> str:
+    try:
+        page = await _pages(turn, project).put(
+            path, content, actor=turn.agent_name, if_version=if_version, idempotency_key=call_key
+        )
+    except Conflict as error:
+        return f"Error: {error}. Nothing was written. Read the page, and make your change to that."
+    return f"Wrote {page.path}, version {page.version}"
+
+
+async def search_pages(turn: Turn, query: Any, project: Any = _PROJECT) -> str:
+    check_name(project, "project")
+    hits = await _pages(turn, project).search(query, limit=_HITS)
+    lines = [f"{hit.path} ({hit.title}): {' '.join(hit.snippet.split())}" for hit in hits]
+    return "\n".join(lines) or "No page has all of those words."
