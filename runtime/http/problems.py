@@ -9,7 +9,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from perdure.http.wire import API, STATUS_OF
-from perdure.persist.errors import Conflict, OutcomeUnknown, ProjectFull
+from perdure.persist.errors import Conflict, Error, OutcomeUnknown, ProjectFull
 
 # Every error under this path is a problem document.
 PROJECTS = API + "/projects/"
@@ -32,7 +32,7 @@ _CURRENT = re.compile(r"current_version=(absent|sha256:[0-9a-f]{64})\Z")
 def _status_of(error: Exception) -> int:
     if isinstance(error, HTTPException):
         return error.status_code
-    status = next((s for cls, s in STATUS_OF.items() if cls is type(error)), 500)
+    status = STATUS_OF.get(type(error), 500) if isinstance(error, Error) else 500
     return 400 if status == 422 else status
 
 

@@ -15,6 +15,8 @@ from perdure.llm.prompt import Prompt
 from perdure.llm.steps import ModelFailed, Step
 from tests.llm.fake_provider import HANG, KEY, Fails, FakeProvider, Says, calls
 
+PAGE_TOOLS = ["read_page", "write_page", "search_pages"]
+
 PROMPT = Prompt("Be brief.", [], "Hi")
 APIS = ["openai", "anthropic", "ollama"]
 
@@ -44,7 +46,7 @@ async def test_each_provider_gets_the_settings_the_tools_and_their_results(fake,
     request = fake.requests[1]
     assert (request.body.get("temperature"), request.body["max_tokens"]) == (temperature, 77)
     tools = [tool.get("function", tool)["name"] for tool in request.body["tools"]]
-    assert tools == ["remember", "recall", "send", "assert", "query"]
+    assert tools == ["remember", "recall", "send", "assert", "query", *PAGE_TOOLS]
     assert "Be brief." in str(request.body)
     result = str(request.body["messages"][-1])
     assert "it is Oslo" in result and first["calls"][0]["id"] in result

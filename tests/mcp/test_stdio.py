@@ -191,4 +191,4 @@ def test_requests_take_effect_though_the_client_has_stopped_reading():
 
 
 def test_an_unknown_tool_set_is_refused_with_the_choices():
-    assert "agents, zpm, swipl" in cli("mcp", "--tools", "agents,zmp", code=1).stderr
+    assert "agents, pages, zpm, swipl" in cli("mcp", "--tools", "agents,zmp", code=1).stderr
