@@ -63,6 +63,7 @@ class Send(Operation[str]):
     metadata: Encoded = NULL
     idempotency_key: str | None = None
     awaited: bool = False
+    trace: str | None = None
 
     def owner(self) -> Address:
         return Agent, self.to
@@ -78,6 +79,7 @@ class Send(Operation[str]):
             awaited=self.awaited,
             sent_at=agent.node.now(),
             metadata=self.metadata,
+            trace=self.trace,
         )
         await _accept(agent, message, by_letter=False)
         await count_sent(agent, self.sender)

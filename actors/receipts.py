@@ -35,10 +35,11 @@ async def apply_once(op: Operation[Any], key: str, machine: Machine) -> Any:
 
 def _digest(op: Any) -> str:
     # Defaults are left out, so that a digest outlives an upgrade that adds an argument.
+    # So is the trace, since a repeat comes from another span.
     given = {
         field.name: value
         for field in dataclasses.fields(op)
-        if (value := getattr(op, field.name)) != field.default
+        if (value := getattr(op, field.name)) != field.default and field.name != "trace"
     }
     content = orjson.loads(records.dump([op.spec.name, given]))
     return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]

@@ -39,6 +39,8 @@ class Message(Generic[V]):
     awaited: bool = False
     sent_at: float
     metadata: V
+    # The W3C traceparent of the span that sent it.
+    trace: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +64,7 @@ class Task(Generic[V]):
     result: V
     error: str | None = None
     metadata: V
+    trace: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

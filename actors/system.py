@@ -39,6 +39,7 @@ class _Pause:
 
 class System:
     def __init__(self, backend: Backend, limits: Limits) -> None:
+        self.token = trio.lowlevel.current_trio_token()
         self.backend = backend
         self.limits = limits
         self.meters = Meters()

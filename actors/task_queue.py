@@ -101,6 +101,7 @@ def _outcome_message(task: Task[Encoded], message_id: str, now: float) -> Messag
         in_reply_to=task.id,
         sent_at=now,
         metadata=NULL,
+        trace=task.trace,
     )
 
 

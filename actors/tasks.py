@@ -88,6 +88,7 @@ class Assign(Operation[str]):
     task_id: str | None = None
     metadata: Encoded = NULL
     idempotency_key: str | None = None
+    trace: str | None = None
 
     def owner(self) -> Address:
         return TaskQueue, self.to
@@ -107,6 +108,7 @@ class Assign(Operation[str]):
             assigned_at=queue.node.now(),
             result=NULL,
             metadata=self.metadata,
+            trace=self.trace,
         )
         await _accept(queue, task, by_letter=False)
         return ref

@@ -42,6 +42,7 @@ class Publish(Operation[str]):
     body: Encoded
     sender: str | None = None
     idempotency_key: str | None = None
+    trace: str | None = None
 
     def owner(self) -> Address:
         return Topic, self.topic
@@ -54,6 +55,7 @@ class Publish(Operation[str]):
             topic=self.topic,
             sent_at=topic.node.now(),
             metadata=NULL,
+            trace=self.trace,
         )
         if not await topic.fan_out(message):
             raise QueueFull(

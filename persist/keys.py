@@ -7,6 +7,7 @@ holds no quote, backslash or control character either, so a key stands in JSON a
 import re
 from urllib.parse import unquote
 
+_LAST = "\U0010ffff"
 _UNSAFE = re.compile(r'[%/"\\\x00-\x1f\x7f]')
 
 
@@ -28,5 +29,8 @@ def counter(number: int) -> str:
 
 
 def end_of(prefix: str) -> str:
-    """The first key after all those under `prefix`, which is empty or ends in `/`."""
-    return prefix[:-1] + "0" if prefix else "\U0010ffff"
+    """The first key after all those that begin with `prefix`."""
+    if not (prefix := prefix.rstrip(_LAST)):
+        return _LAST
+    # No key holds a surrogate.
+    return prefix[:-1] + chr(0xE000 if prefix[-1] == "\ud7ff" else ord(prefix[-1]) + 1)

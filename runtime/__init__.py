@@ -9,6 +9,7 @@ from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purg
 from perdure.actors.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.agent import Agent
 from perdure.behaviors import Behavior
+from perdure.connecting import connect
 from perdure.kb import KnowledgeBase
 from perdure.operating import Status
 from perdure.pages import Pages
@@ -83,5 +84,6 @@ __all__ = [
     "UnsupportedValue",
     "Variable",
     "Version",
+    "connect",
     "open_runtime",
 ]

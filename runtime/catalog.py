@@ -1,7 +1,17 @@
 """Every operation and letter. Importing a module is what declares those in it."""
 
 from perdure import operating, skills, watching
-from perdure.actors import hosting, kinds, lifecycle, retry, termination, timers, tokens, topics
+from perdure.actors import (
+    batches,
+    hosting,
+    kinds,
+    lifecycle,
+    retry,
+    termination,
+    timers,
+    tokens,
+    topics,
+)
 from perdure.actors.kb import changes, mounts, queries, reasoning, snapshots
 from perdure.actors.operation import OPERATIONS
 from perdure.actors.pages import browsing, purging, search, surveys, writing
@@ -9,7 +19,7 @@ from perdure.actors.turns import cancelling, commit, working
 
 MODULES = (
     *(operating, skills, watching),
-    *(hosting, kinds, lifecycle, retry, termination, timers, tokens, topics),
+    *(batches, hosting, kinds, lifecycle, retry, termination, timers, tokens, topics),
     *(cancelling, commit, working),
     *(browsing, purging, search, surveys, writing),
     *(changes, mounts, queries, reasoning, snapshots),

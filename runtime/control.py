@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from perdure.links import AsyncioLink
+from perdure.links import ThreadLink
 from perdure.task_group import open_task_group
 
 if TYPE_CHECKING:
@@ -96,7 +96,7 @@ async def _serve_when_called(engine: Engine, listener: socket.socket) -> None:
         try:
             from perdure.http.server import serve_socket
 
-            serve_socket(engine, AsyncioLink(engine, token), listener, stop)
+            serve_socket(engine, ThreadLink(engine), listener, stop)
         except Exception:
             logger.exception("the server on the store's socket failed")
         finally:

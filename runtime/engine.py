@@ -1,25 +1,23 @@
 """A store and its actors, running together: inside the caller's trio run, or in a thread."""
 
-import asyncio
-import threading
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
-import anyio
 import sniffio
 import trio
 
-from perdure.actors.system import System, first_of
+from perdure.actors.system import System
 from perdure.control import answer_on_socket
 from perdure.importers.dal import upgrade
-from perdure.links import AsyncioLink, Link
+from perdure.links import Link, ThreadLink
 from perdure.persist.errors import StoreDamaged
 from perdure.persist.opening import Opened, open_backend
 from perdure.settings import Settings
 from perdure.skills import load_file_skills
 from perdure.task_group import open_task_group
+from perdure.threaded import Main, in_a_thread
 
 
 @dataclass(frozen=True)
@@ -52,8 +50,8 @@ class Running:
 
 @dataclass(frozen=True)
 class Mode:
-    degrade: bool
-    damage: StoreDamaged | None
+    degrade: bool = False
+    damage: StoreDamaged | None = None
 
 
 @asynccontextmanager
@@ -64,6 +62,10 @@ async def start_engine(
     start = _in_this_run if sniffio.current_async_library() == "trio" else _in_a_thread
     async with start(settings, Mode(degrade, damage)) as running:
         yield running
+
+
+def engine_main(settings: Settings, mode: Mode | None = None) -> Main[Engine]:
+    return partial(_run, settings, mode or Mode())
 
 
 async def _run(settings: Settings, mode: Mode, started: Callable[[Engine], object]) -> None:
@@ -110,33 +112,5 @@ async def _in_this_run(settings: Settings, mode: Mode) -> AsyncIterator[Running]
 
 @asynccontextmanager
 async def _in_a_thread(settings: Settings, mode: Mode) -> AsyncIterator[Running]:
-    ready: Future[tuple[Engine, trio.lowlevel.TrioToken] | None] = Future()
-    ended: Future[None] = Future()
-
-    def started(engine: Engine) -> None:
-        ready.set_result((engine, trio.lowlevel.current_trio_token()))
-
-    def main() -> None:
-        try:
-            trio.run(_run, settings, mode, started)
-            ended.set_result(None)
-        except BaseException as error:
-            ended.set_exception(first_of(error))
-        if not ready.done():
-            ready.set_result(None)
-
-    def close(_: object) -> None:
-        if (running := ready.result()) and not ended.done():
-            running[1].run_sync_soon(running[0].close)
-
-    threading.Thread(target=main, name="perdure", daemon=True).start()
-    try:
-        running = await asyncio.shield(asyncio.wrap_future(ready))
-        if running is None:
-            ended.result()
-            return
-        yield Running(running[0], AsyncioLink(*running))
-    finally:
-        ready.add_done_callback(close)
-        with anyio.CancelScope(shield=True):
-            await asyncio.shield(asyncio.wrap_future(ended))
+    async with in_a_thread(engine_main(settings, mode)) as engine:
+        yield Running(engine, ThreadLink(engine))

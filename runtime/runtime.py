@@ -21,6 +21,7 @@ from perdure.persist.codec import decode, encode
 from perdure.persist.errors import TaskFailed, TimedOut
 from perdure.settings import load_settings
 from perdure.skills import ListSkills
+from perdure.tracing import current_trace
 from perdure.values import decoded
 from perdure.workers import run_behaviors
 
@@ -101,7 +102,16 @@ class Runtime:
     ) -> str:
         """Put a message in an agent's inbox, and return its id."""
         return await self._link.call(
-            inbox.Send(to, encode(body), sender, type, priority, encode(metadata), idempotency_key)
+            inbox.Send(
+                to,
+                encode(body),
+                sender,
+                type,
+                priority,
+                encode(metadata),
+                idempotency_key,
+                trace=current_trace(),
+            )
         )
 
     async def ask(
@@ -115,7 +125,14 @@ class Runtime:
         idempotency_key: str | None = None,
     ) -> Any:
         """Send a message, wait for its turn, and return what that returned or else replied."""
-        send = inbox.Send(to, encode(body), sender, idempotency_key=idempotency_key, awaited=True)
+        send = inbox.Send(
+            to,
+            encode(body),
+            sender,
+            idempotency_key=idempotency_key,
+            awaited=True,
+            trace=current_trace(),
+        )
         message_id = await self._link.call(send)
         outcome = await self._link.call(outcomes.WaitForMessage(to, message_id, timeout))
         if outcome is None:
@@ -133,7 +150,9 @@ class Runtime:
         idempotency_key: str | None = None,
     ) -> str:
         """Send one message to each of the topic's subscribers, and return its id."""
-        return await self._link.call(topics.Publish(topic, encode(body), sender, idempotency_key))
+        return await self._link.call(
+            topics.Publish(topic, encode(body), sender, idempotency_key, current_trace())
+        )
 
     async def assign(
         self,
@@ -148,7 +167,14 @@ class Runtime:
         """Put a task in a queue, and return its id."""
         return await self._link.call(
             tasks.Assign(
-                to, encode(body), priority, sender, None, encode(metadata), idempotency_key
+                to,
+                encode(body),
+                priority,
+                sender,
+                None,
+                encode(metadata),
+                idempotency_key,
+                current_trace(),
             )
         )
 

@@ -28,6 +28,7 @@ from perdure.persist.codec import decode, encode
 from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.records import NULL, Encoded
 from perdure.skills import ListSkills, skills_of
+from perdure.tracing import current_trace
 from perdure.turn_kb import TurnKnowledgeBase, checked_edits
 from perdure.values import decoded
 
@@ -278,6 +279,7 @@ async def commit_of(
         send=tuple(turn._messages),
         assign=tuple(turn._tasks),
         edit_kbs=edited,
+        trace=current_trace(),
         state_version=state_version,
         next=next,
         repeatable=False,

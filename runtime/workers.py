@@ -33,6 +33,7 @@ from perdure.persist.errors import (
     TimedOut,
 )
 from perdure.task_group import in_background, open_task_group
+from perdure.tracing import span_of
 from perdure.turn import Turn, close, commit_of
 
 logger = logging.getLogger("perdure")
@@ -68,8 +69,9 @@ async def take_turn(link: Link, claim: Claim) -> AsyncIterator[Turn]:
         raise TimedOut(f"the agent {claim.agent!r} had no input within {claim.timeout:g} s")
     turn = Turn(link, claimed)
     try:
-        yield turn
-        await link.call(await commit_of(turn))
+        with span_of(claimed):
+            yield turn
+            await link.call(await commit_of(turn))
     except BaseException as error:
         close(turn)
         await _release(link, claimed, reason_of(error) if isinstance(error, Exception) else None)
@@ -177,7 +179,7 @@ class _Crew:
             shortest_s = min(claimed.lease_time, claimed.time_limit)
             self._group.start_soon(self._renew, min(_RENEWAL_S, shortest_s / 3))
         try:
-            with anyio.CancelScope() as scope:
+            with anyio.CancelScope() as scope, span_of(claimed):
                 self._running[claimed.lease] = scope, deadline
                 return await self._behave(turn, claimed, claim)
             reason = overtime(claimed.time_limit)

@@ -56,6 +56,7 @@ class Claimed:
     in_reply_to: str | None = None
     topic: str | None = None
     timer: str | None = None
+    trace: str | None = None
     once: dict[str, Encoded] = field(default_factory=dict)
     prefetched: dict[str, Encoded] = field(default_factory=dict)
 
@@ -231,6 +232,7 @@ async def _describe(agent: Agent, lease: Lease, held: Held) -> Claimed:
         metadata=item.metadata,
         attempt=held.failures + 1,
         seed=held.seed,
+        trace=item.trace,
     )
     if isinstance(item, Message):
         claimed.source = "message" if item.timer is None else "timer"

@@ -104,6 +104,7 @@ class Commit(ForAgent[Claimed | None]):
     edit_kbs: Sequence[NewEdits] = ()
     state_version: int | None = None
     next: Claim | None = None
+    trace: str | None = None
     # A worker that cannot lose the reply saves the receipt.
     repeatable: bool = True
     # Without it, a receiver that has no room gives `QueueFull`, and the turn stays open.
@@ -158,7 +159,8 @@ class Commit(ForAgent[Claimed | None]):
         self, agent: Agent, held: Held, item: Input
     ) -> tuple[Encoded, list[Operation[Any]]]:
         """The turn's result, which is its last reply unless it has another, and its letters."""
-        now, result = agent.node.now(), self.result
+        # A worker with no tracer passes on the trace that it was given.
+        now, result, trace = agent.node.now(), self.result, self.trace or item.trace
         letters: list[Operation[Any]] = []
         has_result = isinstance(item, Task) or item.awaited
         replies = [index for index, new in enumerate(self.send) if new.is_reply]
@@ -177,6 +179,7 @@ class Commit(ForAgent[Claimed | None]):
                 in_reply_to=item.id if new.is_reply else None,
                 sent_at=now,
                 metadata=new.metadata,
+                trace=trace,
             )
             if new.to is not None:
                 letters.append(Deliver(new.to, message))
@@ -200,6 +203,7 @@ class Commit(ForAgent[Claimed | None]):
                 assigned_at=now,
                 result=NULL,
                 metadata=job.metadata,
+                trace=trace,
             )
             letters.append(Enqueue(task))
         letters += [ChangeByTurn(new.kb, new.edits) for new in self.edit_kbs if new.edits]

@@ -157,7 +157,7 @@ task = click.Group(
             tasks.Assign,
             click.echo,
             arguments=["to", "body"],
-            fixed={"metadata": NULL},
+            fixed={"metadata": NULL, "trace": None},
             summary="Put a task in an agent's queue or a shared one, and print its id.",
         ),
         derive("list", tasks.ListTasks, showing.tasks, arguments=["queue"]),
@@ -171,7 +171,7 @@ task = click.Group(
     ],
 )
 
-_SEND = {"type": "text", "metadata": NULL, "awaited": False}
+_SEND = {"type": "text", "metadata": NULL, "awaited": False, "trace": None}
 
 agent = click.Group(
     "agent",

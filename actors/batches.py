@@ -1,0 +1,79 @@
+"""Many keys of one agent's memory at a time, for programs that keep structures there."""
+
+from collections.abc import Sequence
+from dataclasses import field
+
+from perdure.actors import memory
+from perdure.actors.agent import Agent, ForAgent
+from perdure.actors.lifecycle import Spawn
+from perdure.actors.operation import operation
+from perdure.persist import keys
+from perdure.persist.errors import Conflict
+from perdure.persist.records import Encoded
+
+
+@operation("recall_many", "read-only")
+class RecallMany(ForAgent[dict[str, Encoded]]):
+    """Read those of some keys that are there, as of one moment. An unknown agent has none."""
+
+    agent: str
+    keys: Sequence[str]
+
+    async def apply(self, agent: Agent) -> dict[str, Encoded]:
+        found = {
+            key: await agent.rows.get(memory.memory_key(agent.prefix, key)) for key in self.keys
+        }
+        return {key: Encoded(text) for key, text in found.items() if text is not None}
+
+
+async def scan(
+    agent: Agent, prefix: str, after: str | None = None, limit: int | None = None
+) -> dict[str, Encoded]:
+    table = memory.memory_key(agent.prefix, "")
+    start = None if after is None else memory.memory_key(agent.prefix, after)
+    found = await agent.rows.scan(memory.memory_key(agent.prefix, prefix), after=start, limit=limit)
+    return {keys.unescape(key[len(table) :]): Encoded(text) for key, text in found}
+
+
+@operation("scan_memory", "read-only")
+class ScanMemory(ForAgent[dict[str, Encoded]]):
+    """Read the keys that begin with `prefix`, in order. An unknown agent has none."""
+
+    agent: str
+    prefix: str = ""
+    after: str | None = None
+    limit: int | None = None
+
+    async def apply(self, agent: Agent) -> dict[str, Encoded]:
+        return await scan(agent, self.prefix, self.after, self.limit)
+
+
+@operation("edit_memory", "member")
+class EditMemory(ForAgent[None]):
+    """Forget some keys and remember others, as one change. With a `kind`, spawn the agent too.
+
+    It is a `Conflict`, and changes nothing, unless each key of `expect` has that value and each
+    of `absent` is not there.
+    """
+
+    agent: str
+    remember: dict[str, Encoded] = field(default_factory=dict)
+    forget: Sequence[str] = ()
+    forget_prefixes: Sequence[str] = ()
+    expect: dict[str, Encoded] = field(default_factory=dict)
+    absent: Sequence[str] = ()
+    kind: str | None = None
+    idempotency_key: str | None = None
+
+    async def apply(self, agent: Agent) -> None:
+        for key, wanted in (*self.expect.items(), *dict.fromkeys(self.absent).items()):
+            if await agent.rows.get(memory.memory_key(agent.prefix, key)) != wanted:
+                raise Conflict(f"the key {key!r} of {agent.name!r} is not as it was expected")
+        if self.kind is not None:
+            await Spawn(agent.name, self.kind).apply(agent)
+        agent.require()
+        matched = [key for prefix in self.forget_prefixes for key in await scan(agent, prefix)]
+        for key in (*self.forget, *matched):
+            memory.write(agent, key, None)
+        for key, value in self.remember.items():
+            memory.write(agent, key, value)

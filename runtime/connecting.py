@@ -1,0 +1,57 @@
+"""`perdure.connect`: the same runtime, held by a server."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from urllib.parse import urlsplit
+
+from perdure.behaviors import Behaviors, by_kind
+from perdure.links import ThreadLink
+from perdure.persist.errors import Invalid
+from perdure.runtime import Runtime
+from perdure.threaded import Main, Service, in_a_thread
+from perdure.workers import run_behaviors
+
+CONCURRENCY = 32
+RETRY_FOR_S = 60.0
+
+
+def remote_main(url: str, token: str | None, concurrency: int, retry_for: float) -> Main[Service]:
+    # Imported here, since it brings the HTTP client with it.
+    from perdure.http.remote import Remote
+
+    if not (isinstance(url, str) and urlsplit(url).scheme in ("http", "https") and "//" in url):
+        raise Invalid(f"the url must be a server's, such as http://127.0.0.1:4040, not {url!r:.80}")
+    if token is not None and not (
+        isinstance(token, str) and token.strip().isascii() and token.strip().isprintable()
+    ):
+        raise Invalid("the token must be text, as `perdure token create` printed it")
+    if type(concurrency) is not int or concurrency < 1:
+        raise Invalid(f"concurrency must be a whole number above 0, not {concurrency!r:.60}")
+    if type(retry_for) not in (int, float) or not retry_for >= 0:
+        raise Invalid(f"retry_for must be a number of seconds, not {retry_for!r:.60}")
+
+    async def main(started: Callable[[Service], object]) -> None:
+        remote = Remote(url, token and token.strip(), retry_for)
+        await remote.run(lambda: started(remote))
+
+    return main
+
+
+@asynccontextmanager
+async def connect(
+    url: str,
+    *,
+    token: str | None = None,
+    behaviors: Behaviors | None = None,
+    concurrency: int = CONCURRENCY,
+    retry_for: float = RETRY_FOR_S,
+) -> AsyncIterator[Runtime]:
+    """Use the store of a `perdure agent serve`, under trio or asyncio. `behaviors` run here.
+
+    While the server is away, a call is repeated for `retry_for` seconds, and takes effect once.
+    """
+    handlers = by_kind(behaviors)
+    async with in_a_thread(remote_main(url, token, concurrency, retry_for)) as remote:
+        link = ThreadLink(remote)
+        async with run_behaviors(link, handlers, concurrency):
+            yield Runtime(link, tuple(handlers))
