@@ -1,0 +1,1 @@
+"""Storage for other frameworks. Each module needs the extra of its name, and loads no other."""
