@@ -20,6 +20,7 @@ from perdure.http.dal import DalRoutes
 from perdure.http.guard import ADMIN_TOKEN_VARIABLE, Policy, is_loopback
 from perdure.http.mcp import mcp_route
 from perdure.http.metrics import metrics_route
+from perdure.http.pages import page_routes
 from perdure.http.server import build_server
 from perdure.links import Link
 from perdure.naming import exists, find_agent
@@ -52,6 +53,7 @@ async def serve(name: str | None, settings: Settings, announce: Callable[[str], 
             async with plan.staff(running, agent) as staff, mcp_route(running, stopping) as mcp:
                 dal = DalRoutes(link, agent.name, staff, stopping, degraded=degraded)
                 routes = [*dal.routes(), metrics_route(link), mcp]
+                routes += page_routes(link, durable=engine.durable)
                 server = build_server(engine, link, policy, stopping, routes)
                 # uvicorn raises the signal again after its shutdown, before the store is closed.
                 for number in (signal.SIGTERM, signal.SIGINT):
