@@ -120,8 +120,6 @@ class Project(Machine):
         else:
             self.rows.save(self.keys.child(path), Child(path, "file", size))
         await self._keep(path, version, content, size)
-        if op == "kb.review":
-            track.reviewed = version
         summary = summary or _summary(op, before, version)
         change = self.log(op, path, actor, at, version, size, summary, track)
         self.rows.save(self.keys.kept(path, version), change.id)
@@ -195,6 +193,8 @@ class Project(Machine):
             self.rows.save(newest_first(prefix, change.id), change)
         self.state.rows = track.newest = change.id
         track.rows += 1
+        if op == "kb.review":
+            track.reviewed = version
         self.rows.save(self.keys.track(path), track)
         self.save_state()
         self.rows.tell(_EVENTS[op], project=self.name, path=path, actor=actor)
