@@ -1,8 +1,10 @@
 """perdure keeps the state of AI agents alive across restarts, crashes and power cuts.
 
-The names here are the public API. Submodules are internal.
+The names here are the public API, with those of `sync`, `llm` and the adapters. Other submodules
+are internal.
 """
 
+from perdure import sync as sync
 from perdure.actors.kb.records import Belief, Predicate
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purged, Version

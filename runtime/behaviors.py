@@ -26,7 +26,7 @@ class Behavior:
 
     def __post_init__(self) -> None:
         if not callable(self.handle):
-            raise Invalid(f"a behavior is an async function of a turn, not {self.handle!r:.60}")
+            raise Invalid(f"a behavior is a function of a turn, not {self.handle!r:.60}")
         if type(self.version) is not int or self.version < 1:
             raise Invalid(f"version must be a whole number from 1, not {self.version!r:.60}")
         if self.version > 1 and not callable(self.migrate):

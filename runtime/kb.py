@@ -9,7 +9,7 @@ import anyio
 
 from perdure.actors.kb import changes, queries, reasoning, snapshots
 from perdure.actors.kb.records import PROGRAM_CHARS_MAX, Belief, Edit, Edited, Predicate
-from perdure.links import Link
+from perdure.links import BlockingLink, Link
 from perdure.persist.codec import encode
 from perdure.persist.errors import Invalid, NotFound, TooLarge
 from perdure.persist.records import NULL, Encoded
@@ -73,7 +73,10 @@ class KnowledgeBase:
     async def load(self, path: str | os.PathLike[str]) -> int:
         """Add a file's program, in place of the clauses that came from that file before."""
         file = Path(os.path.realpath(os.path.expanduser(path)))
-        text = await anyio.to_thread.run_sync(read_program, file)
+        if isinstance(self._link, BlockingLink):
+            text = read_program(file)
+        else:
+            text = await anyio.to_thread.run_sync(read_program, file)
         return await self._link.call(changes.Load(self._name, text, str(file)))
 
     async def remove(

@@ -4,10 +4,11 @@ import asyncio
 import os
 import threading
 from collections import deque
-from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Generic, Protocol, TypeVar, cast
 
+import anyio
 import trio
 
 from perdure.actors.checks import check_fields
@@ -53,7 +54,9 @@ class _Ferry(Generic[T]):
                     self._wake(self._arrive)
                 except BaseException:
                     self._awake = False
-                    self._items.remove(item)
+                    # After a Ctrl-C the wake-up may have been made, and the item taken.
+                    with suppress(ValueError):
+                        self._items.remove(item)
                     raise
 
     def _arrive(self) -> None:
@@ -155,8 +158,14 @@ class BlockingLink:
         return self.threads.call_blocking(op)
 
 
-def finish(coroutine: Coroutine[Any, Any, T]) -> T:
+def shielded(link: Link) -> AbstractContextManager[object]:
+    """Keeps a cancellation from the calls in the block. With no loop there is none to keep."""
+    return nullcontext() if isinstance(link, BlockingLink) else anyio.CancelScope(shield=True)
+
+
+def finish(awaitable: Awaitable[T]) -> T:
     """Run a coroutine that awaits nothing but a `BlockingLink`."""
+    coroutine = awaitable.__await__()
     try:
         coroutine.send(None)
     except StopIteration as stop:

@@ -19,7 +19,7 @@ from perdure.operating import Status
 from perdure.pages import Pages
 from perdure.persist.codec import decode, encode
 from perdure.persist.errors import TaskFailed, TimedOut
-from perdure.settings import load_settings
+from perdure.settings import Settings, load_settings
 from perdure.skills import ListSkills
 from perdure.tracing import current_trace
 from perdure.values import decoded
@@ -39,14 +39,17 @@ async def open_runtime(
     from the environment, `agent.toml` or `dal.toml`, as do the settings that are not given.
     `behaviors` maps a kind of agent to the function that takes its turns while the block runs.
     """
-    given = settings if location is None else settings | {"runtime_path": location}
-    loaded, handlers = load_settings(given), by_kind(behaviors)
+    loaded, handlers = settings_for(location, settings), by_kind(behaviors)
     async with (
         start_engine(loaded) as running,
         run_behaviors(running.link, handlers, loaded.concurrency),
     ):
         running.engine.behaviors = list(handlers)
         yield Runtime(running.link, tuple(handlers))
+
+
+def settings_for(location: str | os.PathLike[str] | None, given: dict[str, Any]) -> Settings:
+    return load_settings(given if location is None else given | {"runtime_path": location})
 
 
 class Runtime:
@@ -59,6 +62,9 @@ class Runtime:
     def __init__(self, link: Link, kinds: Sequence[str] = ()) -> None:
         self._link = link
         self._kinds = kinds
+
+    def __repr__(self) -> str:
+        return f"<perdure.Runtime with behaviors for {list(self._kinds)}>"
 
     async def spawn(
         self,

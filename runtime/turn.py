@@ -2,13 +2,12 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
-
-import anyio
+from typing import Any, TypeVar
 
 from perdure.actors import lifecycle, memory
 from perdure.actors.checks import ITEMS_MAX, check_fields, check_name
 from perdure.actors.kb.records import DEFAULT
+from perdure.actors.operation import Operation
 from perdure.actors.records import AgentInfo, Skill, Source, TaskPriority
 from perdure.actors.timers import NewTimer, check_period
 from perdure.actors.turns.claim import Claim, Claimed
@@ -23,7 +22,8 @@ from perdure.actors.turns.commit import (
     task_ref,
 )
 from perdure.actors.turns.working import SaveOnce
-from perdure.links import Link
+from perdure.links import Link, shielded
+from perdure.pages import Pages
 from perdure.persist.codec import decode, encode
 from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.records import NULL, Encoded
@@ -31,6 +31,8 @@ from perdure.skills import ListSkills, skills_of
 from perdure.tracing import current_trace
 from perdure.turn_kb import TurnKnowledgeBase, checked_edits
 from perdure.values import decoded
+
+R = TypeVar("R")
 
 _UNREAD: Any = object()
 
@@ -155,7 +157,7 @@ class Turn:
     async def once(
         self, name: str, async_fn: Callable[[], Awaitable[Any]], *, as_type: Any = None
     ) -> Any:
-        """Call `async_fn` and save its result at once. Another attempt gets that without a call.
+        """Call the function and save its result at once. Another attempt gets that with no call.
 
         The result is always read back from its stored form, so every attempt sees the same.
         """
@@ -165,7 +167,7 @@ class Turn:
         if name not in claimed.once:
             save = SaveOnce(claimed.agent, claimed.lease, name, encode(await async_fn()))
             # It has been paid for by now.
-            with anyio.CancelScope(shield=True):
+            with shielded(self._link):
                 claimed.once[name] = await self._link.call(save)
         return decode(claimed.once[name], as_type, what=f"the result {name!r}")
 
@@ -228,6 +230,10 @@ class Turn:
             self._kbs[name] = TurnKnowledgeBase(self._link, name, self._require_open)
         return self._kbs[name]
 
+    def pages(self, project: str) -> Pages:
+        """A project's pages. Writes take effect at once, and stay if the turn does not commit."""
+        return Pages(_WhileOpen(self), project)
+
     def set_result(self, value: Any) -> None:
         """What a behavior does by returning a value, for `async with agent.turn()`."""
         self._require_open()
@@ -245,10 +251,28 @@ class Turn:
             raise Invalid("this turn is over, so nothing more can be written through it")
 
 
+class _WhileOpen:
+    """A link that refuses writes once its turn is over, since a thread cannot be stopped."""
+
+    def __init__(self, turn: Turn) -> None:
+        self._turn = turn
+
+    async def call(self, op: Operation[R]) -> R:
+        if op.spec.writes:
+            self._turn._require_open()
+        return await self._turn._link.call(op)
+
+
 # orjson takes it for a dataclass only if it says so itself.
 @dataclass
 class _VettedCommit(Commit):  # type: ignore[misc]
     vetted = True
+
+
+def relink(turn: Turn, link: Link) -> Turn:
+    """For a turn that is handed to another thread before its first use."""
+    turn._link = link
+    return turn
 
 
 def close(turn: Turn) -> None:

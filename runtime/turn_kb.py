@@ -24,7 +24,7 @@ class _Pending:
 
 
 class TurnKnowledgeBase:
-    """Get one from `Turn.kb`. An edit that is not awaited is checked before the commit."""
+    """Get one from `Turn.kb`. An edit is checked when it is waited for, or else at the commit."""
 
     def __init__(self, link: Link, name: str, require_open: Callable[[], None]) -> None:
         self._link = link

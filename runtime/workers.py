@@ -22,7 +22,7 @@ from perdure.actors.turns.leases import overtime
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
 from perdure.behaviors import Behavior
-from perdure.links import Link
+from perdure.links import Link, shielded
 from perdure.persist.errors import (
     Conflict,
     Error,
@@ -59,7 +59,7 @@ def reason_of(error: BaseException) -> str:
 
 async def _release(link: Link, claimed: Claimed, error: str | None) -> None:
     # If the store is away, its recovery releases the lease.
-    with anyio.CancelScope(shield=True), suppress(StoreUnavailable, OutcomeUnknown):
+    with shielded(link), suppress(StoreUnavailable, OutcomeUnknown):
         await link.call(Release(claimed.agent, claimed.lease, error))
 
 

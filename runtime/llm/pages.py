@@ -4,7 +4,6 @@ from typing import Any
 
 from perdure.actors.checks import check_name
 from perdure.actors.pages.records import Page
-from perdure.pages import Pages
 from perdure.persist.errors import Conflict, Invalid
 from perdure.turn import Turn
 
@@ -14,14 +13,10 @@ _PART_CHARS = 15_000
 _HITS = 10
 
 
-def _pages(turn: Turn, project: Any) -> Pages:
-    return Pages(turn._link, project)
-
-
 async def read_page(turn: Turn, path: Any, offset: Any = 0, project: Any = _PROJECT) -> str:
     if not (str(offset).isdecimal() and len(str(offset)) < 10):
         raise Invalid("offset must be a whole number")
-    return _part(await _pages(turn, project).get(path), int(offset))
+    return _part(await turn.pages(project).get(path), int(offset))
 
 
 def _part(page: Page, start: int) -> str:
@@ -42,7 +37,7 @@ async def write_page(
     call_key: str,
 ) -> str:
     try:
-        page = await _pages(turn, project).put(
+        page = await turn.pages(project).put(
             path, content, actor=turn.agent_name, if_version=if_version, idempotency_key=call_key
         )
     except Conflict as error:
@@ -52,6 +47,6 @@ async def write_page(
 
 async def search_pages(turn: Turn, query: Any, project: Any = _PROJECT) -> str:
     check_name(project, "project")
-    hits = await _pages(turn, project).search(query, limit=_HITS)
+    hits = await turn.pages(project).search(query, limit=_HITS)
     lines = [f"{hit.path} ({hit.title}): {' '.join(hit.snippet.split())}" for hit in hits]
     return "\n".join(lines) or "No page has all of those words."
