@@ -5,7 +5,11 @@ from dataclasses import dataclass
 
 from perdure.actors import agent, dead_letters, task_queue
 from perdure.actors.machine import read_named, read_record
+from perdure.actors.turns import hints
 from perdure.persist.backend import Backend
+
+# Past this many, it is quicker to read every state in order than to pick these out.
+_PICKED_MAX = 500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,25 +29,64 @@ class Depths:
     messages: Counter[str]
     tasks: Counter[str]
 
+    def add_agent(self, name: str, state: agent.AgentState, process: str) -> None:
+        if waiting := state.inbox_size + state.holds_waiting("message", process):
+            self.messages[name] = waiting
+        if state.held is not None and state.holds_waiting("task", process):
+            self.tasks[task_queue.queue_of(state.held.name) or name] += 1
+
+    def add_queue(self, name: str, queue: task_queue.QueueState) -> None:
+        if queue.waiting:
+            self.tasks[name] += queue.waiting
+
+
+async def read_agent_state(backend: Backend, name: str) -> agent.AgentState:
+    key = agent.state_key(name)
+    return read_record(key, await backend.get(key) or b"{}", agent.AgentState)
+
+
+async def read_queue_state(backend: Backend, name: str) -> task_queue.QueueState:
+    key = task_queue.state_key(name)
+    return read_record(key, await backend.get(key) or b"{}", task_queue.QueueState)
+
+
+async def count_dead_letters(backend: Backend) -> int:
+    tally = await backend.get(dead_letters.TALLY_KEY) or b"{}"
+    return read_record(dead_letters.TALLY_KEY, tally, dead_letters.Tally).count
+
+
+async def measure_depths(backend: Backend, process: str) -> Depths:
+    """Only looks where a hint says that work waits, so idle agents cost nothing.
+
+    A terminated agent has no hint, so its inbox is counted only when a census is taken instead.
+    """
+    agents, queues = [
+        [name async for name, _ in read_named(backend, prefix, list, limit=_PICKED_MAX + 1)]
+        for prefix in (hints.AGENTS, hints.QUEUES)
+    ]
+    if len(agents) + len(queues) > _PICKED_MAX:
+        return (await take_census(backend, process))[1]
+    depths = Depths(Counter(), Counter())
+    for name in agents:
+        depths.add_agent(name, await read_agent_state(backend, name), process)
+    for name in queues:
+        depths.add_queue(name, await read_queue_state(backend, name))
+    return depths
+
 
 async def take_census(backend: Backend, process: str) -> tuple[Census, Depths]:
     depths, evicted, dropped = Depths(Counter(), Counter()), 0, 0
     async for name, state in read_named(backend, agent.STATES, agent.AgentState):
         evicted, dropped = evicted + state.evicted, dropped + state.dropped
-        if waiting := state.inbox_size + state.holds_waiting("message", process):
-            depths.messages[name] = waiting
-        if state.held is not None and state.holds_waiting("task", process):
-            depths.tasks[task_queue.queue_of(state.held.name) or name] += 1
+        depths.add_agent(name, state, process)
     async for name, queue in read_named(backend, task_queue.STATES, task_queue.QueueState):
         evicted, dropped = evicted + queue.evicted, dropped + queue.dropped
-        if queue.waiting:
-            depths.tasks[name] += queue.waiting
-    tally = await backend.get(dead_letters.TALLY_KEY) or b"{}"
+        depths.add_queue(name, queue)
     census = Census(
         agents=await backend.count(agent.PROFILES),
         messages_waiting=depths.messages.total(),
         tasks_waiting=depths.tasks.total(),
-        dead_letters=read_record(dead_letters.TALLY_KEY, tally, dead_letters.Tally).count,
+        dead_letters=await count_dead_letters(backend),
         evicted=evicted,
         dropped=dropped,
     )

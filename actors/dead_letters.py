@@ -40,8 +40,9 @@ class DeadLetters(Singleton):
         self.rows.tell("dead_letter", id=burial.item.id, to=burial.to, status="added")
         self.rows.save(TALLY_KEY, self.tally)
 
-    async def read(self, limit: int | None = None) -> "dict[str, Bury]":
-        found = await self.rows.scan(self._key(""), limit=limit)
+    async def read(self, offset: int = 0, limit: int | None = None) -> "dict[str, Bury]":
+        end = None if limit is None else offset + limit
+        found = (await self.rows.scan(self._key(""), limit=end))[offset:]
         return {key.rpartition("/")[2]: read_record(key, text, Bury) for key, text in found}
 
     async def find(self, item_id: str | None) -> "dict[str, Bury]":
@@ -111,7 +112,7 @@ class ListDeadLetters(ForDeadLetters[list[DeadLetter[Encoded]]]):
     limit: int | None = None
 
     async def apply(self, dead_letters: DeadLetters) -> list[DeadLetter[Encoded]]:
-        found = await dead_letters.read(None if self.limit is None else self.offset + self.limit)
+        found = await dead_letters.read(self.offset, self.limit)
         return [
             DeadLetter(
                 id=burial.item.id,
@@ -123,7 +124,7 @@ class ListDeadLetters(ForDeadLetters[list[DeadLetter[Encoded]]]):
                 attempts=burial.attempts,
                 died_at=burial.at,
             )
-            for burial in list(found.values())[self.offset :]
+            for burial in found.values()
         ]
 
 

@@ -135,21 +135,24 @@ class Append(ForAgent[None]):
 
 @operation("read_log", "read-only")
 class ReadLog(ForAgent[list[Encoded]]):
-    """Read a log, or its last entries, oldest first."""
+    """Read a log, or its last entries, oldest first. `skip` leaves out so many of the newest."""
 
     agent: str
     log: str
     last: int | None = None
     lease: str | None = None
+    skip: int = 0
 
     async def apply(self, agent: Agent) -> list[Encoded]:
         agent.note_read(self.lease, _log_mark(self.log))
         agent.require()
         length = await agent.rows.load(length_key(agent.prefix, self.log), int) or 0
-        skipped = 0 if self.last is None else max(0, length - self.last)
+        end = max(0, length - self.skip)
+        first = 0 if self.last is None else max(0, end - self.last)
         prefix = f"{agent.prefix}log/{keys.escape(self.log)}/"
-        after = entry_key(agent.prefix, self.log, skipped - 1) if skipped else None
-        return [Encoded(text) for _, text in await agent.rows.scan(prefix, after=after)]
+        after = entry_key(agent.prefix, self.log, first - 1) if first else None
+        found = await agent.rows.scan(prefix, after=after, limit=end - first)
+        return [Encoded(text) for _, text in found]
 
 
 @operation("evolve", "member")

@@ -139,7 +139,13 @@ class ListTimers(ForAgent[list[Timer[Encoded]]]):
     """List an agent's timers, the next to fire first."""
 
     agent: str
+    offset: int = 0
+    limit: int | None = None
 
     async def apply(self, agent: Agent) -> list[Timer[Encoded]]:
         agent.require()
-        return sorted(await _read_all(agent), key=lambda timer: timer.due)
+        if self.limit is None:
+            return sorted(await _read_all(agent), key=lambda timer: timer.due)[self.offset :]
+        dues = (await _dues(agent)).by_name
+        names = sorted(dues, key=lambda name: (dues[name], name))[self.offset :][: self.limit]
+        return [await agent.rows.require(_key(agent, name), Timer[Encoded]) for name in names]
