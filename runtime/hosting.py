@@ -15,6 +15,7 @@ from perdure.actors.lifecycle import GetAgent, Spawn
 from perdure.actors.records import Profile
 from perdure.actors.skills import DEFAULT_SKILLS
 from perdure.actors.tokens import ListTokens
+from perdure.console.app import Console
 from perdure.engine import Running, start_engine
 from perdure.http.dal import DalRoutes
 from perdure.http.guard import ADMIN_TOKEN_VARIABLE, Policy, is_loopback
@@ -34,6 +35,8 @@ logger = logging.getLogger("perdure")
 
 DEFAULT_NAME = "serve_agent"
 _ADMIN_TOKEN_CHARS_MIN = 16
+# A browser cannot open the address that stands for all.
+_LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 async def serve(name: str | None, settings: Settings, announce: Callable[[str], object]) -> None:
@@ -52,17 +55,26 @@ async def serve(name: str | None, settings: Settings, announce: Callable[[str], 
             degraded, stopping = engine.opened.degraded is not None, asyncio.Event()
             async with plan.staff(running, agent) as staff, mcp_route(running, stopping) as mcp:
                 dal = DalRoutes(link, agent.name, staff, stopping, degraded=degraded)
-                routes = [*dal.routes(), metrics_route(link), mcp]
+                console = Console(running, policy)
+                routes = [*dal.routes(), metrics_route(link), mcp, *console.routes()]
                 routes += page_routes(link, durable=engine.durable)
                 server = build_server(engine, link, policy, stopping, routes)
                 # uvicorn raises the signal again after its shutdown, before the store is closed.
                 for number in (signal.SIGTERM, signal.SIGINT):
                     signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-                url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
                 path = engine.opened.path
                 kept = f"state in {path}" if engine.durable else "state is NOT being saved"
-                announce(f"Serving {agent.name} on {url} ({kept})")
+                reachable = _url(_LOOPBACK_FOR.get(host, host), port)
+                # In one write, since a reader may close the pipe after the first line.
+                announce(
+                    f"Serving {agent.name} on {_url(host, port)} ({kept})\n"
+                    f"Console: {reachable}{console.sign_in_path}"
+                )
                 await server.serve([listener])
+
+
+def _url(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def _bind(settings: Settings) -> socket.socket:

@@ -20,6 +20,7 @@ from perdure.links import Link
 from perdure.persist.errors import Error, NotAllowed, TooLarge
 
 ADMIN_TOKEN_VARIABLE = "PERDURE_ADMIN_TOKEN"
+CONSOLE = "/console"
 
 _CALLER = "perdure.caller"
 _ASK_AGAIN = "perdure.ask_again"
@@ -33,6 +34,16 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+def is_from_elsewhere(headers: Headers) -> bool:
+    return headers.get("sec-fetch-site") in ("cross-site", "same-site")
+
+
+def _opens_console(scope: Scope, headers: Headers) -> bool:
+    """Whether a browser is going to show a screen of the console, in a tab of its own."""
+    in_console = (scope["path"] + "/").startswith(CONSOLE + "/")
+    return in_console and scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     on_loopback: bool
@@ -42,8 +53,11 @@ class Policy:
     # The role of a request with no token, where one is let in.
     local_role: Role = "member"
 
-    def role_without_token(self, headers: Headers) -> Role | None:
-        """Raises if the request may be a web page's attempt to use a browser against us."""
+    def role_without_token(self, headers: Headers, *, linkable: bool = False) -> Role | None:
+        """Raises if the request may be a web page's attempt to use a browser against us.
+
+        A `linkable` request changes nothing, so a link on another site may lead to it.
+        """
         authority = headers.get("host", "").lower()
         try:
             host = urlsplit("//" + authority).hostname or ""
@@ -59,7 +73,7 @@ class Policy:
                 and origin not in self.allowed_origins
             ):
                 raise HTTPException(403, f"the Origin {origin!r} is not in allowed_origins")
-        elif headers.get("sec-fetch-site") in ("cross-site", "same-site"):
+        elif is_from_elsewhere(headers) and not linkable:
             # An image tag sends no Origin, and dal's GET routes remove what they return.
             raise HTTPException(403, "requests from other sites' pages are refused")
         # Through a proxy on this machine, a request comes from anywhere.
@@ -76,27 +90,32 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         try:
-            scope[_ASK_AGAIN] = partial(self._caller, Headers(scope=scope))
+            scope[_ASK_AGAIN] = partial(self._caller, scope)
             scope[_CALLER] = await scope[_ASK_AGAIN]()
         except (HTTPException, Error) as error:
             app = await refuse(None, error)
         await app(scope, receive, send)
 
-    async def _caller(self, headers: Headers) -> Caller | None:
-        role = self._policy.role_without_token(headers)
+    async def _caller(self, scope: Scope) -> Caller | None:
+        headers = Headers(scope=scope)
+        role = self._policy.role_without_token(headers, linkable=_opens_console(scope, headers))
         if "authorization" not in headers:
             return role and Caller(role)
         scheme, _, secret = headers["authorization"].partition(" ")
         if scheme.lower() != "bearer":
             raise _unauthorized(_HOW_TO)
-        admin, secret = self._policy.admin_token, secret.strip()
-        if admin and hmac.compare_digest(secret.encode(), admin.encode()):
-            return Caller("admin", HUMAN)
         try:
-            token = await self._link.call(IdentifyToken(secret))
+            return await identify(secret.strip(), self._link, self._policy)
         except (NotAllowed, TooLarge) as error:
             raise _unauthorized(str(error)) from None
-        return Caller(token.role, token.name, token.projects)
+
+
+async def identify(secret: str, link: Link, policy: Policy) -> Caller:
+    """Raises `NotAllowed` if it is no token, or no longer one."""
+    if policy.admin_token and hmac.compare_digest(secret.encode(), policy.admin_token.encode()):
+        return Caller("admin", HUMAN)
+    token = await link.call(IdentifyToken(secret))
+    return Caller(token.role, token.name, token.projects)
 
 
 def _unauthorized(reason: str) -> HTTPException:

@@ -1,0 +1,166 @@
+"""The console's routes, and what every request passes: its session, CSRF token and headers."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+from anyio import to_thread
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import BaseRoute, Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from perdure.console import agents, dead_letters, editor, history, knowledge, overview, wiki
+from perdure.console.sessions import Sessions, is_same, new_secret
+from perdure.console.templating import render
+from perdure.console.urls import url
+from perdure.console.visit import Handlers, Visit
+from perdure.console.vitals import Vitals
+from perdure.engine import Running
+from perdure.http.guard import CONSOLE, Policy
+from perdure.http.wire import STATUS_OF
+from perdure.persist.errors import Error, Invalid, NotAllowed, NotFound, TooLarge
+
+# A browser sends a line end as six bytes, and a page may have a million of them.
+FORM_BYTES_MAX = 8 * 1024 * 1024
+
+_FIELDS_MAX = 20
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; manifest-src 'self'; form-action 'self'; base-uri 'none'; "
+        "frame-ancestors 'none'"
+    ),
+    # With no-referrer, a browser posts forms with a null Origin, which the guard refuses.
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_STALE_FORM = "the form is from another session, so nothing was done; open it again"
+
+Form = Mapping[str, str]
+
+
+class _Assets(StaticFiles):
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers.update(_HEADERS | {"Cache-Control": "no-cache"})
+        return response
+
+
+class Console:
+    def __init__(self, running: Running, policy: Policy) -> None:
+        self._link = running.link
+        self._sessions = Sessions(running.link, policy)
+        self._vitals = Vitals(running)
+        self._handlers: Handlers = {("POST", "/sign-out"): self._sign_out}
+        for screens in (overview, agents, dead_letters, knowledge, wiki, editor, history):
+            self._handlers |= screens.HANDLERS
+
+    @property
+    def sign_in_path(self) -> str:
+        return url("/sign-in", key=self._sessions.key)
+
+    def routes(self) -> list[BaseRoute]:
+        route = partial(Route, methods=["GET", "POST"])
+        return [
+            Mount(url("/static"), _Assets(directory=Path(__file__).with_name("static"))),
+            route(url("/sign-in"), partial(_answer, self._sign_in)),
+            route(url(), partial(_answer, self._visit)),
+            route(url("/{screen:path}"), partial(_answer, self._visit)),
+        ]
+
+    async def _visit(self, request: Request, form: Form) -> Response:
+        session = await self._sessions.find(request.cookies.get(_cookie(request), ""))
+        if session is None:
+            return _sign_in_screen(request, 401, typed=form.get("content"))
+        visit = Visit(request, form, session, self._vitals, self._link)
+        method = "POST" if request.method == "POST" else "GET"
+        screen = request.scope["path"].removeprefix(CONSOLE).removesuffix("/")
+        try:
+            if method == "POST" and not is_same(form.get("csrf", ""), session.csrf):
+                raise NotAllowed(_STALE_FORM)
+            if (method, screen) not in self._handlers:
+                raise NotFound("the console has no such screen")
+            return await self._handlers[method, screen](visit)
+        except Error as error:
+            status = STATUS_OF.get(type(error), 500)
+            return visit.show("error", status, error=error, typed=form.get("content"))
+
+    async def _sign_in(self, request: Request, form: Form) -> Response:
+        if request.method == "POST":
+            if not is_same(form.get("csrf", ""), request.cookies.get(_cookie(request, "form"), "")):
+                return _sign_in_screen(request, 403, "The form had expired. Try again.")
+            secret, problem = form.get("token", "").strip(), "That token is unknown or was revoked."
+        elif "key" in request.query_params:
+            # A token is not taken from an address, which ends up in histories and logs.
+            key = request.query_params["key"]
+            secret = key if is_same(key, self._sessions.key) else ""
+            problem = "That link is not the one that the server printed at its last start."
+        else:
+            return _sign_in_screen(request, 200)
+        if not secret or (session := await self._sessions.begin(secret)) is None:
+            return _sign_in_screen(request, 401, problem)
+        self._sessions.end(request.cookies.get(_cookie(request), ""))
+        return _with_cookie(RedirectResponse(url(), 303), request, "session", session.id)
+
+    async def _sign_out(self, visit: Visit) -> Response:
+        self._sessions.end(visit.session.id)
+        response = RedirectResponse(url("/sign-in"), 303)
+        response.delete_cookie(_cookie(visit.request), path=CONSOLE)
+        return response
+
+
+async def _answer(
+    handle: Callable[[Request, Form], Awaitable[Response]], request: Request
+) -> Response:
+    form: Form = {}
+    try:
+        if request.method == "POST":
+            form = await _read_form(request)
+        response = await handle(request, form)
+    except Error as error:
+        status = STATUS_OF.get(type(error), 500)
+        response = render("error", status, caller=None, error=error, typed=form.get("content"))
+    response.headers.update(_HEADERS)
+    return response
+
+
+async def _read_form(request: Request) -> Form:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > FORM_BYTES_MAX:
+            raise TooLarge("the form is over the limit of 8 MiB; go back, and shorten it")
+    parse = partial(parse_qsl, keep_blank_values=True, errors="strict", max_num_fields=_FIELDS_MAX)
+    try:
+        return dict(await to_thread.run_sync(lambda: parse(body.decode())))
+    except ValueError:
+        raise Invalid("the form is malformed") from None
+
+
+def _cookie(request: Request, purpose: str = "session") -> str:
+    """Browsers share cookies between ports, so two servers on one host need two names."""
+    return f"perdure_{purpose}_{request.scope['server'][1]}"
+
+
+def _with_cookie(response: Response, request: Request, purpose: str, value: str) -> Response:
+    by_tls = request.headers.get("x-forwarded-proto") == "https"
+    secure = by_tls or request.headers.get("origin", "").startswith("https:")
+    # A Strict cookie would be withheld after a sign-in link that was followed from another site.
+    response.set_cookie(
+        _cookie(request, purpose), value, path=CONSOLE, secure=secure, httponly=True, samesite="lax"
+    )
+    return response
+
+
+def _sign_in_screen(
+    request: Request, status: int, problem: str | None = None, *, typed: str | None = None
+) -> Response:
+    """With no session to hold the form's CSRF token, a cookie does."""
+    csrf = request.cookies.get(_cookie(request, "form")) or new_secret()
+    response = render("sign_in", status, caller=None, csrf=csrf, problem=problem, typed=typed)
+    return _with_cookie(response, request, "form", csrf)
