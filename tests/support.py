@@ -79,6 +79,7 @@ class Server:
         found = re.search(r":(\d+) ", self.banner)
         assert found, self.log()
         self.port = int(found[1])
+        self.sign_in_link = self.process.stdout.readline().split()[-1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.http = httpx2.Client(base_url=self.url, trust_env=False, verify=False, timeout=30)
 
