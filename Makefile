@@ -3,16 +3,16 @@ BIN := .venv/bin
 TYPED ?= build/typed
 SET_UP_PROLOG := $(BIN)/python -m perdure.prolog_setup
 
-.PHONY: serve test browser test-llm install lint bench clean
+.PHONY: serve test system-packages test-llm install lint bench clean
 
 serve: .venv/.serve .venv/.prolog-tried
 	@exec $(BIN)/perdure agent serve $(ARGS)
 
-test: browser install
+test: system-packages install
 	$(BIN)/pytest -n auto $(ARGS)
 
-browser:
-	@command -v chromium >/dev/null || { echo 'The tests of the console need chromium on PATH. On Debian: apt-get install chromium' >&2; exit 1; }
+system-packages:
+	@PYTHON=$(PYTHON) .ci/system-packages
 
 test-llm: .venv/.install build/model-server/.install
 	$(BIN)/pytest -s tests/llm/real_model.py $(ARGS)

@@ -4,6 +4,7 @@ import re
 import sqlite3
 from dataclasses import dataclass
 
+from perdure.actors.pages.frontmatter import split
 from perdure.actors.pages.records import Entry
 from perdure.persist.errors import TooLarge
 
@@ -13,9 +14,9 @@ _SCHEMA = """
     PRAGMA secure_delete = ON;
     CREATE TABLE pages (id INTEGER PRIMARY KEY, project, path, at, UNIQUE (project, path));
     CREATE VIRTUAL TABLE words USING fts5 (
-        title, path, content, tokenize = 'porter unicode61 remove_diacritics 2'
+        title, path, content, frontmatter, tokenize = 'porter unicode61 remove_diacritics 2'
     );
-    INSERT INTO words (words, rank) VALUES ('rank', 'bm25(5, 2, 1)');
+    INSERT INTO words (words, rank) VALUES ('rank', 'bm25(5, 2, 1, 1)');
 """
 _SEARCH = """
     SELECT project, pages.path, title, snippet(words, 2, '', '', '…', 24), at
@@ -70,8 +71,9 @@ class Index:
                         "INSERT INTO pages VALUES (NULL, ?, ?, ?)", (project, path, entry.at)
                     )
                     db.execute(
-                        "INSERT INTO words (rowid, title, path, content) VALUES (?, ?, ?, ?)",
-                        (row.lastrowid, entry.title, path.removeprefix("/fs/"), content),
+                        "INSERT INTO words (rowid, title, path, frontmatter, content) "
+                        "VALUES (?, ?, ?, ?, ?)",
+                        (row.lastrowid, entry.title, path.removeprefix("/fs/"), *split(content)),
                     )
 
     def search(self, query: str, projects: list[str], limit: int) -> list[Hit]:

@@ -30,7 +30,7 @@ class _Schemas(GenerateJsonSchema):
 
 
 def request_schema(op: type[Any]) -> dict[str, Any]:
-    """The arguments of one operation or tool, standing alone, without the titles that repeat names."""
+    """The arguments of one operation or tool, without the titles that only repeat names."""
     schema = TypeAdapter(op).json_schema(schema_generator=_Schemas)
     for part in (schema, *schema["properties"].values()):
         part.pop("title", None)

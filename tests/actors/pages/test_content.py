@@ -136,5 +136,6 @@ async def test_search_ranks_whole_current_pages_and_follows_every_change(store):
         assert (await found("CREME kiln"), await found('"kiln the"')) == (["long.md"], [])
         for query in ("", '"', "*", "kiln NEAR(", "title:kiln OR x", "a\0b"):
             assert await found(query) == []
-        await write(rt, "title.md", "oven"), await wiki.delete("long.md", actor="a")
-        assert (await found("kiln"), await found("oven")) == ([], ["title.md"])
+        await write(rt, "title.md", TYPED + "oven"), await wiki.delete("long.md", actor="a")
+        assert (await found("kiln"), await found("note oven")) == ([], ["title.md"])
+        assert (await wiki.search("oven"))[0].snippet == "oven"
