@@ -63,7 +63,8 @@ def _is_hosts(value: Any) -> bool:
 
 
 def _changed(given: Any, returned: Any, path: Path) -> Iterator[tuple[Path, Any]]:
-    same_type = type(given) is type(returned)
+    # Only a field that is declared a float turns an int into one, and nothing is lost by that.
+    same_type = type(given) is type(returned) or (type(given), type(returned)) == (int, float)
     if _is_hosts(given) and _is_hosts(returned):
         for name in (field.name for field in dataclasses.fields(given) if field.compare):
             yield from _changed(getattr(given, name), getattr(returned, name, None), [*path, name])
