@@ -12,8 +12,9 @@ from agents.memory import (
     resolve_session_limit,
 )
 
-from perdure.actors.batches import EditMemory, PopItem, PushItems, ReadItems
+from perdure.actors.batches import EditMemory
 from perdure.actors.checks import check_name
+from perdure.actors.item_lists import PopItem, PushItems, ReadItems
 from perdure.actors.termination import DeleteAgent
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes

@@ -21,7 +21,8 @@ from pydantic_ai.conversation_store import (
 )
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
 
-from perdure.actors.batches import EditChains, EditMemory, Node, ReadChain, RecallMany, ScanMemory
+from perdure.actors.batches import EditMemory, RecallMany, ScanMemory
+from perdure.actors.chains import EditChains, Node, ReadChain
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
 from perdure.adapters.pydantic_forms import Form

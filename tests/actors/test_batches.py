@@ -3,19 +3,10 @@
 import pytest
 
 import perdure
-from perdure.actors.batches import (
-    SWEPT_PER_WRITE,
-    EditChains,
-    EditEntries,
-    EditMemory,
-    NewEntry,
-    Node,
-    PopItem,
-    PushItems,
-    ReadChain,
-    RecallMany,
-    ScanMemory,
-)
+from perdure.actors.batches import EditMemory, RecallMany, ScanMemory
+from perdure.actors.chains import EditChains, Node, ReadChain
+from perdure.actors.entries import SWEPT_PER_WRITE, EditEntries, NewEntry
+from perdure.actors.item_lists import PopItem, PushItems
 from perdure.persist.memory import MemoryBackend
 from tests.support import running
 

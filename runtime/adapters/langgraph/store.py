@@ -24,7 +24,7 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from perdure.actors.batches import EditEntries, Found, NewEntry, ReadEntries
+from perdure.actors.entries import EditEntries, Found, NewEntry, ReadEntries
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
 from perdure.adapters.langgraph.store_matching import Test, compile_filter, matches

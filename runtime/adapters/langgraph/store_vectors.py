@@ -11,7 +11,7 @@ from typing import Literal
 
 from langgraph.store.base import IndexConfig, ensure_embeddings, get_text_at_path
 
-from perdure.actors.batches import Found
+from perdure.actors.entries import Found
 from perdure.persist.codec import decode, encode
 from perdure.persist.errors import Invalid
 from perdure.persist.records import NULL, Encoded
