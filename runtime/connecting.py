@@ -15,11 +15,21 @@ CONCURRENCY = 32
 RETRY_FOR_S = 60.0
 
 
+def _is_url(url: object) -> bool:
+    if not isinstance(url, str) or not url.isprintable() or " " in url:
+        return False
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
 def remote_main(url: str, token: str | None, concurrency: int, retry_for: float) -> Main[Service]:
     # Imported here, since it brings the HTTP client with it.
     from perdure.http.remote import Remote
 
-    if not (isinstance(url, str) and urlsplit(url).scheme in ("http", "https") and "//" in url):
+    if not _is_url(url):
         raise Invalid(f"the url must be a server's, such as http://127.0.0.1:4040, not {url!r:.80}")
     if token is not None and not (
         isinstance(token, str) and token.strip().isascii() and token.strip().isprintable()

@@ -40,6 +40,8 @@ logger = logging.getLogger("perdure")
 
 _REASON_CHARS_MAX = 4000
 _RENEWAL_S = 1
+# While a server is away, the time limits of the other turns must still be set.
+_RENEWAL_PATIENCE_S = 5
 _PAUSE_S = 0.1
 # A worker ends after so long with nothing to do, unless it is the only free one.
 _PATIENCE_S = 5
@@ -220,7 +222,7 @@ class _Crew:
             # Set only now, since a deadline costs as much as a short turn's own code.
             for scope, deadline in self._running.values():
                 scope.deadline = deadline
-            with suppress(StoreUnavailable):
+            with anyio.move_on_after(_RENEWAL_PATIENCE_S), suppress(Error):
                 for lost in await self._link.call(Renew(list(self._running))):
                     if lost in self._running:
                         self._running[lost][0].cancel()

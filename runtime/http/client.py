@@ -2,9 +2,9 @@
 
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import httpx2
 import orjson
@@ -18,6 +18,17 @@ from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 R = TypeVar("R")
 
 logger = logging.getLogger("perdure")
+
+_NEVER_SENT = httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError
+
+
+def _body_of(response: httpx2.Response) -> dict[str, Any]:
+    """A proxy may answer in the runtime's place, and another program may have its port."""
+    expected = {"error", "type"} if response.is_error else {"result"}
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(body := orjson.loads(response.content), dict) and expected <= body.keys():
+            return body
+    raise httpx2.DecodingError(f"a reply with status {response.status_code} is not perdure's")
 
 
 class HttpLink:
@@ -34,9 +45,9 @@ class HttpLink:
                 content=records.dump(op),
                 headers={"Content-Type": "application/json"},
             )
-            body = orjson.loads(response.content)
-        except (httpx2.TransportError, orjson.JSONDecodeError) as error:
-            if op.spec.writes and not isinstance(error, httpx2.ConnectError):
+            body = _body_of(response)
+        except httpx2.RequestError as error:
+            if op.spec.writes and not isinstance(error, _NEVER_SENT):
                 raise OutcomeUnknown(f"the runtime's answer was lost: {error!r}") from error
             raise StoreUnavailable(f"the runtime does not answer: {error!r}") from error
         if response.is_error:

@@ -5,12 +5,15 @@ It runs in a trio thread of its own, so a lease is renewed even while its turn b
 
 import math
 import secrets
+import socket
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 import trio
@@ -32,6 +35,8 @@ _CONNECT_S = 5
 _FIRST_PATIENCE_S = 5
 # At a close: how long calls that only give a lease back may take.
 _PARTING_S = 2
+# A silent host is given up after 25 s. macOS calls the first option TCP_KEEPALIVE.
+_PROBES = {"TCP_KEEPIDLE": 10, "TCP_KEEPALIVE": 10, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 
 
 def _repeatable(op: Any) -> Any:
@@ -44,6 +49,32 @@ def _repeatable(op: Any) -> Any:
     if "idempotency_key" in vars(op) and op.idempotency_key is None:
         return replace(op, idempotency_key=secrets.token_urlsafe(16))
     return op
+
+
+def _without_waiting(op: Operation[Any]) -> Operation[Any] | None:
+    """The same claim, answered at once. None if the operation claims nothing."""
+    if isinstance(op, Commit) and op.next is not None:
+        return replace(op, next=replace(op.next, timeout=0))
+    return replace(op, timeout=0) if isinstance(op, Claim) else None
+
+
+def _transport(url: str) -> httpx2.AsyncHTTPTransport:
+    """A call may wait for as long as it likes, so only TCP's probes notice a host that is gone."""
+    probing = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
+        (socket.IPPROTO_TCP, getattr(socket, name), value)
+        for name, value in _PROBES.items()
+        if hasattr(socket, name)
+    ]
+    # A proxy would read the token of a plain request.
+    secure, host = urlsplit(url).scheme == "https", urlsplit(url).hostname or ""
+    return httpx2.AsyncHTTPTransport(
+        # Each call that waits holds a connection.
+        limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
+        proxy=getproxies().get("https") if secure and not proxy_bypass(host) else None,
+        socket_options=probing,
+        # Loading the certificates takes longer than all the rest of connecting.
+        verify=secure,
+    )
 
 
 class Remote:
@@ -63,10 +94,8 @@ class Remote:
         async with httpx2.AsyncClient(
             base_url=self._url,
             headers=self._headers,
-            # A call may wait for as long as it likes, and each that does holds a connection.
             timeout=httpx2.Timeout(None, connect=_CONNECT_S),
-            limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
-            trust_env=self._url.startswith("https:"),
+            transport=_transport(self._url),
         ) as client:
             self._http = HttpLink(client)
             await self._persist(GetProgress(), min(self._retry_for, _FIRST_PATIENCE_S))
@@ -74,7 +103,10 @@ class Remote:
                 started()
                 await self._closing.wait()
                 for call in list(self._calls):
+                    stop = call.on_abandon
                     call.fail((OutcomeUnknown if call.op.spec.writes else StoreUnavailable)(CLOSED))
+                    if stop is not None:
+                        stop()
                 self._nursery.cancel_scope.cancel()
 
     def close(self) -> None:
@@ -86,14 +118,14 @@ class Remote:
         else:
             call.pending = self._calls
             self._calls.add(call)
-            self._nursery.start_soon(self._perform, call)
-
-    async def _perform(self, call: Call) -> None:
-        if call.done:
-            return
-        op = _repeatable(call.op)
-        with trio.CancelScope() as scope:
+            # Shielded, so that a close does not cut short what follows an abandonment.
+            scope = trio.CancelScope(shield=True)
             call.on_abandon = scope.cancel
+            self._nursery.start_soon(self._perform, call, scope)
+
+    async def _perform(self, call: Call, scope: trio.CancelScope) -> None:
+        op = _repeatable(call.op)
+        with scope:
             try:
                 call.value = await self._answer(op)
             except Exception as error:
@@ -106,6 +138,14 @@ class Remote:
                 if call.done:
                     call.undo()
             call.release()
+        if scope.cancelled_caught and (last := _without_waiting(op)) is not None:
+            await self._part(last)
+
+    async def _part(self, op: Operation[Any]) -> None:
+        """Repeat a claim that was abandoned, since its reply may have been on the way."""
+        with trio.move_on_after(_PARTING_S, shield=True), suppress(Error):
+            if isinstance(claimed := await self._http.call(op), Claimed):
+                await self._release(claimed)
 
     async def _answer(self, op: Any) -> Any:
         if isinstance(op, WaitIdle):
@@ -149,7 +189,7 @@ class Remote:
             lost: list[str] = []
             while not lost:
                 await trio.sleep(claimed.lease_time / 4)
-                with suppress(Error):
+                with trio.move_on_after(claimed.lease_time / 2), suppress(Error):
                     lost = await self._http.call(Renew([claimed.lease]))
             self._leases.pop(claimed.lease, None)
 
@@ -158,4 +198,10 @@ class Remote:
             scope.cancel()
 
     def _give_back(self, claimed: Claimed) -> None:
-        self.submit(Call(Release(claimed.agent, claimed.lease), lambda _: None))
+        self._let_go(claimed.lease)
+        if not self._closing.is_set():
+            self._nursery.start_soon(self._release, claimed)
+
+    async def _release(self, claimed: Claimed) -> None:
+        with trio.move_on_after(_PARTING_S, shield=True), suppress(Error):
+            await self._http.call(Release(claimed.agent, claimed.lease))

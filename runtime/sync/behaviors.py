@@ -62,7 +62,7 @@ async def _in_a_thread(function: Callable[..., Any], *arguments: Any) -> Any:
         with suppress(RuntimeError):
             loop.call_soon_threadsafe(outcomes.put_nowait, outcome)
 
-    # Unlike those of asyncio and anyio, trio's pooled threads do not hold up the interpreter's exit.
+    # Unlike asyncio's and anyio's, trio's pooled threads do not hold up the interpreter's exit.
     trio.lowlevel.start_thread_soon(
         lambda: context.run(function, *arguments), deliver, name="perdure behavior"
     )

@@ -1,13 +1,15 @@
 """`perdure.connect`, against real servers."""
 
+import http.server
 import socket
+import threading
 import time
 
 import anyio
 import pytest
 
 import perdure
-from tests.support import cli, on_asyncio_and_trio
+from tests.support import cli, on_asyncio_and_trio, until
 
 
 def restart(serve, server):
@@ -90,3 +92,41 @@ async def test_a_token_decides_the_role_and_an_absent_server_is_named(serve):
         with pytest.raises(error, match=bad):
             async with perdure.connect(bad, retry_for=0):
                 pass
+
+
+async def test_workers_that_leave_while_busy_give_back_their_turns_at_no_cost(serve):
+    async def note(turn):
+        attempts.append(turn.attempt)
+
+    url, attempts, names = serve().url, [], "abcdefgh"
+    async with perdure.connect(url) as rt:
+        agents = [await rt.spawn(name, kind="noter") for name in names]
+        for name in names * 20:
+            await rt.send(name, None)
+        for enough in (20, 40, 60):
+            async with perdure.connect(url, behaviors={"noter": note}):
+                await until(lambda: len(attempts) >= enough)
+        for agent in agents:
+            await rt.send(agent.name, None)
+            async with agent.turn(timeout=10) as turn:
+                attempts.append(turn.attempt)
+    assert set(attempts) == {1}
+
+
+@pytest.mark.parametrize(("status", "body"), [(502, b'{"message": "down"}'), (200, b"[]")])
+def test_another_programs_answer_is_not_taken_for_the_servers(status, body):
+    class Stranger(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.send_response(status), self.end_headers(), self.wfile.write(body)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Stranger) as stranger:
+        threading.Thread(target=stranger.handle_request).start()
+        with pytest.raises(perdure.StoreUnavailable, match=f"{status} is not perdure's"):
+            perdure.sync.connect(f"http://127.0.0.1:{stranger.server_port}", retry_for=0)
+
+
+@pytest.mark.parametrize("url", ["http://", "http://[", "http://127.0.0.1:port", 4040])
+def test_a_malformed_url_is_refused(url):
+    with pytest.raises(perdure.Invalid, match="the url must be"):
+        perdure.sync.connect(url)

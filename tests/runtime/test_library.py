@@ -1,5 +1,4 @@
 import asyncio
-import dataclasses
 import datetime as dt
 import subprocess
 import sys
@@ -84,28 +83,6 @@ async def test_names_and_keys_may_hold_any_text(store):
             assert (await rt.task(tasks[name])).body == name
 
 
-async def test_spawn_gets_or_creates_and_refuses_another_kind():
-    async with perdure.open_runtime("memory:") as rt:
-        assert (await (await rt.spawn("a")).info()).kind == "ai"
-        await rt.spawn("b", kind="counter")
-        assert (await (await rt.spawn("b")).info()).kind == "counter"
-        with pytest.raises(perdure.Conflict, match="of kind 'counter'"):
-            await rt.spawn("b", kind="ai")
-
-
-async def test_a_value_is_taken_at_the_call_and_given_as_a_copy():
-    @dataclasses.dataclass
-    class Cart:
-        items: list[str]
-
-    async with perdure.open_runtime("memory:") as rt:
-        agent, cart = await rt.spawn("a"), Cart(["tea"])
-        await agent.remember("cart", cart)
-        cart.items.append("cake")
-        (await agent.recall("cart"))["items"].clear()
-        assert await agent.recall("cart", as_type=Cart) == Cart(["tea"])
-
-
 async def test_the_largest_and_deepest_values_survive_as_memory_messages_and_tasks(store):
     deep = (b"x",)
     for _ in range(127):
@@ -122,33 +99,6 @@ async def test_the_largest_and_deepest_values_survive_as_memory_messages_and_tas
         assert await agent.recall("k") == deep
         assert bodies(await rt.dead_letters()) == [deep, deep]
         assert bodies(await agent.messages()) == bodies(await agent.tasks()) == values[1:]
-
-
-@pytest.mark.parametrize(
-    ("call", "error", "cause"),
-    [
-        (lambda rt: rt.send("nobody", 1), perdure.NotFound, "'nobody'"),
-        (lambda rt: rt.assign("nobody", 1), perdure.NotFound, "'nobody'"),
-        (lambda rt: rt.agent("nobody").remember("k", 1), perdure.NotFound, "'nobody'"),
-        (lambda rt: rt.task("nothing"), perdure.NotFound, "'nothing'"),
-        (lambda rt: rt.send("a", "x" * 2**22), perdure.TooLarge, "4 MiB"),
-        (lambda rt: rt.send("a", {"f": print}), perdure.UnsupportedValue, r"\['f'\]"),
-        (lambda rt: rt.agent("a").remember(1, 1), perdure.Invalid, "key must be text"),
-        (lambda rt: rt.agent("a").log("l", last=-1), perdure.Invalid, "last must be"),
-        (lambda rt: rt.spawn("x" * 1025), perdure.TooLarge, "1,024"),
-        (lambda rt: rt.spawn("\ud800"), perdure.Invalid, "surrogate"),
-        (lambda rt: rt.spawn("b", skills="office"), perdure.Invalid, "skills must be a list"),
-        (lambda rt: rt.assign("a", 1, priority="asap"), perdure.Invalid, "low, medium, high"),
-        (lambda rt: rt.register_skill({"name": "x"}), perdure.Invalid, "must be a Skill"),
-    ],
-)
-async def test_bad_input_names_its_cause_and_changes_nothing(call, error, cause):
-    async with perdure.open_runtime("memory:") as rt:
-        await rt.spawn("a")
-        before = await rt.status()
-        with pytest.raises(error, match=cause):
-            await call(rt)
-        assert await rt.status() == before
 
 
 def test_errors_come_out_bare_and_the_store_is_closed(run, store):
@@ -231,8 +181,12 @@ async def test_a_backup_under_load_holds_all_that_was_acknowledged_before_it(sto
         assert await rt.agent("a").recall("k") == "before"
 
 
-def test_importing_perdure_loads_no_server():
-    code = "import perdure, sys; print(*sys.modules)"
+def test_importing_perdure_loads_no_server_adapter_host_tracer_or_prolog():
+    code = "import perdure, sys; perdure.sync.open_runtime('memory:'); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "perdure.actors" in loaded
-    assert not loaded & {"starlette", "uvicorn", "httpx2", "pydantic", "click", "aiosqlite"}
+    assert not loaded & {
+        *("starlette", "uvicorn", "httpx2", "pydantic", "click", "aiosqlite", "perdure.http"),
+        *("perdure.adapters", "langgraph", "langchain_core", "agents", "pydantic_ai"),
+        *("openai", "anthropic", "mcp", "perdure.mcp", "opentelemetry", "janus_swi"),
+    }

@@ -4,13 +4,13 @@
 """
 
 import dataclasses
+import importlib
 import inspect
 from pathlib import Path
 
 import click
 
 import perdure
-import perdure.llm
 from perdure.catalog import OPERATIONS
 from perdure.cli import main
 from perdure.http.dal import DalRoutes
@@ -20,6 +20,14 @@ from perdure.http.pages import page_routes
 from perdure.mcp.sets import load_tool_sets
 from perdure.settings import TOOL_SETS, Settings
 
+PUBLIC_MODULES = [
+    "llm",
+    "sync",
+    "adapters.langgraph",
+    "adapters.openai_agents",
+    "adapters.pydantic_ai",
+]
+
 
 def function_lines(name, function):
     yield f"python {name}" + " awaited" * inspect.iscoroutinefunction(function)
@@ -28,6 +36,12 @@ def function_lines(name, function):
             kind = f"at {place}" if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else "named"
             required = parameter.default is parameter.empty
             yield f"python {name}({parameter.name}) {kind}" + " required" * required
+
+
+def is_ours(cls, member):
+    """What an adapter only inherits from its host's class is the host's to change."""
+    definer = next(base for base in cls.__mro__ if member in vars(base))
+    return definer.__module__.partition(".")[0] == "perdure"
 
 
 def python_lines(name, value):
@@ -41,7 +55,7 @@ def python_lines(name, value):
         yield from (f"python {name}.{field.name}" for field in dataclasses.fields(value))
     else:
         for member, found in inspect.getmembers(value):
-            if member.startswith("_"):
+            if member.startswith("_") or not is_ours(value, member):
                 continue
             if callable(found):
                 yield from function_lines(f"{name}.{member}", found)
@@ -72,8 +86,10 @@ def tool_lines(tool_set):
 def surface():
     for name in perdure.__all__:
         yield from python_lines(name, getattr(perdure, name))
-    for name in perdure.llm.__all__:
-        yield from python_lines(f"llm.{name}", getattr(perdure.llm, name))
+    for path in PUBLIC_MODULES:
+        module = importlib.import_module(f"perdure.{path}")
+        for name in module.__all__:
+            yield from python_lines(f"{path}.{name}", getattr(module, name))
     yield from command_lines("perdure", main)
     yield from (f"setting {field.name}" for field in dataclasses.fields(Settings))
     for route in [

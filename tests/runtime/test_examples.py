@@ -1,0 +1,41 @@
+"""The examples of embedding."""
+
+import runpy
+import signal
+import subprocess
+import sys
+
+from fastapi.testclient import TestClient
+
+import perdure
+from tests.support import ROOT
+
+EXAMPLES = ROOT / "examples"
+
+
+def test_the_blocking_shop_counts_each_order_once(capsys):
+    for _ in range(2):
+        runpy.run_path(EXAMPLES / "blocking.py")
+        assert capsys.readouterr().out.endswith("receipt for 400 cents\n1000 cents in all\n")
+
+
+def test_the_remote_worker_takes_turns_until_ctrl_c(serve):
+    url = serve().url
+    with subprocess.Popen([sys.executable, EXAMPLES / "remote_worker.py", url]) as worker:
+        try:
+            with perdure.sync.connect(url) as rt:
+                rt.spawn("a", kind="shouter")
+                assert rt.ask("a", "hello", timeout=60) == "HELLO"
+            worker.send_signal(signal.SIGINT)
+            assert worker.wait(60) == 0
+        finally:
+            worker.kill()
+
+
+def test_the_fastapi_app_keeps_carts_through_a_restart():
+    app = runpy.run_path(EXAMPLES / "fastapi_app.py")["app"]
+    for items in (["tea"], ["tea", "cake"]):
+        with TestClient(app) as client:
+            for item in items:
+                reply = client.post(f"/carts/ada?item={item}", headers={"Idempotency-Key": item})
+            assert reply.json() == items
