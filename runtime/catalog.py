@@ -3,7 +3,13 @@
 from perdure import operating, skills, watching
 from perdure.actors import (
     batches,
+    chains,
+    checkpoints,
+    checkpoints_removal,
+    checkpoints_transcripts,
+    entries,
     hosting,
+    item_lists,
     kinds,
     lifecycle,
     retry,
@@ -19,7 +25,9 @@ from perdure.actors.turns import cancelling, commit, working
 
 MODULES = (
     *(operating, skills, watching),
-    *(batches, hosting, kinds, lifecycle, retry, termination, timers, tokens, topics),
+    *(batches, chains, entries, item_lists),
+    *(hosting, kinds, lifecycle, retry, termination, timers, tokens, topics),
+    *(checkpoints, checkpoints_removal, checkpoints_transcripts),
     *(cancelling, commit, working),
     *(browsing, purging, search, surveys, writing),
     *(changes, mounts, queries, reasoning, snapshots),

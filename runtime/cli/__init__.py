@@ -4,11 +4,22 @@ import logging
 
 import click
 
-from perdure.cli import agent, kb, mcp, pages, store, token
+from perdure.cli import agent, importing, kb, mcp, pages, store, token
 from perdure.zpm.cli import zpm
 
 
-@click.group(commands=[agent.agent, kb.kb, pages.pages, mcp.mcp, zpm, token.token, *store.COMMANDS])
+@click.group(
+    commands=[
+        agent.agent,
+        kb.kb,
+        pages.pages,
+        mcp.mcp,
+        zpm,
+        token.token,
+        importing.importing,
+        *store.COMMANDS,
+    ]
+)
 @click.version_option(package_name="perdure")
 def main() -> None:
     """Keep the state of AI agents alive across restarts, crashes and power cuts."""
