@@ -1,15 +1,18 @@
 """The YAML at the top of a page: reading it, and setting keys while the rest stays as written."""
 
 import re
+from collections.abc import Iterable
 from typing import Any
 
 from perdure.persist.errors import Invalid
 
 # The parser is slow, and runs on the actors' thread.
-CHARS_MAX = 32 * 1024
+CHARS_MAX = 16 * 1024
+DEPTH_MAX = 16
 
 _OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+_COMMENT = re.compile(r"^#.*\n", re.MULTILINE)
 
 
 def split(content: str) -> tuple[str | None, str]:
@@ -21,6 +24,18 @@ def split(content: str) -> tuple[str | None, str]:
     return content[opening.end() : closing.start()], content[closing.end() :]
 
 
+def _require_plain(events: Iterable[object]) -> None:
+    """Nesting takes the parser quadratic time, and an alias takes the writer that."""
+    import yaml
+
+    depth = 0
+    for event in events:
+        depth += isinstance(event, yaml.CollectionStartEvent)
+        depth -= isinstance(event, yaml.CollectionEndEvent)
+        if depth > DEPTH_MAX or isinstance(event, yaml.AliasEvent):
+            raise Invalid(f"the frontmatter has an alias, or is nested over {DEPTH_MAX} deep")
+
+
 def parse(text: str) -> dict[str, Any]:
     """Every scalar stays text, so a title of `no` or `1.10` is what it says. Raises `Invalid`."""
     # Imported here, since most programs have no pages.
@@ -29,8 +44,11 @@ def parse(text: str) -> dict[str, Any]:
     if len(text) > CHARS_MAX:
         raise Invalid(f"the frontmatter is over {CHARS_MAX:,} characters")
     try:
+        _require_plain(yaml.parse(text, yaml.BaseLoader))
         found = yaml.load(text, yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except Invalid:
+        raise
+    except (yaml.YAMLError, OverflowError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f" at line {mark.line + 2}" if mark else ""
         raise Invalid(f"the frontmatter is not valid YAML{where}") from None
@@ -48,14 +66,16 @@ def with_keys(content: str, values: dict[str, Any], *, append: dict[str, Any]) -
     for key, item in append.items():
         old = before.get(key) or []
         values = values | {key: [*(old if isinstance(old, list) else [old]), item]}
-    if before and (root := yaml.compose(text, yaml.BaseLoader)):
-        pairs = root.value
-        starts = [key.start_mark.index for key, _ in pairs]
-        for (key, _), start, end in reversed(
-            list(zip(pairs, starts, [*starts[1:], len(text)], strict=True))
-        ):
+    root = yaml.compose(text, yaml.BaseLoader)
+    if root and (root.start_mark.column or getattr(root, "flow_style", False)):
+        # Lines cannot be added to this, so it is written anew.
+        text, values = "", before | values
+    elif root:
+        starts = [key.start_mark.index for key, _ in root.value] + [len(text)]
+        for place, (key, _) in reversed(list(enumerate(root.value))):
             if key.value in values:
-                text = text[:start] + text[end:]
+                start, end = starts[place : place + 2]
+                text = text[:start] + "".join(_COMMENT.findall(text, start, end)) + text[end:]
     newline = "\r\n" if "\r\n" in content else "\n"
     text += yaml.safe_dump(values, allow_unicode=True, sort_keys=False, line_break=newline)
     if parse(text).keys() != before.keys() | values.keys():

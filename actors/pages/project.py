@@ -48,6 +48,14 @@ def broken_link(source: str, target: str) -> Finding:
     return Finding("broken_link", source, f"there is no page {target}")
 
 
+def _link_bytes(entry: Entry | None) -> int:
+    """Equal content is stored once, but its links are stored for each page that has it."""
+    if entry is None:
+        return 0
+    escaping = (f.message for f in entry.findings if f.code == "link_escapes_bundle")
+    return sum(len(text.encode()) for text in (*entry.links, *escaping))
+
+
 def _summary(op: Op, before: Entry | None, version: str) -> str:
     if op == "kb.put" and (before is None or before.version == version):
         return "unchanged" if before else "created"
@@ -138,6 +146,7 @@ class Project(Machine):
         )
         self.rows.save(self.keys.page(path), entry)
         self._relink(path, before.links if before else (), entry.links)
+        self._charge(_link_bytes(entry) - _link_bytes(before))
         return await self.describe(entry)
 
     async def describe(self, entry: Entry) -> Written:
@@ -163,6 +172,7 @@ class Project(Machine):
         self.rows.delete(self.keys.page(path))
         await self._remove_child(path)
         self._relink(path, entry.links, ())
+        self._charge(-_link_bytes(entry))
         change = self.log(
             "kb.delete", path, actor, at, None, None, "deleted", await self.track(path)
         )
@@ -200,18 +210,22 @@ class Project(Machine):
         self.rows.tell(_EVENTS[op], project=self.name, path=path, actor=actor)
         return change
 
+    def _charge(self, size: int) -> None:
+        used, quota = self.state.bytes_used, self.node.limits.project_quota
+        if size > 0 and used + size > quota:
+            raise ProjectFull(
+                f"the project {self.name!r} uses {used:,} of its quota of {quota:,} bytes, and "
+                f"has no room for {size:,} more; purge old versions or raise project_quota"
+            )
+        self.state.bytes_used += size
+        self.save_state()
+
     async def _keep(self, path: str, version: str, content: str, size: int) -> None:
         if await self.rows.get(self.keys.kept(path, version)):
             return
         if (holders := await self.rows.load(self.keys.holders(version), Holders)) is None:
-            used, quota = self.state.bytes_used, self.node.limits.project_quota
-            if used + size > quota:
-                raise ProjectFull(
-                    f"the project {self.name!r} uses {used:,} of its quota of {quota:,} bytes, and "
-                    f"has no room for {size:,} more; purge old versions or raise project_quota"
-                )
+            self._charge(size)
             self.rows.save(self.keys.content(version), content)
-            self.state.bytes_used += size
             holders = Holders(0, size)
         self.rows.save(self.keys.holders(version), Holders(holders.paths + 1, size))
 

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import orjson
+
 from perdure.actors.machine import read_record
 from perdure.actors.operation import operation
 from perdure.actors.pages.layout import Holders, newest_first
@@ -36,6 +38,17 @@ async def _audit(
     return purged
 
 
+async def _scrub_receipts(project: Project, path: str, spared: str | None) -> None:
+    """The lint in a write's receipt quotes the page's links."""
+    mark = b'"path":%b' % orjson.dumps(path)
+    for key, text in await project.rows.scan(f"{project.prefix}receipt/"):
+        if mark in text and b'"lint":[{' in text:
+            written = (kept := orjson.loads(text))["value"]["result"]
+            if written["version"] != spared:
+                written["lint"] = []
+                project.rows.save(key, kept)
+
+
 @operation("page_purge", "admin")
 class Purge(ForProject[Purged]):
     """Drop the bytes of all of a page's versions but the current one. The rows stay."""
@@ -56,6 +69,7 @@ class Purge(ForProject[Purged]):
             if (size := await project.release(path, version)) is not None:
                 sizes.append(size)
         project.rows.delete(project.keys.deleted(path))
+        await _scrub_receipts(project, path, entry.version if entry else None)
         project.save_state()
         return await _audit(project, "kb_history_forgotten", self.actor, path, sizes)
 

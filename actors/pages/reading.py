@@ -19,8 +19,9 @@ from perdure.persist.errors import Invalid
 LINKS_MAX = 1000
 
 _FIELD_CHARS_MAX = 1000
-_FENCE = re.compile(r"^ {0,3}(?:```|~~~).*", re.MULTILINE)
-_CODE = re.compile(r"`[^`\n]*+`")
+_FENCE = re.compile(r"^[ \t]*+(`{3,}+(?!.*`)|~{3,}+)(.*)", re.MULTILINE)
+_CODE = re.compile(r"(?<!`)(`{1,3}+)(?!`)(?:[^`\n]++|(?!\1(?!`))`++){1,50}+\1(?!`)")
+_IMAGE = re.compile(r"!\[[^\[\]]*+\]\([^()]*+\)")
 _HEADING = re.compile(r"^#{1,6}[ \t]++(.+)", re.MULTILINE)
 _TARGET = r"[ \t]*+(?:<([^<>\n]{1,1024}+)>|((?:[^\s()]|\([^\s()]{0,200}+\)){1,1024}+))"
 _INLINE = re.compile(r"(?<!!)\[[^\[\]]*+\]\(" + _TARGET)
@@ -60,8 +61,19 @@ def _items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
 
+def _without_fences(body: str) -> str:
+    prose, start, opening = [], 0, ""
+    for fence in _FENCE.finditer(body):
+        if not opening:
+            prose.append(body[start : fence.start()])
+            opening = fence[1]
+        elif fence[1].startswith(opening) and not fence[2].strip():
+            start, opening = fence.end(), ""
+    return "".join(prose) + ("" if opening else body[start:])
+
+
 def _hrefs(prose: str) -> Iterator[str]:
-    prose = _CODE.sub("", prose)
+    prose = _IMAGE.sub("", _CODE.sub("", prose))
     for found in itertools.chain(_INLINE.finditer(prose), _DEFINED.finditer(prose)):
         yield found[1] or found[2]
 
@@ -86,13 +98,14 @@ def read(path: str, content: str) -> Reading:
     if "okf_version" in keys and path != paths.INDEX:
         find("okf_version_misplaced", f"okf_version belongs on {paths.INDEX} only")
 
-    prose = "\n".join(_FENCE.split(body)[::2])
+    prose = _without_fences(body)
     links: dict[str, None] = {}
     for href in itertools.islice(dict.fromkeys(_hrefs(prose)), LINKS_MAX):
         if (target := link_target(path, href)) and target[1]:
-            find("link_escapes_bundle", f"the link to {href} leaves {paths.ROOT}")
+            find("link_escapes_bundle", f"the link to {href:.100} leaves {paths.ROOT}")
         elif target and target[0] not in (path, paths.ROOT):
-            links[target[0]] = None
+            # No page has a longer path, so this much is enough to report it as broken.
+            links[target[0][: paths.PATH_BYTES_MAX + 1]] = None
 
     tags = keys.get("tags")
     tags = tags.split(",") if isinstance(tags, str) else _items(tags)

@@ -134,12 +134,14 @@ async def entry(visit: Visit, problem: str | None = None) -> Response:
 
 async def promote(visit: Visit) -> Response:
     value, project = await _recall(visit), visit.field("project")
-    text = text_of(value)
+    text, key = text_of(value), visit["key"]
+    # What came through the session store has its path as its key.
+    place = key if key.startswith(("/fs/", "/kv/")) else f"/kv/{key}"
     promotion = Promote(
         project,
         visit.field("path"),
         text if value.startswith(b'"') else f"```json\n{text}\n```\n",
-        source=f"agent:{quote(visit['name'], safe='')}/kv/{visit['key']}",
+        source=f"agent:{quote(visit['name'], safe='')}{place}",
         type=visit.form.get("type"),
         title=visit.form.get("title"),
         if_version=ABSENT,

@@ -60,6 +60,10 @@ async def test_a_directory_lists_one_level_and_goes_with_its_last_page(rt, wiki)
             [],
         ),
         ("\ufeff" + TYPED.replace("\n", "\r\n"), []),
+        (TYPED + "````\n```\n~~~\n[c](c.md)\n```\n````\n``[c](c.md) ` ``", []),
+        (TYPED + "```a``` [![b](i.png)](out.md)", ["broken_link"]),
+        ('---\nt: "\\UFFFFFFFF"\n---\n', ["unparsed_frontmatter"]),
+        ("---\ntype: &a x\nb: *a\n---\n", ["unparsed_frontmatter"]),
         ("# Bare", ["missing_frontmatter"]),
         ("---\n---\n", ["missing_type"]),
         ("---\ntype: [\n---\n", ["unparsed_frontmatter"]),
@@ -109,6 +113,17 @@ async def test_only_a_real_review_makes_a_page_reviewed(rt, wiki):
     assert {entry.trust for entry in await wiki.list()} == {"edited_since_review"}
     stats = await rt._link.call(surveys.GetStats("wiki"))
     assert (stats.pages, stats.stale, stats.needs_review) == (2, 2, 2)
+
+
+@pytest.mark.parametrize(
+    "top",
+    ["{type: a, own: b}\n", "  type: a\n  own: b\n", "verified: []\n# kept\ntype: a\nown: b\n"],
+)
+async def test_a_review_keeps_the_other_keys_however_they_are_written(rt, wiki, top):
+    await write(rt, "a.md", f"---\n{top}---\n")
+    await rt._link.call(writing.Review("wiki", "a.md"))
+    kept = "# kept\n" * ("#" in top) + "type: a\nown: b\nverified:\n- by: human"
+    assert (await wiki.get("a.md")).content.startswith("---\n" + kept)
 
 
 async def test_a_promoted_text_cites_its_source_and_its_fields_stay_text(rt, wiki):

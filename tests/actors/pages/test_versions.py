@@ -210,7 +210,8 @@ async def test_a_backup_carries_the_history_and_compact_erases_what_was_purged(s
 
     async with perdure.open_runtime(store) as rt:
         wiki = rt.pages("wiki")
-        await put(wiki, "a.md", "s3cret " * 5000, "s3cret", "now")
+        await wiki.put("a.md", "[a](s3cret) [b](../s3cret)", actor="a", idempotency_key="k")
+        await put(wiki, "a.md", "s3cret " * 5000, "now")
         await rt.backup("backup.db")
         await wiki.purge("a.md")
         assert holders()
@@ -221,3 +222,13 @@ async def test_a_backup_carries_the_history_and_compact_erases_what_was_purged(s
     assert "before-restore" in cli("compact", "--store", store).stderr
     async with perdure.open_runtime(store) as rt:
         assert await kept(rt.pages("wiki"), "a.md") == [True] * 3
+
+
+async def test_the_links_of_each_copy_count_against_the_quota():
+    async with perdure.open_runtime("memory:", project_quota=250) as rt:
+        wiki, content = rt.pages("wiki"), f"[a]({'x' * 95})"
+        await put(wiki, "a.md", content)
+        with pytest.raises(perdure.ProjectFull):
+            await put(wiki, "b.md", content)
+        await wiki.delete("a.md", actor="a")
+        assert await used(rt) == len(content)
