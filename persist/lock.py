@@ -42,7 +42,7 @@ class Lock:
 
     def sign(self) -> None:
         # Options are left out, since they can hold secrets.
-        program, *arguments = sys.argv or [""]
+        program, *arguments = map(str, sys.argv or [""])
         if program.startswith("-") or not program:
             program = sys.executable
         words = takewhile(lambda word: not word.startswith("-"), arguments)

@@ -5,6 +5,7 @@ import contextvars
 import inspect
 import os
 import queue
+import shutil
 import signal
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import pytest
 
 import perdure
 from perdure import sync
+from tests.support import ROOT
 
 
 def public(cls):
@@ -210,3 +212,35 @@ with perdure.sync.open_runtime("memory:", behaviors={"ai": look}) as rt:
 
 def test_the_turns_span_is_current_in_the_behaviors_thread():
     assert subprocess.check_output([sys.executable, "-c", TRACED]) == b"turn ai True\n"
+
+
+# Strict mode also reports an `ignore` that is not needed, so the last two lines must be errors.
+TYPED = """
+from collections.abc import Iterator
+from typing import Any, assert_type
+import perdure
+from perdure import sync
+
+def handle(turn: sync.Turn) -> None:
+    assert_type(turn.attempt, int)
+    assert_type(turn.pages("p").get("a.md"), perdure.Page)
+
+with sync.open_runtime(behaviors={"a": handle, "b": sync.Behavior(handle)}) as rt:
+    agent = assert_type(rt.spawn("a", kind="k"), sync.Agent)
+    assert_type(rt.agents(), list[sync.Agent])
+    assert_type(rt.kb().answers("p(X)"), Iterator[dict[str, Any]])
+    with agent.turn(timeout=1) as turn:
+        assert_type(turn, sync.Turn)
+    agent.remember(1, 2)  # type: ignore[arg-type]
+    rt.spawn("a", knd="k")  # type: ignore[call-arg]
+"""
+
+
+def test_a_type_checker_sees_the_signatures():
+    # mypy cannot follow the mapping of three folders to one package.
+    shutil.copytree(ROOT / "runtime", "perdure")
+    for folder in ("actors", "persist"):
+        shutil.copytree(ROOT / folder, f"perdure/{folder}")
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "-c", TYPED]
+    done = subprocess.run([*command, "--cache-dir", os.devnull], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
