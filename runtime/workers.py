@@ -144,6 +144,11 @@ class _Crew:
                     await self._recover(error, claimed if op is not claim else None)
                 op = claim
                 continue
+            except anyio.get_cancelled_exc_class():
+                # The commit may never have left, and a server would wait out the lease.
+                if op is not claim and claimed is not None:
+                    await _release(self._link, claimed, None)
+                raise
             if found is None and self._free == 1:
                 op = claim
                 continue
