@@ -16,6 +16,7 @@ from perdure.actors.checkpoints_layout import (
     AGENT_PREFIX,
     TOMBSTONES,
     Checkpoint,
+    Head,
     Thread,
     Tombstone,
     Value,
@@ -145,7 +146,7 @@ class SaveCheckpoint(ForAgent[Saved]):
         for addition in self.additions:
             await transcripts.add(thread, new, addition)
         if new.id > (head := await thread.head(new.namespace)).latest and not new.hidden:
-            thread.save(key_of("namespace", new.namespace), replace(head, latest=new.id))
+            thread.set_head(new.namespace, Head(new.id, head.with_writes))
 
     async def _store_writes(self, thread: Thread) -> None:
         by_namespace = defaultdict[str, list[Write]](list)
@@ -155,11 +156,11 @@ class SaveCheckpoint(ForAgent[Saved]):
             head = await thread.head(namespace)
             for write in writes:
                 replaces = write.special and self.purpose == "run"
-                is_first = write.checkpoint > head.with_writes
-                if replaces or is_first or await thread.get(write.key) is None:
-                    thread.save(write.key, write)
+                key, is_first = write.key, write.checkpoint > head.with_writes
+                if replaces or is_first or await thread.get(key) is None:
+                    thread.save(key, write)
             if (newest := max(write.checkpoint for write in writes)) > head.with_writes:
-                thread.save(key_of("namespace", namespace), replace(head, with_writes=newest))
+                thread.set_head(namespace, Head(head.latest, newest))
 
 
 @operation("read_checkpoint", "read-only")

@@ -167,7 +167,7 @@ class Thread:
         self.agent = agent
         self.exists = summary is not None
         self.summary = summary or Summary()
-        self.tombstone_key = TOMBSTONES + keys.escape(agent.name)
+        self._heads: dict[str, Head] = {}
 
     @classmethod
     async def open(cls, agent: Agent) -> Self:
@@ -180,6 +180,10 @@ class Thread:
                 f"up to {FORMAT}; upgrade perdure"
             )
         return cls(agent, summary)
+
+    @property
+    def tombstone_key(self) -> str:
+        return TOMBSTONES + keys.escape(self.agent.name)
 
     async def touch(self) -> None:
         """Create it if need be, and note that it is in use."""
@@ -196,7 +200,13 @@ class Thread:
         return await self.agent.rows.load(self.tombstone_key, Tombstone)
 
     async def head(self, namespace: str) -> Head:
-        return await self.load(key_of("namespace", namespace), Head) or Head()
+        if namespace not in self._heads:
+            self._heads[namespace] = await self.load(key_of("namespace", namespace), Head) or Head()
+        return self._heads[namespace]
+
+    def set_head(self, namespace: str, head: Head) -> None:
+        self._heads[namespace] = head
+        self.put(key_of("namespace", namespace), None if head == Head() else records.dump(head))
 
     async def checkpoint(self, namespace: str, id: str | None) -> Checkpoint | None:
         return await self.load(key_of("checkpoint", namespace, id), Checkpoint) if id else None

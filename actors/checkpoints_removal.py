@@ -82,10 +82,7 @@ async def _keep_only(thread: Thread, stored: dict[Place, Checkpoint], kept: set[
         else:
             thread.put(write.key, None)
     for namespace, head in heads.items():
-        if head == Head():
-            thread.put(key_of("namespace", namespace), None)
-        else:
-            thread.save(key_of("namespace", namespace), head)
+        thread.set_head(namespace, head)
     entries = await transcripts.trim(thread, (stored[place] for place in kept))
     await _free_pieces(thread, [*values, *(entry.value for entry in entries)])
     return bool(values)

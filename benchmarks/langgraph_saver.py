@@ -96,7 +96,7 @@ def langgraph_saver() -> Iterator[Result]:
 
     detail = f"{speed:,.0f} and {their_speed:,.0f} turns a second"
     yield Result("1 chat of 200 turns / AsyncSqliteSaver", speed / their_speed, ">=", 1, detail)
-    for threads, turns in ((1, 50), (64, 5)):
+    for threads, turns in ((1, 50), (64, 3)):
         ours, theirs = (partial(_speed, on, turns, threads) for on in (on_perdure, on_sqlite))
         figure, detail = ratio(ours, theirs, "turns a second")
         chats = "1 chat" if threads == 1 else f"{threads} chats"

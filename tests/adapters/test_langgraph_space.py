@@ -1,6 +1,7 @@
 """What a thread takes up: growth, retention and deletion."""
 
 import os
+import random
 from base64 import b64decode
 
 import pytest
@@ -72,6 +73,21 @@ def test_a_small_change_to_a_large_value_takes_little_space(blocking_rt, change,
     second = put(restarted, first, value=after)
     assert stored_bytes(blocking_rt) - size < size / 20
     assert values_at(PerdureSaver(blocking_rt, serde=serde), second) == {"value": after}
+
+
+def test_a_value_reads_back_after_each_of_many_random_changes(blocking_rt):
+    saver, config, items, chance = PerdureSaver(blocking_rt), on(), [], random.Random(1)
+    for step in range(150):
+        start = chance.choice([len(items)] * 3 + [chance.randint(0, len(items))])
+        sizes = chance.choices([0, 10, 300, 1500, 12_000], k=chance.randrange(4))
+        items[start : start + chance.randrange(3)] = [text(step, size) for size in sizes]
+        value = chance.choice([items] * 5 + [dict(enumerate(items))])
+        config = put(saver, config, value=value)
+        assert values_at(chance.choice([saver, PerdureSaver(blocking_rt)]), on()) == {
+            "value": value
+        }
+        if step % 20 == 0:
+            PerdureSaver(blocking_rt).prune(["t"])
 
 
 def test_an_encrypted_thread_shows_no_plain_text(blocking_rt):

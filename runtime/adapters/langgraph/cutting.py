@@ -46,8 +46,8 @@ def pack(item: Any) -> bytes:
     return ormsgpack.packb(item, option=ormsgpack.OPT_NON_STR_KEYS)
 
 
-def open_container(data: bytes) -> tuple[bytes, list[bytes]] | None:
-    """The header and the items of an array, or of a map, whose keys and values alternate."""
+def _header(data: bytes) -> tuple[int, int] | None:
+    """Of an array or a map: the size of its header, and its items, of which each key is one."""
     first = data[0]
     if 0x80 <= first <= 0x9F:
         size, count = 1, first & 0x0F
@@ -55,14 +55,35 @@ def open_container(data: bytes) -> tuple[bytes, list[bytes]] | None:
         count = int.from_bytes(data[1:size])
     else:
         return None
-    if first <= 0x8F or first in _MAPS:
-        count *= 2
-    body = data[size:]
+    return size, 2 * count if first <= 0x8F or first in _MAPS else count
+
+
+def _split(body: bytes, count: int) -> list[bytes] | None:
     try:
         items = [pack(item) for item in unpack_run(Stretch(body, count))]
     except (ValueError, TypeError):
         return None
-    return (data[:size], items) if b"".join(items) == body else None
+    return items if b"".join(items) == body else None
+
+
+def open_container(data: bytes) -> tuple[bytes, list[bytes]] | None:
+    """The header and the items of an array, or of a map, whose keys and values alternate."""
+    if (header := _header(data)) is None:
+        return None
+    items = _split(data[header[0] :], header[1])
+    return None if items is None else (data[: header[0]], items)
+
+
+def cut_appended(before: bytes, data: bytes) -> tuple[Stretch, int, list[Stretch]] | None:
+    """If `data` only adds items to `before`: its header, the size of the old items, and the new."""
+    if not (old := _header(before)) or not (new := _header(data)) or new[1] < old[1]:
+        return None
+    shared = memoryview(before)[old[0] :]
+    if not data.startswith(shared, new[0]):
+        return None
+    if (items := _split(data[new[0] + len(shared) :], new[1] - old[1])) is None:
+        return None
+    return Stretch(data[: new[0]]), len(shared), list(_cut_items(items, 1))
 
 
 def cut(type: str, data: bytes) -> list[Stretch]:

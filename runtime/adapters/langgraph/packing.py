@@ -33,12 +33,12 @@ class Packer:
         self._plain = serde.serde if isinstance(serde, EncryptedSerializer) else serde
         self._thread = thread
 
-    def value(self, value: Any, what: str) -> Packed:
+    def value(self, value: Any, what: str, before: Packed | None = None) -> Packed:
         try:
             type, data = self._plain.dumps_typed(value)
         except TypeError as error:
             raise UnsupportedValue(f"{what} cannot be stored: {error}") from error
-        return self._thread.pool.pack(type, bytes(data))
+        return self._thread.pool.pack(type, bytes(data), before)
 
     def unpack(self, packed: Packed, what: str, *, strict: bool = True) -> Any:
         type = packed.value.type
@@ -83,6 +83,7 @@ class Packer:
         versions = dict(checkpoint["channel_versions"])
         values = [self.value(metadata, "the metadata"), self.value(rest, "the checkpoint")]
         unchanged = self._unchanged(namespace, parent, versions)
+        before = last.channels if (last := self._thread.recent.get(namespace)) else {}
         channels, pointers, additions = {}, {}, []
         for name, value in checkpoint["channel_values"].items():
             if isinstance(value, _TranscriptRef | _TranscriptWrite):
@@ -91,7 +92,7 @@ class Packer:
             elif name in unchanged and name not in changed:
                 channels[name] = unchanged[name]
             else:
-                channels[name] = self.value(value, f"the channel {name!r}")
+                channels[name] = self.value(value, f"the channel {name!r}", before.get(name))
         record = Checkpoint(
             namespace=namespace,
             id=checkpoint["id"],

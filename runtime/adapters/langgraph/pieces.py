@@ -5,7 +5,7 @@ change to a value makes new pieces only on the paths from the changed leaves to 
 """
 
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
 
@@ -14,7 +14,7 @@ from langgraph.checkpoint.serde.base import CipherProtocol
 
 from perdure.actors.checkpoints_layout import Value, refs_in
 from perdure.adapters.langgraph import spelling
-from perdure.adapters.langgraph.cutting import RUN_BYTES, Stretch, cut
+from perdure.adapters.langgraph.cutting import RUN_BYTES, Stretch, cut, cut_appended
 from perdure.persist import records
 from perdure.persist.records import Encoded
 
@@ -31,7 +31,7 @@ class Piece:
     ref: str
     stretch: Stretch | None = None
     children: tuple["Piece", ...] = ()
-    # Kept only where spelling it again would give another text, as encryption does.
+    # Of a leaf. Spelling it again takes time, and with a cipher would give another text.
     text: Encoded | None = None
     # Only a belief, which the actor checks: another process may have removed it.
     stored: bool = False
@@ -39,7 +39,8 @@ class Piece:
     def spelled(self) -> Encoded:
         if self.stretch is None:
             return records.dump([child.ref for child in self.children])
-        return self.text or spelling.spell(self.stretch, None)
+        self.text = self.text or spelling.spell(self.stretch, None)
+        return self.text
 
     def doubt(self) -> None:
         self.stored = False
@@ -73,11 +74,29 @@ def unstored(pieces: Iterable[Piece], found: dict[str, Piece]) -> dict[str, Piec
     return found
 
 
-def _leaves(piece: Piece) -> Iterator[bytes]:
-    if piece.stretch is not None:
-        yield piece.stretch.data
-    for child in piece.children:
-        yield from _leaves(child)
+def _leaves(pieces: Iterable[Piece]) -> list[Piece]:
+    level = list(pieces)
+    while any(piece.children for piece in level):
+        level = [child for piece in level for child in piece.children or (piece,)]
+    return level
+
+
+def _bytes_of(leaves: list[Piece]) -> list[bytes]:
+    return [leaf.stretch.data for leaf in leaves if leaf.stretch]
+
+
+def _in_place(packed: Packed) -> list[int]:
+    return [place for place, part in enumerate(packed.value.parts) if not part.startswith(b'"')]
+
+
+def _cut_after(before: Packed, data: bytes) -> list[Stretch | Piece] | None:
+    """A list that has only grown keeps its leaves, which saves cutting and hashing them again."""
+    if before.value.type != "msgpack" or not (appended := cut_appended(before.data, data)):
+        return None
+    (header, shared_bytes, added), leaves = appended, _leaves(before.pieces)
+    # The leaves are all its items only if nothing but the header stands in the record.
+    whole = sum(map(len, _bytes_of(leaves))) == shared_bytes and _in_place(before) == [0]
+    return [header, *leaves, *added] if whole else None
 
 
 class Pool:
@@ -88,12 +107,13 @@ class Pool:
         # By ref. An encrypted leaf is also under the name of its plain bytes, which is not stored.
         self.pieces: WeakValueDictionary[str, Piece] = WeakValueDictionary()
 
-    def pack(self, type: str, data: bytes) -> Packed:
-        stretches = cut(type, data)
-        parts: list[Stretch | Piece] = [*stretches]
-        if len(stretches) > _PARTS_MAX:
+    def pack(self, type: str, data: bytes, before: Packed | None = None) -> Packed:
+        """`before` is an earlier value that this one may continue."""
+        grown = _cut_after(before, data) if before and type == "msgpack" else None
+        parts: list[Stretch | Piece] = grown or [*cut(type, data)]
+        if len(parts) > _PARTS_MAX:
             # The first holds the length of a list, and so changes with every append.
-            parts[1:] = self._top([self._leaf(stretch) for stretch in stretches[1:]])
+            parts[1:] = self._top([p if isinstance(p, Piece) else self._leaf(p) for p in parts[1:]])
         spelled, pieces = [], []
         for part in parts:
             if isinstance(part, Stretch) and len(part.data) <= RUN_BYTES:
@@ -147,9 +167,8 @@ class Pool:
         for ref, text in texts.items():
             piece = Piece(ref, children=tuple(children[child] for child in below[ref]), stored=True)
             if not piece.children:
-                piece.stretch = spelling.read(text, self._cipher)
-                if text.startswith(b'{"cipher"'):
-                    piece.text = text
+                piece.stretch, piece.text = spelling.read(text, self._cipher), text
+                if self._cipher is not None:
                     self.pieces[_name(b"leaf", piece.stretch.data)] = piece
             held[ref] = self.pieces[ref] = piece
         return held
@@ -160,7 +179,7 @@ class Pool:
         for part in value.parts:
             if part.startswith(b'"'):
                 pieces.append(held[orjson.loads(part)])
-                data += _leaves(pieces[-1])
+                data += _bytes_of(_leaves(pieces[-1:]))
             else:
                 data.append(spelling.read(part, self._cipher).data)
         return Packed(value, b"".join(data), tuple(pieces))

@@ -27,7 +27,7 @@ _ATTEMPTS_MAX = 8
 
 _KEPT_THREADS_MAX = 1024
 _KEPT_NAMESPACES_MAX = 8
-_KEPT_BYTES_MAX = 64 * 1024 * 1024
+_KEPT_BYTES_MAX = 128 * 1024 * 1024
 
 Writes = list[tuple[Write, Packed]]
 
@@ -139,8 +139,8 @@ class Threads:
         with self._lock:
             others = [item for item in thread.recent.items() if item[0] != namespace]
             thread.recent = dict([*others[1 - _KEPT_NAMESPACES_MAX :], (namespace, recent)])
-            # The bytes are held twice: whole, and in their pieces.
-            size = 2 * sum(len(p.data) for r in thread.recent.values() for p in r.channels.values())
+            # The bytes are held whole, in their pieces, and as the pieces' texts.
+            size = 3 * sum(len(p.data) for r in thread.recent.values() for p in r.channels.values())
             self._drop(thread.id)
             self._kept[thread.id] = (thread, size)
             self._size_bytes += size
