@@ -8,8 +8,9 @@ SET_UP_PROLOG := $(BIN)/python -m perdure.prolog_setup
 serve: .venv/.serve .venv/.prolog-tried
 	@exec $(BIN)/perdure agent serve $(ARGS)
 
+# The tests start hundreds of processes, none of which should have to compile anything.
 test: system-packages install
-	$(BIN)/pytest -n auto $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 system-packages:
 	@PYTHON=$(PYTHON) .ci/system-packages

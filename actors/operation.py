@@ -81,6 +81,13 @@ class Operation(Generic[R]):
     # One that waits declares this. After so many seconds its reply is None.
     timeout: float | None = None
 
+    # Written once here, since generating them for each operation slows every start.
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
     def owner(self) -> Address | None:
         """The actor that applies it. With none, it is performed as a task of its own."""
         return None
@@ -108,7 +115,7 @@ def _declare(
     def declare(cls: Any) -> Any:
         cls.spec = Spec(name, role, writes, get_args(cls.__orig_bases__[0])[0])
         # Frozen for the type checker only: enforcing it makes each one four times as dear to build.
-        registry[name] = dataclass(cls)
+        registry[name] = dataclass(cls, repr=False, eq=False)
         return cls
 
     return declare

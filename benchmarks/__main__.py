@@ -2,7 +2,7 @@
 
 import sys
 
-from benchmarks import console, idle_agents, pages, prolog, turns, writes  # noqa: F401
+from benchmarks import console, idle_agents, langgraph_saver, links, pages, prolog, turns, writes  # noqa: F401
 from benchmarks.measure import BENCHMARKS
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

@@ -1,5 +1,6 @@
 """The `perdure` command."""
 
+import gc
 import logging
 
 import click
@@ -23,4 +24,6 @@ from perdure.zpm.cli import zpm
 @click.version_option(package_name="perdure")
 def main() -> None:
     """Keep the state of AI agents alive across restarts, crashes and power cuts."""
+    # What the imports made lasts until the exit, so no collection need look at it again.
+    gc.freeze()
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)

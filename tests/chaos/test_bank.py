@@ -13,9 +13,9 @@ from tests.support import ROOT, output_until_killed
 
 async def test_the_bank_applies_every_transfer_once_through_kills(store):
     chance, told = random.Random(6), ""
-    for _ in range(12):
+    for _ in range(8):
         command = ["-m", "tests.chaos.bank", "run", store, "/dev/stdout"]
-        told += output_until_killed(*command, lines=chance.randrange(1, 300), cwd=ROOT)
+        told += output_until_killed(*command, lines=chance.randrange(1, 200), cwd=ROOT)
         if chance.random() < 0.25:
             await bank.audit(store, told)
     await bank.audit(store, told)

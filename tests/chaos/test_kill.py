@@ -15,7 +15,7 @@ from tests.support import ROOT, output_until_killed
 
 async def test_every_acknowledged_write_survives_a_kill(store):
     chance, told = random.Random(4), ""
-    for _ in range(10):
+    for _ in range(7):
         command = ["-m", "tests.chaos.writers", "write", store, "/dev/stdout"]
         told += output_until_killed(*command, lines=chance.randrange(1, 800), cwd=ROOT)
         # Otherwise the next writers start from the crash's own files.

@@ -145,6 +145,7 @@ def test_missing_headers_are_named(machine, monkeypatch, tmp_path):
 def test_where_it_fails_make_serve_warns_once_and_make_test_stops():
     shutil.copy(ROOT / "Makefile", ".")
     script(Path(".venv/bin/python"), "echo no compiler >&2; exit 1")
+    script(Path(".ci/system-packages"), "true")
     for name in ("perdure", "pytest"):
         script(Path(".venv/bin", name), f"echo {name} ran")
     for name in ("pyproject.toml", ".venv/bin/pip", ".venv/.serve", ".venv/.install"):
