@@ -141,10 +141,24 @@ async def _delete(thread: Thread) -> None:
     agent.rows.save(thread.tombstone_key, Tombstone(agent.node.now(), newest, tombstone.late))
 
 
+async def _delete_idle(thread: Thread) -> None:
+    """A run may have just read it, and is let save, unless its state rests on what is removed."""
+    if any(c.replayed or c.transcripts for c in (await _all_of(thread)).values()):
+        await _delete(thread)
+    else:
+        await DeleteAgent(thread.agent.name).apply(thread.agent)
+
+
 async def turn_away(thread: Thread, tombstone: Tombstone, late: Checkpoint) -> None:
     """Note a checkpoint of a deleted run, and remove what that run has sent ahead of it."""
     stored = await _all_of(thread)
-    inside = {place for place, checkpoint in stored.items() if late.id in checkpoint.within}
+    # A run that saves only at its exit has called subgraphs from steps that were never stored.
+    inside = {
+        place
+        for place, c in stored.items()
+        if late.id in c.within
+        or (c.within and c.within[0] < late.id and ("", c.within[0]) not in stored)
+    }
     tombstone.late = [*tombstone.late, *(id for _, id in inside), late.id][-_LATE_IDS_MAX:]
     thread.agent.rows.save(thread.tombstone_key, tombstone)
     if not thread.exists:
@@ -193,7 +207,7 @@ class ExpireThread(ForAgent[None]):
             if tombstone and now - tombstone.deleted_at > agent.node.limits.retention:
                 agent.rows.delete(thread.tombstone_key)
         elif idle_max is not None and now - thread.summary.updated_at > idle_max:
-            await _delete(thread)
+            await _delete_idle(thread)
         elif self.retention.trims:
             await trim(thread, self.retention)
 

@@ -21,6 +21,7 @@ from perdure.persist.shapes import is_pydantic
 __all__ = ["Classes"]
 
 _MARK = "$class"
+_UNSET = "$unset"
 # For those that JSON objects and the codec cannot hold once their members are marked.
 _CONTAINERS: dict[str, Callable[[Any], Any]] = {"dict": dict, "set": set, "frozenset": frozenset}
 
@@ -115,7 +116,8 @@ def _fields_of(value: Any) -> dict[str, Any] | None:
     if isinstance(value, enum.Enum):
         return {"value": value.value}
     if is_pydantic(cls):
-        return dict(value)
+        unset = sorted(cls.model_fields.keys() - value.model_fields_set)
+        return dict(value) | ({_UNSET: unset} if unset else {})
     defaults = _defaults_of(cls)
     return None if defaults is None else {name: getattr(value, name) for name in defaults}
 
@@ -148,10 +150,14 @@ def _build(cls: Any, stored: dict[str, Any]) -> Any:
     if issubclass(cls, enum.Enum):
         return cls(stored["value"])
     if is_pydantic(cls):
+        unset = stored.pop(_UNSET, ())
         required = {name for name, field in cls.model_fields.items() if field.is_required()}
         extras = stored if cls.model_config.get("extra") == "allow" else ()
         _check_fit(stored, required, {*cls.model_fields, *extras})
-        return cls.model_construct(**stored)
+        model = cls.model_construct(stored.keys() - unset, **stored)
+        # It takes a name for an alias first, and one field's alias may be another's name.
+        vars(model).update({name: stored[name] for name in cls.model_fields if name in stored})
+        return model
     if (defaults := _defaults_of(cls)) is None:
         raise TypeError("it is not a dataclass, an attrs class, a pydantic model or an enum")
     _check_fit(stored, {name for name, make in defaults.items() if make is None}, set(defaults))

@@ -34,10 +34,13 @@ class Stretch(NamedTuple):
     items: int = 0
 
 
+def _as_array(stretch: Stretch) -> bytes:
+    return b"\xdd" + stretch.items.to_bytes(4) + stretch.data
+
+
 def unpack_run(stretch: Stretch, ext_hook: Any = ormsgpack.Ext) -> list[Any]:
-    array = b"\xdd" + stretch.items.to_bytes(4) + stretch.data
     items: list[Any] = ormsgpack.unpackb(
-        array, ext_hook=ext_hook, option=ormsgpack.OPT_NON_STR_KEYS
+        _as_array(stretch), ext_hook=ext_hook, option=ormsgpack.OPT_NON_STR_KEYS
     )
     return items
 
@@ -74,16 +77,27 @@ def open_container(data: bytes) -> tuple[bytes, list[bytes]] | None:
     return None if items is None else (data[: header[0]], items)
 
 
-def cut_appended(before: bytes, data: bytes) -> tuple[Stretch, int, list[Stretch]] | None:
-    """If `data` only adds items to `before`: its header, the size of the old items, and the new."""
+def _appended(before: bytes, data: bytes) -> tuple[int, int, Stretch] | None:
+    """If `data` only adds items to `before`: the sizes of its header and old items, and the new."""
     if not (old := _header(before)) or not (new := _header(data)) or new[1] < old[1]:
         return None
     shared = memoryview(before)[old[0] :]
     if not data.startswith(shared, new[0]):
         return None
-    if (items := _split(data[new[0] + len(shared) :], new[1] - old[1])) is None:
+    return new[0], len(shared), Stretch(data[new[0] + len(shared) :], new[1] - old[1])
+
+
+def new_in(data: bytes, before: bytes) -> bytes:
+    """One item that holds all that `data` adds to `before`."""
+    found = _appended(before, data)
+    return data if found is None else _as_array(found[2])
+
+
+def cut_appended(before: bytes, data: bytes) -> tuple[Stretch, int, list[Stretch]] | None:
+    """If `data` only adds items to `before`: its header, the size of the old items, and the new."""
+    if (found := _appended(before, data)) is None or (items := _split(*found[2])) is None:
         return None
-    return Stretch(data[: new[0]]), len(shared), list(_cut_items(items, 1))
+    return Stretch(data[: found[0]]), found[1], list(_cut_items(items, 1))
 
 
 def cut(type: str, data: bytes) -> list[Stretch]:

@@ -12,6 +12,7 @@ from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 from perdure.actors.checkpoints_layout import Checkpoint, Entry, Pointer, Write
 from perdure.actors.checkpoints_transcripts import Addition
 from perdure.adapters.langgraph.classes import lost_classes
+from perdure.adapters.langgraph.cutting import new_in
 from perdure.adapters.langgraph.pieces import Packed
 from perdure.adapters.langgraph.threads import Recent, Thread, Writes, facts_of
 from perdure.persist.errors import Invalid, UnsupportedValue
@@ -40,6 +41,19 @@ class Packer:
             raise UnsupportedValue(f"{what} cannot be stored: {error}") from error
         return self._thread.pool.pack(type, bytes(data), before)
 
+    def _state(self, value: Any, what: str, before: Packed | None = None) -> Packed:
+        """What could not be read back is refused now. Later, it would shut the whole thread."""
+        packed = self.value(value, what, before)
+        if packed.value.type == "msgpack":
+            comparable = before is not None and before.value.type == "msgpack"
+            new = new_in(packed.data, before.data) if before and comparable else packed.data
+            if lost := lost_classes(self._plain, new):
+                raise UnsupportedValue(
+                    f"{what} cannot be stored, since LangGraph's serializer could not rebuild its "
+                    f"{lost[0]}. It needs classes at the top of a module, and no tuples in a set"
+                )
+        return packed
+
     def unpack(self, packed: Packed, what: str, *, strict: bool = True) -> Any:
         type = packed.value.type
         if strict and type == "msgpack" and (lost := lost_classes(self._serde, packed.data)):
@@ -56,7 +70,7 @@ class Packer:
         packed_writes = []
         for place, (channel, value) in enumerate(writes):
             index = WRITES_IDX_MAP.get(channel, place)
-            packed = self.value(value, f"the write to {channel!r}")
+            packed = self._state(value, f"the write to {channel!r}")
             write = Write(
                 namespace=namespace,
                 checkpoint=id,
@@ -92,7 +106,7 @@ class Packer:
             elif name in unchanged and name not in changed:
                 channels[name] = unchanged[name]
             else:
-                channels[name] = self.value(value, f"the channel {name!r}", before.get(name))
+                channels[name] = self._state(value, f"the channel {name!r}", before.get(name))
         record = Checkpoint(
             namespace=namespace,
             id=checkpoint["id"],
