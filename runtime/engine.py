@@ -12,6 +12,7 @@ from perdure.actors.system import System
 from perdure.control import answer_on_socket
 from perdure.importers.dal import upgrade
 from perdure.links import Link, ThreadLink
+from perdure.persist.disk import Disk
 from perdure.persist.errors import StoreDamaged
 from perdure.persist.opening import Opened, open_backend
 from perdure.settings import Settings
@@ -52,15 +53,21 @@ class Running:
 class Mode:
     degrade: bool = False
     damage: StoreDamaged | None = None
+    # In place of the real one, for tests.
+    disk: Disk | None = None
 
 
 @asynccontextmanager
 async def start_engine(
-    settings: Settings, *, degrade: bool = False, damage: StoreDamaged | None = None
+    settings: Settings,
+    *,
+    degrade: bool = False,
+    damage: StoreDamaged | None = None,
+    disk: Disk | None = None,
 ) -> AsyncIterator[Running]:
     """On exit, by an error or a cancellation too, the store is closed cleanly."""
     start = _in_this_run if sniffio.current_async_library() == "trio" else _in_a_thread
-    async with start(settings, Mode(degrade, damage)) as running:
+    async with start(settings, Mode(degrade, damage, disk)) as running:
         yield running
 
 
@@ -79,6 +86,7 @@ async def _run(settings: Settings, mode: Mode, started: Callable[[Engine], objec
                 on_unavailable="degrade" if mode.degrade else "raise",
                 upgrade=upgrade,
                 damage=mode.damage,
+                disk=mode.disk,
             ) as opened,
             answer_on_socket(engine := Engine(opened, settings)),
         ):

@@ -18,6 +18,7 @@ from perdure.links import Link
 from perdure.operating import Status
 from perdure.pages import Pages
 from perdure.persist.codec import decode, encode
+from perdure.persist.disk import Disk
 from perdure.persist.errors import TaskFailed, TimedOut
 from perdure.settings import Settings, load_settings
 from perdure.skills import ListSkills
@@ -39,10 +40,18 @@ async def open_runtime(
     from the environment, `agent.toml` or `dal.toml`, as do the settings that are not given.
     `behaviors` maps a kind of agent to the function that takes its turns while the block runs.
     """
-    loaded, handlers = settings_for(location, settings), by_kind(behaviors)
+    async with run_runtime(settings_for(location, settings), behaviors) as runtime:
+        yield runtime
+
+
+@asynccontextmanager
+async def run_runtime(
+    settings: Settings, behaviors: Behaviors | None, disk: Disk | None = None
+) -> AsyncIterator["Runtime"]:
+    handlers = by_kind(behaviors)
     async with (
-        start_engine(loaded) as running,
-        run_behaviors(running.link, handlers, loaded.concurrency),
+        start_engine(settings, disk=disk) as running,
+        run_behaviors(running.link, handlers, settings.concurrency),
     ):
         running.engine.behaviors = list(handlers)
         yield Runtime(running.link, tuple(handlers))
