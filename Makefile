@@ -3,7 +3,7 @@ BIN := .venv/bin
 TYPED ?= build/typed
 SET_UP_PROLOG := $(BIN)/python -m perdure.prolog_setup
 
-.PHONY: serve test system-packages test-llm install lint bench clean
+.PHONY: serve test system-packages test-llm install lint bench fuzz clean
 
 serve: .venv/.serve .venv/.prolog-tried
 	@exec $(BIN)/perdure agent serve $(ARGS)
@@ -33,6 +33,16 @@ lint: .venv/.install
 bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+FUZZ_SECONDS ?= 120
+FUZZ_READERS ?= journal snapshot dal skills salvage
+
+fuzz: install
+	$(BIN)/pip install --quiet --editable '.[fuzz]'
+	for reader in $(FUZZ_READERS); do \
+		$(BIN)/python -m tests.fuzz.readers $$reader -max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
+	$(BIN)/python -m tests.fuzz.http_api $(FUZZ_SECONDS)
 
 clean:
 	rm -rf .venv build *.egg-info

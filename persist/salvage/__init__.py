@@ -1,0 +1,1 @@
+"""Reading what is left of a damaged store. Nothing here writes to its files."""
