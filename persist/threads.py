@@ -3,15 +3,18 @@
 import os
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 import trio
-from trio.lowlevel import Abort
+from trio.lowlevel import Abort, RunVar
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
+
+# A simulation runs the jobs itself, since a mock clock would jump while a thread works.
+stand_in: RunVar[Callable[[Callable[[], Any]], Awaitable[Any]] | None] = RunVar("stand_in", None)
 
 
 @trio.lowlevel.enable_ki_protection
@@ -22,6 +25,8 @@ async def in_thread(job: Callable[[*Args], T], *args: *Args) -> T:
     what happened on disk. It waits for no limiter either, so a host program that keeps all of
     trio's threads busy cannot hold up a commit.
     """
+    if run := stand_in.get():
+        return cast(T, await run(partial(job, *args)))
     wake = partial(
         trio.lowlevel.current_trio_token().run_sync_soon,
         trio.lowlevel.reschedule,
@@ -61,6 +66,9 @@ class Committer:
     @trio.lowlevel.enable_ki_protection
     async def run(self, job: Callable[[*Args], object], *args: *Args) -> None:
         """Run `job` to its end. Like `in_thread`, this never raises `Cancelled`."""
+        if run := stand_in.get():
+            await run(partial(job, *args))
+            return
         self._job = partial(job, *args)
         os.write(self._order, self._WORK)
         try:
