@@ -15,7 +15,7 @@ from perdure.persist.disk import Disk
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 from perdure.persist.opening import open_backend
 from perdure.persist.upkeep import Upkeep
-from tests.persist.simulated_disk import SimulatedDisk
+from perdure.testing.device import Device
 from tests.persist.stores import content, files, log_of, stored, wait_until, write_store
 
 
@@ -30,7 +30,7 @@ def never_idle(monkeypatch):
 
 
 async def test_a_commit_is_one_write_and_one_sync_and_unseen_until_then(path, never_idle):
-    disk = SimulatedDisk()
+    disk = Device()
     async with open_backend(path, disk=disk) as opened:
         await opened.backend.commit({"a": b"1"})
         disk.calls.clear()
@@ -66,7 +66,7 @@ def test_ctrl_c_during_a_commit_waits_for_it(path):
 
 
 async def test_a_failed_sync_is_not_retried(path, never_idle):
-    disk = SimulatedDisk()
+    disk = Device()
     async with open_backend(path, disk=disk) as opened:
         await opened.backend.commit({"a": b"1"})
         disk.fail("sync")
@@ -89,7 +89,7 @@ async def test_a_failed_sync_is_not_retried(path, never_idle):
 
 
 async def test_a_full_disk_fails_writes_and_spares_reads_and_the_store(path, caplog):
-    disk = SimulatedDisk()
+    disk = Device()
     async with open_backend(path, disk=disk) as opened:
         await opened.backend.commit({"a": b"1"})
         disk.full = True
@@ -108,7 +108,7 @@ async def test_a_full_disk_fails_writes_and_spares_reads_and_the_store(path, cap
 
 
 async def test_commits_go_on_during_a_fold_and_stay_out_of_it(path, never_idle):
-    disk = SimulatedDisk()
+    disk = Device()
     async with open_backend(path, disk=disk) as opened:
         await opened.backend.commit({"before": b"1"})
         async with trio.open_nursery() as nursery:

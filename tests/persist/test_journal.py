@@ -9,7 +9,7 @@ from perdure.persist import journal
 from perdure.persist.errors import OutcomeUnknown, StoreDamaged
 from perdure.persist.journal import Journal, Tip, encode
 from perdure.persist.opening import open_backend
-from tests.persist.simulated_disk import SimulatedDisk
+from perdure.testing.device import Device
 from tests.persist.stores import content, files, flip, log_of, stored, write_crashed
 
 FIRST, SECOND, LAST = {"a": b"1"}, {"b": b"2"}, {"c": b"3", "d": b"4"}
@@ -42,7 +42,7 @@ async def test_a_last_batch_cut_at_any_byte_is_saved_aside_and_dropped_whole(pat
     first, last = log.read_bytes().splitlines(keepends=True)
     for size in range(1, len(last)):
         put_back(path.parent, saved | {log.name: first + last[:size]})
-        async with open_backend(path, disk=SimulatedDisk()) as opened:
+        async with open_backend(path, disk=Device()) as opened:
             assert await content(opened.backend) == FIRST
             assert f"torn batch at offset {len(first)}" in opened.warnings[0]
         assert files(path.parent)[log.name + ".torn"] == last[:size]
@@ -129,7 +129,7 @@ async def test_a_row_that_would_break_the_format_is_never_written(path, value):
 
 async def write_journals(path, *batches):
     """One journal for each batch, as folds leave them that fail."""
-    disk = SimulatedDisk()
+    disk = Device()
     for batch in batches:
         async with open_backend(path, disk=disk) as opened:
             await opened.backend.commit(batch)

@@ -24,7 +24,7 @@ from perdure.persist.errors import (
     StoreUnavailable,
 )
 from perdure.persist.opening import open_backend, read_backend
-from tests.persist.simulated_disk import SimulatedDisk
+from perdure.testing.device import Device
 from tests.persist.stores import (
     DAL_ROWS,
     DAL_TEXT,
@@ -177,7 +177,7 @@ async def test_dals_database_is_migrated_with_its_log(tmp_path, suffixes, text, 
 
 async def test_a_database_migration_that_stops_at_any_call_can_be_repeated(tmp_path):
     for stop in count():
-        path, disk = tmp_path / f"{stop}.db", SimulatedDisk()
+        path, disk = tmp_path / f"{stop}.db", Device()
         write_dal(path)
         disk.cut_power_after(stop)
         with suppress(StoreUnavailable):

@@ -9,7 +9,7 @@ import pytest
 
 from perdure.persist.errors import OutcomeUnknown, StoreDamaged, StoreUnavailable
 from perdure.persist.opening import open_backend
-from tests.persist.simulated_disk import SimulatedDisk
+from perdure.testing.device import Device
 from tests.persist.stores import DAL_ROWS, DAL_TEXT, chunks_of, content, upgrade, write_dal
 
 FOLD, REPLACE = "fold", "replace"
@@ -78,14 +78,14 @@ async def cut_at_every_call(folder, make_disk, rng):
 
 @pytest.mark.parametrize("seed", [None, 1, 2, 3])
 async def test_a_power_cut_at_any_call_loses_nothing_acknowledged(tmp_path, seed):
-    assert await cut_at_every_call(tmp_path, SimulatedDisk, seed and random.Random(seed)) > 50
+    assert await cut_at_every_call(tmp_path, Device, seed and random.Random(seed)) > 50
 
 
 async def test_a_second_cut_at_any_call_of_recovery_loses_nothing_either(tmp_path):
     for first in count():
         for second in count():
             path = tmp_path / f"{first}-{second}" / "state.json"
-            disk, model = SimulatedDisk(), Model()
+            disk, model = Device(), Model()
             disk.cut_power_after(first)
             await live(path, disk, model, LIFE[:4])
             if disk.powered:
@@ -103,12 +103,12 @@ async def test_a_second_cut_at_any_call_of_recovery_loses_nothing_either(tmp_pat
                 break
 
 
-class NeverSyncs(SimulatedDisk):
+class NeverSyncs(Device):
     def sync(self, descriptor):
         pass
 
 
-class NeverSyncsFolders(SimulatedDisk):
+class NeverSyncsFolders(Device):
     def sync_folder(self, folder):
         pass
 
@@ -121,7 +121,7 @@ async def test_the_power_cuts_catch_a_missing_sync(tmp_path, broken):
 
 async def test_what_is_read_after_a_kill_at_any_call_survives_a_power_cut(tmp_path):
     for kill in count():
-        path, disk, model = tmp_path / f"{kill}.json", SimulatedDisk(), Model()
+        path, disk, model = tmp_path / f"{kill}.json", Device(), Model()
         disk.cut_power_after(kill)
         await live(path, disk, model, LIFE)
         if disk.powered:
@@ -139,7 +139,7 @@ async def test_what_is_read_after_a_kill_at_any_call_survives_a_power_cut(tmp_pa
 async def test_one_failed_call_anywhere_is_recovered_from(tmp_path, code):
     for failing in count():
         path, model = tmp_path / f"{failing}.json", Model()
-        disk = SimulatedDisk(write_bytes_max=64)
+        disk = Device(write_bytes_max=64)
         async with open_backend(path, disk=disk) as opened:
             backend, before = opened.backend, len(disk.calls)
             disk.fail(code=code, after=failing)
@@ -163,7 +163,7 @@ async def test_one_failed_call_anywhere_is_recovered_from(tmp_path, code):
 
 
 async def test_a_batch_whose_sync_failed_is_durable_once_a_restart_has_shown_it(tmp_path):
-    path, disk = tmp_path / "state.json", SimulatedDisk()
+    path, disk = tmp_path / "state.json", Device()
     async with open_backend(path, disk=disk) as opened:
         await opened.backend.commit({"a": b"1"})
         disk.fail("sync")
@@ -181,7 +181,7 @@ async def test_a_batch_whose_sync_failed_is_durable_once_a_restart_has_shown_it(
 @pytest.mark.parametrize("seed", [None, 1, 2])
 async def test_a_power_cut_at_any_call_of_a_migration_loses_nothing(tmp_path, seed):
     for cut in count():
-        path, disk = tmp_path / f"{cut}.json", SimulatedDisk()
+        path, disk = tmp_path / f"{cut}.json", Device()
         write_dal(path)
         disk.cut_power_after(cut)
         with suppress(StoreUnavailable):

@@ -1,0 +1,167 @@
+"""Runs a scenario again and again, each time with a crash one call of the disk later."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from inspect import isawaitable
+from itertools import count
+from tempfile import TemporaryDirectory
+from typing import Any, Self, cast
+
+import trio
+
+from perdure.behaviors import Behaviors
+from perdure.persist.errors import Invalid, StoreUnavailable
+from perdure.runtime import Runtime
+from perdure.testing.disk import CRASHES, Crash, SimulatedDisk, check_crash
+from perdure.testing.simulation import simulate
+
+Step = Callable[[Runtime, list[Any]], Awaitable[object]]
+
+# Ten years on the mock clock, which a wait that nothing will end reaches at once.
+_FOR_EVER_S = 10 * 365 * 24 * 3600
+
+
+def crash_everywhere(
+    scenario: Step,
+    check: Step,
+    *,
+    setup: Callable[[Runtime], Awaitable[object]] | None = None,
+    behaviors: Behaviors | None = None,
+    crashes: Sequence[Crash] = CRASHES,
+    during_recovery: bool = True,
+    seed: int = 0,
+    only: str | None = None,
+    **settings: Any,
+) -> int:
+    """Crash `scenario` at each call of the disk in turn, restart, and `check`. Returns how often.
+
+    Both get a runtime and a list that outlives the crash, in which the scenario notes what was
+    acknowledged. Each run has a new store, which `setup` prepares. The last of `crashes` is also
+    repeated at each call of the recovery. The first failure raises an `AssertionError` that
+    gives the value of `only` with which to repeat that run alone.
+    """
+    __tracebackhide__ = True
+    if trio.lowlevel.in_trio_run():
+        raise Invalid("crash_everywhere starts its own runs of trio, so call it from a plain def")
+    if isinstance(crashes, str) or not crashes:
+        raise Invalid(f"crashes is a list of one or more of {CRASHES}, not {crashes!r}")
+    for how in crashes:
+        check_crash(how)
+    if type(seed) is not int:
+        raise Invalid(f"seed is a whole number, not {seed!r}")
+    trials = _Trials(scenario, check, setup, {"behaviors": behaviors, **settings}, seed)
+    if only is not None:
+        if not trials.run(_Plan.parse(only)):
+            raise Invalid(f"the scenario ends before the crash {only!r}; has it changed since?")
+        return trials.crashed
+
+    # Whatever fails here is no fault of a crash, so it comes out as itself.
+    trials.attempt(None)
+    for how in crashes:
+        for call in count():
+            if not trials.run(plan := _Plan(how, call)):
+                break
+            if during_recovery and how == crashes[-1]:
+                for again in count():
+                    if not trials.run(replace(plan, again=again)):
+                        break
+    return trials.crashed
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A crash after so many calls, and perhaps another after so many of the recovery's."""
+
+    how: Crash
+    call: int
+    again: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        found = re.fullmatch(rf"({'|'.join(CRASHES)})@(\d+)(?:\+(\d+))?", str(text))
+        if found is None:
+            raise Invalid(f"only names a crash as a failure does, like 'cut@7', not {text!r}")
+        return cls(cast(Crash, found[1]), int(found[2]), int(found[3]) if found[3] else None)
+
+    def __str__(self) -> str:
+        return f"{self.how}@{self.call}" + (f"+{self.again}" if self.again is not None else "")
+
+
+@dataclass
+class _Trials:
+    scenario: Step
+    check: Step
+    setup: Callable[[Runtime], Awaitable[object]] | None
+    options: dict[str, Any]
+    seed: int
+    crashed: int = 0
+
+    def run(self, plan: _Plan) -> bool:
+        """Returns whether the scenario lasted until the plan's last crash."""
+        __tracebackhide__ = True
+        story: list[str] = []
+        notes: list[Any] = []
+        try:
+            reached = self.attempt(plan, story, notes)
+        except Exception as error:
+            raise AssertionError(
+                f"after {' and '.join(story) or 'no crash'}: {error!r}\n"
+                f"The scenario had noted {notes!r:.1000}\n"
+                f"To repeat this run alone, pass seed={self.seed}, only={str(plan)!r}"
+            ) from error
+        self.crashed += reached
+        return reached
+
+    def attempt(
+        self, plan: _Plan | None, story: list[str] | None = None, notes: list[Any] | None = None
+    ) -> bool:
+        __tracebackhide__ = True
+        story, notes = [] if story is None else story, [] if notes is None else notes
+        with TemporaryDirectory(prefix="perdure-") as folder:
+            # Each call gets a tear of its own, and every run the same order of events.
+            disk = SimulatedDisk(folder, seed=hash((self.seed, plan.call if plan else 0)))
+            return simulate(partial(self._live, disk, plan, story, notes), seed=self.seed)
+
+    async def _live(
+        self, disk: SimulatedDisk, plan: _Plan | None, story: list[str], notes: list[Any]
+    ) -> bool:
+        async with disk.open_runtime(**self.options) as runtime:
+            if self.setup is not None:
+                await _finish("setup", self.setup(runtime))
+            if plan is not None:
+                disk.crash(plan.how, after=plan.call)
+            await _finish("scenario", self.scenario(runtime, notes))
+        if plan is not None:
+            if not disk.crashed:
+                return False
+            story.append(f"a {plan.how} {_moment(disk, plan.call)} of the scenario")
+            if plan.again is not None:
+                if not await self._crash_recovery(disk, plan.how, plan.again):
+                    return False
+                story.append(f"another {_moment(disk, plan.again)} of the recovery")
+        async with disk.open_runtime(**self.options) as runtime:
+            await _finish("check", self.check(runtime, notes))
+        return True
+
+    async def _crash_recovery(self, disk: SimulatedDisk, how: Crash, after: int) -> bool:
+        disk.crash(how, after=after)
+        with suppress(StoreUnavailable):
+            async with disk.open_runtime(**self.options):
+                disk.heal()
+        return disk.crashed
+
+
+def _moment(disk: SimulatedDisk, calls: int) -> str:
+    return f"at call {calls} (just after a {disk.calls[-1]})"
+
+
+async def _finish(name: str, called: object) -> None:
+    if not isawaitable(called):
+        raise Invalid(f"{name} must be an async function")
+    with trio.move_on_after(_FOR_EVER_S):
+        await called
+        return
+    raise AssertionError(f"the {name} waits for something that never happens")
