@@ -36,7 +36,7 @@ def load_program(spec: str) -> Program:
     source, _, name = (spec, "", "") if Path(spec).exists() else spec.partition(":")
     if source.endswith(".dal"):
         raise Invalid(f"{source} is in the DAL language, which perdure does not run; use Python")
-    module = _import(source)
+    module = import_source(source)
     if name and not hasattr(module, name):
         raise Invalid(f"{source} defines no {name!r}")
     found = getattr(module, name) if name else _find(module, source)
@@ -62,7 +62,7 @@ def _checked(behavior: Behavior) -> Behavior:
     return behavior
 
 
-def _import(source: str) -> ModuleType:
+def import_source(source: str) -> ModuleType:
     is_file = source.endswith(".py") or os.sep in source
     if is_file and not Path(source).is_file():
         raise Invalid(f"there is no file {source} to load behaviors from")

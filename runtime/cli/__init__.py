@@ -5,7 +5,7 @@ import logging
 
 import click
 
-from perdure.cli import agent, importing, kb, mcp, pages, store, token
+from perdure.cli import agent, chaos, importing, kb, mcp, pages, store, token
 from perdure.zpm.cli import zpm
 
 
@@ -18,6 +18,7 @@ from perdure.zpm.cli import zpm
         zpm,
         token.token,
         importing.importing,
+        chaos.chaos,
         *store.COMMANDS,
     ]
 )

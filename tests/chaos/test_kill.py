@@ -1,4 +1,4 @@
-"""Real processes, killed at random, against acknowledgements recorded outside them."""
+"""A real server, killed at random, against the replies that its clients got."""
 
 import random
 import threading
@@ -6,30 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 
 import httpx2
-import pytest
-
-import perdure
-from tests.chaos import writers
-from tests.support import ROOT, output_until_killed
-
-
-async def test_every_acknowledged_write_survives_a_kill(store):
-    chance, told = random.Random(4), ""
-    for _ in range(7):
-        command = ["-m", "tests.chaos.writers", "write", store, "/dev/stdout"]
-        told += output_until_killed(*command, lines=chance.randrange(1, 800), cwd=ROOT)
-        # Otherwise the next writers start from the crash's own files.
-        if chance.random() < 0.5:
-            await writers.check(store, told)
-    await writers.check(store, told)
-    assert len({line.split()[0] for line in told.splitlines()}) == writers.WRITERS
-
-
-async def test_the_check_notices_a_write_that_is_missing():
-    async with perdure.open_runtime("state.json") as rt:
-        await rt.spawn("w0")
-    with pytest.raises(AssertionError, match="was told of message 0"):
-        await writers.check("state.json", "w0 message 0\n")
 
 
 def test_every_acknowledged_request_survives_a_killed_server(serve, store):
