@@ -1,8 +1,11 @@
-"""An actor: a trio task and a mailbox around a state machine, with its own supervision.
+"""An actor: a mailbox around a state machine, with its own supervision.
 
-It drains its mailbox at each wake-up. An operation's rows and letters are staged as one change,
-and its reply waits at the output gate while the actor goes on to the next. An operation that
-raises stages nothing, and the state is loaded again if it may have been touched.
+An operation's rows and letters are staged as one change, and its reply waits at the output gate
+while the actor goes on to the next. An operation that raises stages nothing, and the state is
+loaded again if it may have been touched.
+
+An actor that may have to wait, for a database or for Prolog, has a task of its own. The others
+share the task of the bus, since waking a task costs as much as a small operation.
 """
 
 from __future__ import annotations
@@ -43,6 +46,7 @@ def as_reply(error: Exception, what: str) -> Error:
 class Actor:
     __slots__ = (
         "_bell",
+        "_due",
         "_mailbox",
         "_node",
         "_parked",
@@ -53,7 +57,7 @@ class Actor:
         "used",
     )
 
-    def __init__(self, address: Address, node: Node) -> None:
+    def __init__(self, address: Address, node: Node, *, own_task: bool) -> None:
         self.address = address
         self.machine: Machine | None = None
         self.used = True
@@ -62,60 +66,71 @@ class Actor:
         # Each call here is a caller who waits, so the mailbox is as long as they are many.
         self._mailbox: deque[Mail] = deque()
         self._parked: dict[Hashable, dict[Mail, None]] = {}
-        self._bell = Bell()
+        # The mail in the mailbox, and any that is being handled.
+        self._due = 0
+        self._bell = Bell() if own_task else None
         self._retired = False
 
     def post(self, mail: Mail) -> None:
-        self._bell.ring()
         self._mailbox.append(mail)
-        self._node.in_motion += 1
+        self._ring()
 
     def wake(self, topic: Hashable) -> None:
         """Put those who wait for `topic` back, ahead of later mail."""
-        if parked := self._parked.pop(topic, None):
-            for mail in parked:
+        if topic in self._parked:
+            for mail in reversed(self._parked.pop(topic)):
                 self._node.alarms.clear(mail)
-            self._mailbox.extendleft(reversed(parked))
-            self._node.in_motion += len(parked)
+                self._mailbox.appendleft(mail)
+                self._ring()
+
+    def _ring(self) -> None:
+        self._due += 1
+        self._node.in_motion += 1
+        if self._bell is None:
+            self._node.bus.run_soon(self)
+        else:
             self._bell.ring()
 
     def retire_if_idle(self) -> bool:
         self._retired = (
-            self._bell.sleeper is not None
+            not (self._due or self._parked)
             and self._rows.gate.synced
-            and not self._parked
             and (self.machine is None or self.machine.can_passivate)
         )
-        if self._retired:
+        if self._retired and self._bell is not None:
             self._bell.ring()
         return self._retired
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
-        node, mailbox = self._node, self._mailbox
-        while not self._retired:
-            while mailbox:
-                await self._handle(mailbox.popleft())
-                node.in_motion -= 1
-            self.used = True
-            await self._bell.wait()
+        while self._bell is not None and not self._retired:
+            if self._due:
+                await self.handle_next()
+            else:
+                await self._bell.wait()
 
-    async def _handle(self, mail: Mail) -> None:
-        node, op = self._node, mail.op
+    async def handle_next(self) -> None:
+        node, mail = self._node, self._mailbox.popleft()
         while node.store.congested:
             await node.store.wait_for_room()
-        if mail.done if isinstance(mail, Call) else mail.key not in node.bus.in_transit:
-            return
-        try:
-            machine = self.machine or await self._activate()
-            if op.idempotency_key is None:
-                outcome = await op.apply(machine)
+        if not mail.done:
+            op = mail.op
+            try:
+                machine = self.machine or await self._activate()
+                if op.idempotency_key is None:
+                    outcome = await op.apply(machine)
+                else:
+                    outcome = await apply_once(op, op.idempotency_key, machine)
+                machine.settle()
+            except Exception as error:
+                self._refuse(mail, error)
             else:
-                outcome = await apply_once(op, op.idempotency_key, machine)
-            machine.settle()
-        except Exception as error:
-            self._refuse(mail, error)
-            return
+                self._conclude(mail, outcome)
+        self.used = True
+        self._due -= 1
+        node.in_motion -= 1
+
+    def _conclude(self, mail: Mail, outcome: object) -> None:
         if type(outcome) is Wait:
             self._stage(mail)
             self._park(mail, outcome.topic)
@@ -124,7 +139,7 @@ class Actor:
         elif type(outcome) is Forward:
             self._stage(mail)
             mail.op = outcome.to
-            node.bus.carry(mail)
+            self._node.bus.carry(mail)
         else:
             self._stage(mail, cause=mail)
             if type(outcome) is Refuse:
@@ -144,14 +159,14 @@ class Actor:
     def _stage(self, mail: Mail, cause: Call | None = None) -> None:
         rows, node = self._rows, self._node
         if rows.writes or rows.letters:
-            letters = [node.bus.seal(op, rows.writes) for op in rows.letters]
+            letters = node.bus.seal(rows.letters, rows.writes) if rows.letters else ()
             rows.gate = node.store.stage(rows.writes)
             for letter in letters:
                 letter.batch = rows.gate
                 if cause is not None and not letter.op.background:
                     letter.cause = cause
                     cause.letters_out += 1
-                node.bus.carry(letter)
+                node.bus.carry_letter(letter)
             if isinstance(mail, Call) and mail.wrote is None:
                 mail.wrote = rows.gate
             if rows.told:

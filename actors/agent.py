@@ -102,10 +102,11 @@ class AgentState:
 def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | None:
     if profile is None or profile.status == TERMINATED:
         return None
-    if state.held is not None:
-        return AgentHint(profile.kind, state.held.retry_at, state.held.retry_at > 0)
-    due = 0 if state.inbox_size else state.next_timer
-    return None if due is None else AgentHint(profile.kind, due, False)
+    if state.held is not None and state.held.retry_at:
+        return AgentHint(profile.kind, state.held.retry_at, True)
+    if state.held is not None or state.inbox_head < state.inbox_tail:
+        return hints.ready(profile.kind)
+    return None if state.next_timer is None else AgentHint(profile.kind, state.next_timer, False)
 
 
 class Agent(Machine):
@@ -122,7 +123,10 @@ class Agent(Machine):
         # A message that came to an empty inbox is soon wanted again.
         self._first: Message[Encoded] | None = None
         self._state_key = state_key(self.name)
-        self._hint = hint_of(self.profile, self.state)
+        self._hint, self._hint_key = (
+            hint_of(self.profile, self.state),
+            hints.key(hints.AGENTS, self.name),
+        )
         self._changed = self._stirred = False
         if (held := self.state.held) and held.holder and not self.node.leases.is_working(self.name):
             # Our own leases are lost only to a failure of the store, which is not the input's.
@@ -162,19 +166,20 @@ class Agent(Machine):
     def settle(self) -> None:
         if not (self._changed or self._stirred):
             return
-        if self._changed and self.profile is not None:
+        profile, node = self.profile, self.node
+        if self._changed and profile is not None:
             self.rows.save(self._state_key, self.state)
         self._changed = self._stirred = False
-        if (hint := hint_of(self.profile, self.state)) != self._hint:
+        if (hint := hint_of(profile, self.state)) != self._hint:
             self._hint = hint
-            hints.save(self.rows, hints.AGENTS, self.name, hint)
-        if self.profile is None or self.lease is not None:
+            self.rows.writes[self._hint_key] = hint and hints.text(hint)
+        if profile is None or self.name in node.leases.by_agent:
             return
-        scheduler, kind = self.node.scheduler, self.profile.kind
-        if self.profile.status == TERMINATED:
-            scheduler.withdraw(self.name, kind, exists=True)
+        if profile.status == TERMINATED:
+            node.scheduler.withdraw(self.name, profile.kind, exists=True)
         else:
-            scheduler.report(self.name, kind, hint, self.queues, self.node.now())
+            queues = (self.name, *profile.queues)
+            node.scheduler.report(self.name, profile.kind, hint, queues, node.now())
 
     def push_message(self, message: Message[Encoded]) -> None:
         state = self.edit()
@@ -221,8 +226,9 @@ class Agent(Machine):
 
     def let_go(self, held: Held) -> None:
         """Be done with the input. Any lease on it ends."""
-        for key in (held.row, *map(self.once_key, held.once)):
-            self.rows.delete(key)
+        self.rows.delete(held.row)
+        for name in held.once:
+            self.rows.delete(self.once_key(name))
         self._input = self.edit().held = None
         self.end_lease()
 
@@ -237,7 +243,7 @@ class Agent(Machine):
                 f"this turn of {self.name!r} no longer has its lease: it ran out, the runtime "
                 "restarted, the task was cancelled, or the agent was terminated or deleted"
             )
-        lease.renew()
+        self.node.leases.renew(lease)
         return lease, held
 
     def end_lease(self) -> None:

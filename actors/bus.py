@@ -1,12 +1,12 @@
 """The message bus: the actor that carries every send and every letter, in the order given.
 
 A letter is a row, written in its sender's change and deleted in the change that applies it. The
-bus knows which of those rows exist, staged changes counted, and finds them again at boot.
+bus finds those rows again at boot. Its task also runs the actors that have none of their own.
 """
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import deque
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -20,9 +20,13 @@ from perdure.persist import keys, records
 from perdure.persist.records import Encoded
 
 if TYPE_CHECKING:
+    from perdure.actors.actor import Actor
     from perdure.actors.node import Node
 
 PREFIX = "letter/"
+
+# Mail that keeps causing more mail gives way to other tasks after so many hops.
+_HOPS_MAX = 8
 
 
 def letter_text(op: Operation[Any]) -> Encoded:
@@ -33,10 +37,11 @@ class MessageBus:
     def __init__(self, node: Node) -> None:
         self._node = node
         self._mailbox: deque[Mail] = deque()
+        self._ready: deque[Actor] = deque()
         self._bell = Bell()
         self._next_number = 0
-        self._per_receiver: Counter[Address | None] = Counter()
-        self.in_transit: set[str] = set()
+        # How many letters each receiver has yet to apply.
+        self.in_transit: dict[Address | None, int] = {}
 
     async def load(self) -> None:
         for key, text in await self._node.backend.scan(PREFIX):
@@ -46,40 +51,62 @@ class MessageBus:
                 op = records.structure(fields, LETTERS[name])
             except Exception as error:
                 op = bury_letter(key, Encoded(text), f"unreadable: {error!r}", self._node.now())
-            self.carry(Letter(op, key))
+            self.carry_letter(Letter(op, key, op.owner()))
 
-    def seal(self, op: Operation[Any], writes: dict[str, bytes | None]) -> Letter:
-        """Add a letter's row to a change."""
-        key = PREFIX + keys.counter(self._next_number)
-        self._next_number += 1
-        writes[key] = letter_text(op)
-        return Letter(op, key)
+    def seal(self, ops: list[Operation[Any]], writes: dict[str, bytes | None]) -> list[Letter]:
+        """Add the letters' rows to a change."""
+        letters = []
+        for op in ops:
+            key = PREFIX + keys.counter(self._next_number)
+            self._next_number += 1
+            writes[key] = letter_text(op)
+            letters.append(Letter(op, key, op.owner()))
+        return letters
 
     def carry(self, mail: Mail) -> None:
-        if type(mail) is Letter:
-            self.in_transit.add(mail.key)
-            self._per_receiver[mail.op.owner()] += 1
-        self._bell.ring()
         self._mailbox.append(mail)
         self._node.in_motion += 1
+        self._bell.ring()
+
+    def carry_letter(self, letter: Letter) -> None:
+        self.in_transit[letter.to] = self.in_transit.get(letter.to, 0) + 1
+        self.carry(letter)
 
     def delivered(self, letter: Letter) -> None:
-        self.in_transit.remove(letter.key)
-        receiver = letter.op.owner()
-        self._per_receiver[receiver] -= 1
-        if not self._per_receiver[receiver]:
-            del self._per_receiver[receiver]
-            self._node.announce_room()
+        letter.done = True
+        if left := self.in_transit.pop(letter.to) - 1:
+            self.in_transit[letter.to] = left
+            return
+        self._node.announce_room()
         if not self.in_transit:
             self._node.scheduler.lull()
 
     def in_transit_to(self, receiver: Address | None) -> int:
-        return self._per_receiver[receiver]
+        return self.in_transit.get(receiver, 0)
+
+    def run_soon(self, actor: Actor) -> None:
+        """Have an actor with no task of its own handle one piece of its mail."""
+        self._ready.append(actor)
+        self._bell.ring()
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
         while True:
-            while self._mailbox:
-                self._node.in_motion -= 1
-                self._node.deliver(self._mailbox.popleft())
-            await self._bell.wait()
+            for _ in range(_HOPS_MAX):
+                await self._make_round()
+                if not (self._mailbox or self._ready):
+                    await self._bell.wait()
+                    break
+            else:
+                await trio.lowlevel.checkpoint()
+
+    async def _make_round(self) -> None:
+        """Each piece is handled before the next is delivered, so a claim finds what was sent."""
+        node, mailbox, ready = self._node, self._mailbox, self._ready
+        for _ in range(len(ready)):
+            await ready.popleft().handle_next()
+        for _ in range(len(mailbox)):
+            node.in_motion -= 1
+            node.deliver(mailbox.popleft())
+            for _ in range(len(ready)):
+                await ready.popleft().handle_next()

@@ -48,10 +48,9 @@ async def overflow(owner: Machine, what: str, *, by_letter: bool) -> Verdict:
 
 
 async def are_jammed(sender: Machine, letters: Iterable[Operation[Any]]) -> bool:
-    """Whether a receiver is full, with no room among the dead letters for what it would evict."""
+    """Whether a receiver is still full, and the dead letters have no room for what it evicts."""
     node = sender.node
-    if node.jammed:
-        node.jammed = await dead_letters.are_full(sender)
+    node.jammed = await dead_letters.are_full(sender)
     return node.jammed and any(node.bus.in_transit_to(letter.owner()) for letter in letters)
 
 

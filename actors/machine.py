@@ -123,6 +123,8 @@ class Machine:
 
     # The first segment of its rows' keys.
     table: ClassVar[str]
+    # Whether its operations await anything but rows.
+    may_wait: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if "table" in vars(cls):

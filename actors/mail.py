@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
-from perdure.actors.operation import Operation
+from perdure.actors.operation import Address, Operation
 from perdure.persist.store import SYNCED, Batch
 
 CLOSED = "the runtime is closed"
@@ -29,7 +29,7 @@ class Call:
         "wrote",
     )
 
-    def __init__(self, op: Operation[Any], notify: Callable[[Call], object]) -> None:
+    def __init__(self, op: Operation[Any], notify: Callable[[Self], object]) -> None:
         self.op = op
         self.value: Any = None
         self.error: Exception | None = None
@@ -44,7 +44,7 @@ class Call:
         self.deadline: float | None = None
         # How many of the letters that it has caused are yet to be applied.
         self.letters_out = 0
-        self._notify = notify
+        self._notify: Callable[[Any], object] = notify
 
     def release(self) -> None:
         if self._finish():
@@ -82,10 +82,13 @@ class Call:
 class Letter:
     op: Operation[Any]
     key: str
+    to: Address | None
     # The batch that writes its row.
     batch: Batch = SYNCED
     # The call whose reply waits for it, so that a caller finds all effects in place.
     cause: Call | None = None
+    # Once it has been applied, its row is gone, and it must not be applied again.
+    done: bool = False
 
 
 Mail = Call | Letter

@@ -26,6 +26,7 @@ from perdure.actors.turns.resuming import resume
 from perdure.actors.turns.scheduler import Scheduler
 from perdure.persist.backend import Backend
 from perdure.persist.errors import Error
+from perdure.persist.memory import MemoryBackend
 from perdure.persist.store import Store
 
 # Past this many, idle actors are passivated without waiting for their time.
@@ -54,9 +55,11 @@ class Node:
         self.now = wall_clock()
         self.store = Store(backend, more_coming=lambda: self.in_motion > 0, on_commit=meters.commit)
         self.bus = MessageBus(self)
-        self.alarms = Alarms(trio.current_time)
+        # The same time as `trio.current_time`, in one call and not three.
+        self.clock = trio.lowlevel.current_clock().current_time
+        self.alarms = Alarms(self.clock)
         self._timers = Alarms(self.now, math.inf if is_mock() else _TIMER_NAP_S_MAX)
-        self.leases = Leases(limits, self.alarms, self._release)
+        self.leases = Leases(limits, self.clock, self.alarms, self._release)
         self.scheduler = Scheduler(self.leases, self._timers, self._nudge)
         self.prolog = Processes(limits, self.alarms)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
@@ -93,7 +96,7 @@ class Node:
         await self.wait_settled()
 
     def new_token(self) -> str:
-        return f"{self._random.getrandbits(80):020x}"
+        return self._random.randbytes(10).hex()
 
     def new_id(self, kind: str) -> str:
         return f"{kind}_{self.new_token()}"
@@ -131,7 +134,7 @@ class Node:
         call.on_abandon = abandon
         if call.op.timeout is not None:
             if call.deadline is None:
-                call.deadline = trio.current_time() + call.op.timeout
+                call.deadline = self.clock() + call.op.timeout
             self.alarms.set(call, call.deadline, time_out)
 
     def _release(self, lease: Lease, error: str | None) -> None:
@@ -159,8 +162,10 @@ class Node:
                 oldest = next(iter(self.actors.values()))
                 self.actors.move_to_end(oldest.address)
                 self._passivate_if_unused(oldest)
-        actor = self.actors[address] = Actor(address, self)
-        self._nursery.start_soon(actor.run, name=f"{address[0].table} {address[1]}")
+        own_task = address[0].may_wait or not isinstance(self.backend, MemoryBackend)
+        actor = self.actors[address] = Actor(address, self, own_task=own_task)
+        if own_task:
+            self._nursery.start_soon(actor.run, name=f"{address[0].table} {address[1]}")
         if not self._sweeping:
             self._sweeping = True
             self._nursery.start_soon(self._sweep, name="passivation")

@@ -43,21 +43,21 @@ class Spec:
     result_type: Any
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Wait:
     """An outcome: set the operation aside, and apply it again when `topic` is woken."""
 
     topic: Hashable
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Forward:
     """An outcome: keep this change, and let `to` give the reply."""
 
     to: Operation[Any]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Refuse:
     """An outcome: keep this change, and reply with an error."""
 

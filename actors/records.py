@@ -6,11 +6,12 @@ themselves once a handle has decoded them. Times are Unix seconds.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, Literal
+from typing import Annotated, Any, Generic, Literal, dataclass_transform
 
 from typing_extensions import TypeVar
 
 V = TypeVar("V", default=Any)
+T = TypeVar("T")
 
 # Prose, which may be longer than a name.
 Text = Annotated[str, 65_536]
@@ -24,7 +25,13 @@ Source = Literal["message", "task", "timer"]
 DeadSource = Literal[Source, "letter"]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def _record(cls: type[T]) -> type[T]:
+    """Frozen for the type checker only, as an operation is, since every turn builds some."""
+    return dataclass(cls, kw_only=True, unsafe_hash=True)
+
+
+@_record
 class Message(Generic[V]):
     id: str
     body: V
@@ -43,7 +50,7 @@ class Message(Generic[V]):
     trace: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
+@_record
 class Task(Generic[V]):
     """`ref` is unique and names the queue. `id` equals it, unless the assigner chose one."""
 

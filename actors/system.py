@@ -37,6 +37,20 @@ class _Pause:
         self.begun, self.ended, self.over = trio.Event(), trio.Event(), trio.Event()
 
 
+class _TaskCall(Call):
+    """A call whose caller is a task of the same trio run."""
+
+    sleeper: trio.lowlevel.Task | None = None
+
+    def wake(self) -> None:
+        if self.sleeper is not None:
+            trio.lowlevel.reschedule(self.sleeper)
+
+    def abort(self, _: object) -> trio.lowlevel.Abort:
+        self.abandon()
+        return trio.lowlevel.Abort.SUCCEEDED
+
+
 class System:
     def __init__(self, backend: Backend, limits: Limits) -> None:
         self.token = trio.lowlevel.current_trio_token()
@@ -76,25 +90,15 @@ class System:
         if not op.vetted:
             check_fields(op)
         await trio.lowlevel.checkpoint_if_cancelled()
-        task = trio.lowlevel.current_task()
-        asleep = False
-
-        def notify(_: Call) -> None:
-            if asleep:
-                trio.lowlevel.reschedule(task)
-
-        def abort(_: object) -> trio.lowlevel.Abort:
-            call.abandon()
-            return trio.lowlevel.Abort.SUCCEEDED
-
-        call = Call(op, notify)
+        call = _TaskCall(op, _TaskCall.wake)
         self.submit(call)
         if call.done:
             await trio.lowlevel.cancel_shielded_checkpoint()
         else:
-            asleep = True
-            await trio.lowlevel.wait_task_rescheduled(abort)
-        return cast(R, call.result())
+            call.sleeper = trio.lowlevel.current_task()
+            await trio.lowlevel.wait_task_rescheduled(call.abort)
+        result: R = call.result()
+        return result
 
     def close(self) -> None:
         """Refuse new calls. `run` returns once those under way are answered."""

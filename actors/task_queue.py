@@ -166,7 +166,7 @@ class TaskQueue(Machine):
         hint = QueueHint(self._kind, self.state.joined, first.priority) if first else None
         if hint != self._hint:
             self._hint = hint
-            hints.save(self.rows, hints.QUEUES, self.name, hint)
+            self.rows.writes[hints.key(hints.QUEUES, self.name)] = hint and hints.text(hint)
         # The scheduler's stock outlives a passivation, and knows what it has promised.
         stock = self._stock = scheduler.stocks.get(self.name, self._stock)
         stock.members, stock.waiting, stock.guessed = self._members, self.state.waiting, False

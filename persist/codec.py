@@ -32,19 +32,52 @@ _JSON_INTS = range(-(2**63), 2**64)
 # Python limits conversions to decimal, which take quadratic time; hexadecimal has neither fault.
 _DECIMAL_BITS_MAX = 2000
 
+_PLAIN_SCALARS = frozenset((int, bool, type(None)))
+# These keep the fast path from spending long on a value that is circular or far too big.
+_PLAIN_NESTING_MAX = 16
+_PLAIN_ITEM_BYTES = 8
+
 _converter = strict_converter()
 
 
 def encode(value: object, *, bytes_max: int = VALUE_BYTES_MAX) -> Encoded:
     """Raises `UnsupportedValue` with the path to the culprit, or `TooLarge`."""
     try:
-        text = dump(_Encoder(bytes_max).plain(value, 0))
+        text = _as_plain_json(value, bytes_max) or dump(_Encoder(bytes_max).plain(value, 0))
     except _Refused as refusal:
         path = "".join(reversed(refusal.path))
         raise UnsupportedValue(f"value{path} cannot be stored: {refusal}") from None
     if len(text) > bytes_max:
         raise _too_big()
     return text
+
+
+def _as_plain_json(value: Any, bytes_left: int) -> Encoded | None:
+    """The fast path: a look at each level's types, with no copy. None leaves it to `_Encoder`."""
+    level = [value]
+    for _ in range(_PLAIN_NESTING_MAX):
+        below: list[Any] = []
+        for item in level:
+            cls = type(item)
+            if cls is str:
+                bytes_left -= len(item)
+            elif cls is dict or cls is list:
+                if (bytes_left := bytes_left - _PLAIN_ITEM_BYTES * len(item)) < 0:
+                    return None
+                below += item
+                if cls is dict:
+                    below += item.values()
+            elif cls not in _PLAIN_SCALARS and not (cls is float and math.isfinite(item)):
+                return None
+        if not (level := below):
+            break
+    if level or bytes_left < 0:
+        return None
+    try:
+        text = dump(value)
+    except orjson.JSONEncodeError:  # A big integer, a lone surrogate or a key that is not text.
+        return None
+    return None if _TAG_MARK in text else text
 
 
 def decode(text: bytes, as_type: Any = None, *, what: str = "value") -> Any:

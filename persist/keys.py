@@ -25,7 +25,7 @@ def unescape(segment: str) -> str:
 
 def counter(number: int) -> str:
     """A segment of fixed width, so that keys sort as their numbers do."""
-    return f"{number:015d}"
+    return str(number).zfill(15)
 
 
 def end_of(prefix: str) -> str:

@@ -1,5 +1,7 @@
 """Rows held in memory."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import asynccontextmanager
 from itertools import islice
@@ -14,6 +16,8 @@ CHUNK_BYTES = 256 * 1024
 
 # About what a row costs beyond its value, in bytes of memory and in the time to handle it.
 ROW_OVERHEAD_BYTES = 200
+
+_UNSORTED_MAX = 1024
 
 
 def in_chunks(rows: Iterable[Row], chunk_bytes: int = CHUNK_BYTES) -> Iterator[list[Row]]:
@@ -39,17 +43,34 @@ class MemoryBackend:
 
     def _hold(self, rows: dict[str, bytes]) -> None:
         self._rows = rows
-        self._keys = SortedList(rows)
+        self._sorted = SortedList(rows)
+        # New keys are sorted in when the order is needed, by when most messages are gone again.
+        self._unsorted: set[str] = set()
+
+    @property
+    def _keys(self) -> SortedList[str]:
+        if self._unsorted:
+            self._sort_in()
+        return self._sorted
+
+    def _sort_in(self) -> None:
+        self._sorted.update(self._unsorted)
+        self._unsorted.clear()
 
     def _apply(self, writes: Writes) -> None:
-        rows = self._rows
+        rows, unsorted = self._rows, self._unsorted
         for key, value in writes.items():
             if value is not None:
                 if key not in rows:
-                    self._keys.add(key)
+                    unsorted.add(key)
                 rows[key] = value
+            elif key in unsorted:
+                unsorted.remove(key)
+                del rows[key]
             elif rows.pop(key, None) is not None:
-                self._keys.remove(key)
+                self._sorted.remove(key)
+        if len(unsorted) > _UNSORTED_MAX:
+            self._sort_in()
 
     def _view(self) -> Iterator[Row]:
         """The rows as they are now, in key order. Any thread may read them, at any later time."""

@@ -66,13 +66,16 @@ class Store:
         self._wake = trio.lowlevel.ParkingLot()
         self._room = trio.lowlevel.ParkingLot()
         self.newest = SYNCED
+        self.congested = False
 
     def stage(self, writes: Writes) -> Batch:
         """Add one change, which will be committed whole."""
         batch = self._open
         batch.writes.update(writes)
+        size = batch.size_bytes
         for key, value in writes.items():
-            batch.size_bytes += len(key) + len(value or b"")
+            size += len(key) + len(value or b"")
+        batch.size_bytes, self.congested = size, size >= STAGED_BYTES_MAX
         if self.newest is not batch:
             self.newest = batch
             self._wake.unpark()
@@ -81,10 +84,6 @@ class Store:
     def unstage(self, key: str, batch: Batch) -> bool:
         """Take back a new row that `batch` was to create, if its commit has not started."""
         return not batch.started and batch.writes.pop(key, None) is not None
-
-    @property
-    def congested(self) -> bool:
-        return self._open.size_bytes >= STAGED_BYTES_MAX
 
     async def wait_for_room(self) -> None:
         await self._room.park()
@@ -127,7 +126,7 @@ class Store:
                 await trio.lowlevel.cancel_shielded_checkpoint()
             batch, self._open = self._open, Batch()
             self._committing = batch
-            batch.started = True
+            batch.started, self.congested = True, False
             self._room.unpark_all()
             began = trio.current_time()
             if batch.writes:

@@ -51,7 +51,8 @@ class Turn:
         self._over = False
         self._result = NULL
         self._reads: dict[str, Encoded | None] = {}
-        self._writes: dict[str, Encoded | None] = {}
+        self._written: dict[str, Encoded] = {}
+        self._forgotten: dict[str, None] = {}
         self._entries: list[NewEntry] = []
         self._evolution: NewEvolution | None = None
         self._timers: dict[str, NewTimer | None] = {}
@@ -117,7 +118,9 @@ class Turn:
 
     async def recall(self, key: str, default: Any = None, *, as_type: Any = None) -> Any:
         check_name(key, "key")
-        text = self._writes[key] if key in self._writes else await self._read(key)
+        text = self._written.get(key)
+        if text is None and key not in self._forgotten:
+            text = await self._read(key)
         return default if text is None else decode(text, as_type, what=f"the key {key!r}")
 
     async def _read(self, key: str) -> Encoded | None:
@@ -132,7 +135,7 @@ class Turn:
     async def memory(self) -> dict[str, Any]:
         """All of it. The turn then runs again if anyone else changes any key meanwhile."""
         found = await self._link.call(memory.ReadMemory(self.agent_name, lease=self._claimed.lease))
-        merged = {**found, **self._writes}
+        merged = {**found, **self._forgotten, **self._written}
         return {key: decode(text) for key, text in merged.items() if text is not None}
 
     async def log(self, name: str, *, last: int | None = None, as_type: Any = None) -> list[Any]:
@@ -174,12 +177,14 @@ class Turn:
     def remember(self, key: str, value: Any) -> None:
         self._require_open()
         check_name(key, "key")
-        self._writes[key] = encode(value)
+        self._written[key] = encode(value)
+        self._forgotten.pop(key, None)
 
     def forget(self, key: str) -> None:
         self._require_open()
         check_name(key, "key")
-        self._writes[key] = None
+        self._written.pop(key, None)
+        self._forgotten[key] = None
 
     def append(self, log: str, value: Any) -> None:
         self._entries.append(self._checked(NewEntry(log, encode(value))))
@@ -212,7 +217,9 @@ class Turn:
         return self._post(NewMessage(encode(body), None, topic))
 
     def _post(self, message: NewMessage) -> str:
-        self._messages.append(self._checked(message))
+        check_name(message.type, "type")
+        self._require_room()
+        self._messages.append(message)
         return message_id(self._claimed.seed, len(self._messages) - 1)
 
     def assign(
@@ -240,11 +247,14 @@ class Turn:
         self._result = encode(value)
 
     def _checked(self, effect: Any) -> Any:
-        self._require_open()
+        self._require_room()
         check_fields(effect)
+        return effect
+
+    def _require_room(self) -> None:
+        self._require_open()
         if len(self._entries) + len(self._messages) + len(self._tasks) >= ITEMS_MAX:
             raise TooLarge(f"a turn may append, send and assign {ITEMS_MAX:,} items in all")
-        return effect
 
     def _require_open(self) -> None:
         if self._over:
@@ -288,18 +298,18 @@ async def commit_of(
         if turn._kbs
         else ()
     )
-    writes, timers = turn._writes.items(), turn._timers.items()
+    timers = turn._timers
     return _VettedCommit(
         turn._claimed.agent,
         turn._claimed.lease,
         turn._result,
         reads=tuple(turn._reads),
-        remember={key: text for key, text in writes if text is not None},
-        forget=tuple([key for key, text in writes if text is None]),
+        remember=turn._written,
+        forget=tuple(turn._forgotten),
         append=tuple(turn._entries),
         evolve=turn._evolution,
-        set_timers=tuple(filter(None, turn._timers.values())),
-        cancel_timers=tuple([name for name, timer in timers if timer is None]),
+        set_timers=tuple(filter(None, timers.values())) if timers else (),
+        cancel_timers=tuple([name for name in timers if timers[name] is None]) if timers else (),
         send=tuple(turn._messages),
         assign=tuple(turn._tasks),
         edit_kbs=edited,

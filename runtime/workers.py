@@ -1,12 +1,11 @@
 """Takes turns on the caller's side of the link, so that no actor ever runs a user's code."""
 
 import asyncio
-import inspect
 import logging
 import math
 import traceback
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -22,6 +21,7 @@ from perdure.actors.turns.leases import overtime
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
 from perdure.behaviors import Behavior
+from perdure.leash import Leash
 from perdure.links import Link, shielded
 from perdure.persist.errors import (
     Conflict,
@@ -114,8 +114,8 @@ class _Crew:
         self._concurrency = concurrency
         self._claim = claim
         self._size = 1
-        # By lease: the scope of each running turn, and when its time is up.
-        self._running: dict[str, tuple[anyio.CancelScope, float]] = {}
+        # The running turns, by lease.
+        self._running: dict[str, Leash] = {}
         self._free = 0
         self._renewing = False
         self._complaint = ""
@@ -131,6 +131,10 @@ class _Crew:
             self._group.start_soon(self._work, replace(self._claim, timeout=_PATIENCE_S))
 
     async def _work(self, claim: Claim) -> None:
+        with closing(Leash()) as leash:
+            await self._take_turns(claim, leash)
+
+    async def _take_turns(self, claim: Claim, leash: Leash) -> None:
         """A commit carries the next claim, so a turn costs one call."""
         op: Claim | Commit = claim
         claimed = None
@@ -156,9 +160,9 @@ class _Crew:
             if (claimed := found) is None:
                 self._size -= 1
                 return
-            if not self._free:
+            if claimed.others_wait or not self._free:
                 self._grow()
-            op = await self._attempt(claimed, claim) or claim
+            op = await self._attempt(claimed, claim, leash) or claim
             self._free += 1
 
     async def _commit_later(self, commit: Commit, claimed: Claimed | None) -> None:
@@ -179,18 +183,18 @@ class _Crew:
                 await _release(self._link, claimed, reason_of(error))
         await anyio.sleep(_PAUSE_S)
 
-    async def _attempt(self, claimed: Claimed, claim: Claim) -> Commit | None:
-        turn, deadline = Turn(self._link, claimed), anyio.current_time() + claimed.time_limit
+    async def _attempt(self, claimed: Claimed, claim: Claim, leash: Leash) -> Commit | None:
+        turn, leash.deadline = Turn(self._link, claimed), anyio.current_time() + claimed.time_limit
         if not self._renewing:
             self._renewing = True
             shortest_s = min(claimed.lease_time, claimed.time_limit)
             self._group.start_soon(self._renew, min(_RENEWAL_S, shortest_s / 3))
         try:
-            with anyio.CancelScope() as scope, span_of(claimed):
-                self._running[claimed.lease] = scope, deadline
+            with leash, span_of(claimed):
+                self._running[claimed.lease] = leash
                 return await self._behave(turn, claimed, claim)
             reason = overtime(claimed.time_limit)
-            if anyio.current_time() >= deadline:
+            if anyio.current_time() >= leash.deadline:
                 logger.warning("%r was cancelled: %s", turn, reason)
         except GeneratorExit:
             raise
@@ -225,12 +229,12 @@ class _Crew:
         while self._running:
             await anyio.sleep(every_s)
             # Set only now, since a deadline costs as much as a short turn's own code.
-            for scope, deadline in self._running.values():
-                scope.deadline = deadline
+            for leash in self._running.values():
+                leash.tighten()
             with anyio.move_on_after(_RENEWAL_PATIENCE_S), suppress(Error):
                 for lost in await self._link.call(Renew(list(self._running))):
                     if lost in self._running:
-                        self._running[lost][0].cancel()
+                        self._running[lost].tighten(at_once=True)
         self._renewing = False
 
 
@@ -248,5 +252,9 @@ def _is_stop(error: BaseException) -> bool:
     return True
 
 
-async def _finished(returned: Any) -> Any:
-    return await returned if inspect.isawaitable(returned) else returned
+def _finished(returned: Any) -> Awaitable[Any]:
+    return returned if hasattr(returned, "__await__") else _as_it_is(returned)
+
+
+async def _as_it_is(value: Any) -> Any:
+    return value

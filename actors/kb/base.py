@@ -37,6 +37,7 @@ class State:
 
 class KnowledgeBase(Machine):
     table = "kb"
+    may_wait = True
 
     async def load(self) -> None:
         self._state_key = STATES + keys.escape(self.name)

@@ -13,8 +13,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import trio
-
 from perdure.actors import memory, timers
 from perdure.actors.agent import TERMINATED, TURN, Agent, ForAgent, Held, no_such_agent
 from perdure.actors.mail import Call
@@ -59,6 +57,8 @@ class Claimed:
     trace: str | None = None
     once: dict[str, Encoded] = field(default_factory=dict)
     prefetched: dict[str, Encoded] = field(default_factory=dict)
+    # Whether another agent of its kind was waiting for a worker.
+    others_wait: bool = False
 
 
 @operation("claim", "member")
@@ -90,27 +90,29 @@ class Claim(Operation[Claimed | None]):
         node.meters.claims += 1
         scheduler, token = node.scheduler, self.lease or node.new_token()
         call.undo = partial(node.leases.give_back, token)
-
-        def go_to(agent: str) -> None:
-            call.op = _Open(agent, token, self, self.timeout)
-            node.deliver(call)
-
-        def grant(lease: Lease) -> None:
-            node.alarms.clear(call)
-            go_to(lease.agent)
-
-        kinds = tuple(self.kinds)
         if scheduler.closed:
             node.hold(call, lambda: None)
         elif lease := node.leases.by_token.get(token):
-            go_to(lease.agent)
+            self._go_to(lease.agent, token, node, call)
         elif self.agent is not None:
-            go_to(self.agent)
-        elif lease := scheduler.find(kinds, token):
-            go_to(lease.agent)
+            self._go_to(self.agent, token, node, call)
+        elif lease := scheduler.find(self.kinds, token):
+            self._go_to(lease.agent, token, node, call)
         else:
-            scheduler.wait(kinds, call, (token, grant))
-            node.hold(call, partial(scheduler.stop_waiting, kinds, call))
+            self._wait(token, node, call)
+
+    def _go_to(self, agent: str, token: str, node: Node, call: Call) -> None:
+        call.op = _Open(agent, token, self, self.timeout)
+        node.deliver(call)
+
+    def _wait(self, token: str, node: Node, call: Call) -> None:
+        def grant(lease: Lease) -> None:
+            node.alarms.clear(call)
+            self._go_to(lease.agent, token, node, call)
+
+        kinds = tuple(self.kinds)
+        node.scheduler.wait(kinds, call, (token, grant))
+        node.hold(call, partial(node.scheduler.stop_waiting, kinds, call))
 
 
 @step("claim")
@@ -202,17 +204,18 @@ class _Open(ForAgent[Any]):
         node = agent.node
         lease.length_s = self.claim.lease_time or node.limits.lease_time
         claimed = await _describe(agent, lease, held)
+        claimed.others_wait = node.scheduler.has_offers(claimed.kind)
         if self.claim.prefetch:
             for key in agent.hot_keys:
                 text = await agent.rows.get(memory.memory_key(agent.prefix, key))
                 if text is not None and len(text) <= _PREFETCH_BYTES_MAX:
                     claimed.prefetched[key] = Encoded(text)
-            lease.prefetched = frozenset(map(memory.key_mark, claimed.prefetched))
+            lease.prefetched = tuple(map(memory.key_mark, claimed.prefetched))
         agent.edit()
         held.holder, held.retry_at = node.process, 0
-        node.scheduler.promise(lease, None)
-        lease.started, lease.deadline = True, trio.current_time() + node.limits.turn_timeout
-        lease.renew()
+        if lease.stock is not None:
+            node.scheduler.promise(lease, None)
+        node.leases.start(lease)
         return claimed
 
 

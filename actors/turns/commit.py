@@ -29,7 +29,7 @@ _HOT_KEYS_MAX = 16
 
 
 def _number(seed: str, index: int) -> str:
-    return f"{(int(seed, 16) + index) % 16**20:020x}"
+    return f"{(int(seed, 16) + index) % 16**20:020x}" if index else seed
 
 
 def message_id(seed: str, index: int) -> str:
@@ -40,7 +40,7 @@ def task_ref(seed: str, index: int, queue: str) -> str:
     return f"task_{_number(seed, index)}@" + queue
 
 
-@dataclass(frozen=True)
+@dataclass
 class NewMessage:
     """For an agent, for a topic, or with neither a reply to the input's sender."""
 
@@ -55,7 +55,7 @@ class NewMessage:
         return self.to is None and self.topic is None
 
 
-@dataclass(frozen=True)
+@dataclass
 class NewTask:
     to: str
     body: Encoded
@@ -63,18 +63,18 @@ class NewTask:
     metadata: Encoded = NULL
 
 
-@dataclass(frozen=True)
+@dataclass
 class NewEntry:
     log: str
     value: Encoded
 
 
-@dataclass(frozen=True)
+@dataclass
 class NewEvolution:
     data: Encoded
 
 
-@dataclass(frozen=True)
+@dataclass
 class NewEdits:
     kb: str
     edits: Sequence[Edit]
@@ -114,7 +114,10 @@ class Commit(ForAgent[Claimed | None]):
         if self.repeatable and await Retained(agent, "commit").get(self.lease):
             return self._go_on()
         lease, held = agent.require_lease(self.lease)
-        await self._check(agent)
+        if self.next is not None:
+            self.next.check()
+        if self.set_timers:
+            await self._check_timers(agent)
         if lease.changed and (
             stale := lease.changed & lease.read.union(map(memory.key_mark, self.reads))
         ):
@@ -122,7 +125,7 @@ class Commit(ForAgent[Claimed | None]):
             return Refuse(Conflict(f"{min(stale)} changed during the turn, which must run again"))
         item = await agent.read_input(held)
         result, letters = self._outgoing(agent, held, item)
-        if await caps.are_jammed(agent, letters):
+        if agent.node.jammed and await caps.are_jammed(agent, letters):
             lease.deadline = math.inf
             if self.wait_for_room:
                 return Wait(ROOM)
@@ -146,14 +149,11 @@ class Commit(ForAgent[Claimed | None]):
         successor = hashlib.sha256(self.lease.encode()).hexdigest()[:20]
         return Forward(replace(self.next, lease=successor))
 
-    async def _check(self, agent: Agent) -> None:
-        if self.next is not None:
-            self.next.check()
-        if self.set_timers:
-            for timer in self.set_timers:
-                timers.check_period(timer.every)
-            names = (timer.name for timer in self.set_timers)
-            await timers.require_room(agent, names, self.cancel_timers)
+    async def _check_timers(self, agent: Agent) -> None:
+        for timer in self.set_timers:
+            timers.check_period(timer.every)
+        names = (timer.name for timer in self.set_timers)
+        await timers.require_room(agent, names, self.cancel_timers)
 
     def _outgoing(
         self, agent: Agent, held: Held, item: Input
@@ -163,12 +163,11 @@ class Commit(ForAgent[Claimed | None]):
         now, result, trace = agent.node.now(), self.result, self.trace or item.trace
         letters: list[Operation[Any]] = []
         has_result = isinstance(item, Task) or item.awaited
-        replies = [index for index, new in enumerate(self.send) if new.is_reply]
         told = None
-        if replies and result == NULL:
-            result = self.send[replies[-1]].body
+        if has_result and result == NULL and (last := self._last_reply()) is not None:
+            result = self.send[last].body
             # The assigner hears of the result anyway, and once is enough.
-            told = replies[-1] if isinstance(item, Task) and item.notify else None
+            told = last if isinstance(item, Task) and item.notify else None
         for index, new in enumerate(self.send):
             message = Message(
                 id=message_id(held.seed, index),
@@ -206,8 +205,12 @@ class Commit(ForAgent[Claimed | None]):
                 trace=trace,
             )
             letters.append(Enqueue(task))
-        letters += [ChangeByTurn(new.kb, new.edits) for new in self.edit_kbs if new.edits]
+        if self.edit_kbs:
+            letters += [ChangeByTurn(new.kb, new.edits) for new in self.edit_kbs if new.edits]
         return result, letters
+
+    def _last_reply(self) -> int | None:
+        return max((index for index, new in enumerate(self.send) if new.is_reply), default=None)
 
     async def _write(self, agent: Agent) -> None:
         for key in self.forget:
@@ -230,11 +233,11 @@ class Commit(ForAgent[Claimed | None]):
 
 
 async def _consume(agent: Agent, held: Held, item: Input, result: Encoded) -> None:
-    if isinstance(item, Message):
-        await outcomes.conclude(agent, item, result)
-    else:
+    if isinstance(item, Task):
         agent.rows.send(Finish(held.name, held.failures + 1, result))
         agent.state.counters.tasks_completed += 1
+    elif item.awaited:
+        await outcomes.conclude(agent, item, result)
     if held.source == "timer":
         await timers.advance(agent, held)
     record(agent, "committed")

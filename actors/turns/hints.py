@@ -3,7 +3,6 @@
 import functools
 from typing import NamedTuple
 
-from perdure.actors.machine import Rows
 from perdure.actors.records import TaskPriority
 from perdure.persist import keys, records
 
@@ -29,10 +28,11 @@ def key(prefix: str, name: str) -> str:
     return prefix + keys.escape(name)
 
 
+@functools.lru_cache(256)
+def ready(kind: str) -> AgentHint:
+    return AgentHint(kind, 0, False)
+
+
 @functools.lru_cache(256, typed=True)
 def text(hint: AgentHint | QueueHint) -> bytes:
     return records.dump(tuple(hint))
-
-
-def save(rows: Rows, prefix: str, name: str, hint: AgentHint | QueueHint | None) -> None:
-    rows.writes[key(prefix, name)] = None if hint is None else text(hint)

@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import trio
-
 from perdure.actors.alarms import Alarms
 from perdure.actors.limits import Limits
 from perdure.actors.turns.stock import Stock
@@ -32,31 +30,41 @@ class Lease:
     stock: Stock | None = None
     # What the turn has been shown, and what others have changed since it started.
     read: set[str] = field(default_factory=set)
-    prefetched: frozenset[str] = frozenset()
+    prefetched: tuple[str, ...] = ()
     changed: set[str] = field(default_factory=set)
-
-    def renew(self) -> None:
-        self.expires = trio.current_time() + self.length_s
 
 
 class Leases:
     def __init__(
-        self, limits: Limits, alarms: Alarms, release: Callable[[Lease, str | None], object]
+        self,
+        limits: Limits,
+        clock: Callable[[], float],
+        alarms: Alarms,
+        release: Callable[[Lease, str | None], object],
     ) -> None:
         self.by_agent: dict[str, Lease] = {}
         self.by_token: dict[str, Lease] = {}
         self._limits = limits
+        self._clock = clock
         self._alarms = alarms
         self._release = release
         self._watching = False
 
     def reserve(self, token: str, agent: str, kind: str) -> Lease:
         length_s = self._limits.lease_time
-        lease = Lease(token, agent, kind, length_s, trio.current_time() + length_s)
+        lease = Lease(token, agent, kind, length_s, self._clock() + length_s)
         self.by_agent[agent] = self.by_token[token] = lease
         if not self._watching:
             self._watch()
         return lease
+
+    def start(self, lease: Lease) -> None:
+        now = self._clock()
+        lease.started, lease.expires = True, now + lease.length_s
+        lease.deadline = now + self._limits.turn_timeout
+
+    def renew(self, lease: Lease) -> None:
+        lease.expires = self._clock() + lease.length_s
 
     def remove(self, lease: Lease) -> None:
         del self.by_agent[lease.agent], self.by_token[lease.token]
@@ -72,7 +80,7 @@ class Leases:
 
     def _watch(self) -> None:
         """One alarm looks at them all, which costs a turn nothing."""
-        now, limits = trio.current_time(), self._limits
+        now, limits = self._clock(), self._limits
         for lease in list(self.by_agent.values()):
             if now >= lease.deadline:
                 self._release(lease, overtime(limits.turn_timeout))

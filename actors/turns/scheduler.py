@@ -117,7 +117,8 @@ class Scheduler:
 
     def end(self, lease: Lease) -> None:
         """The agent's report follows."""
-        self.promise(lease, None)
+        if lease.stock is not None:
+            self.promise(lease, None)
         self._leases.remove(lease)
         if self._suspect == lease.agent:
             self._suspect, waiting, self._quarantine = None, self._quarantine, {}
@@ -132,9 +133,9 @@ class Scheduler:
         self._suspect = agent
         return True
 
-    def find(self, kinds: Kinds, token: str) -> Lease | None:
+    def find(self, kinds: Iterable[str], token: str) -> Lease | None:
         """Reserve the agent whose work has been on offer longest."""
-        while stocked := [kind for kind in kinds if self._offers.get(kind)]:
+        while stocked := list(filter(self._offers.get, kinds)):
             kind = min(stocked, key=self._first_place) if len(stocked) > 1 else stocked[0]
             if lease := self._take_first(kind, token):
                 return lease
@@ -149,6 +150,9 @@ class Scheduler:
             seekers.pop(key, None)
             if not seekers:
                 del self._seekers[kinds]
+
+    def has_offers(self, kind: str) -> bool:
+        return bool(self._offers.get(kind))
 
     def has_work(self, kinds: Collection[str]) -> bool:
         self._timers.ring_due()
@@ -177,11 +181,17 @@ class Scheduler:
         offers = self._offers[kind]
         if offer not in offers:
             offers[offer] = next(self._places)
-        while offers and (kinds := next((k for k in self._seekers if kind in k), None)):
+        while self._seekers and offers and (kinds := self._kinds_that_seek(kind)):
             key, (token, grant) = next(iter(self._seekers[kinds].items()))
             if lease := self._take_first(kind, token):
                 self.stop_waiting(kinds, key)
                 grant(lease)
+
+    def _kinds_that_seek(self, kind: str) -> Kinds | None:
+        for kinds in self._seekers:
+            if kind in kinds:
+                return kinds
+        return None
 
     def _first_place(self, kind: str) -> int:
         return next(iter(self._offers[kind].values()))

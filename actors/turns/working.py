@@ -26,7 +26,7 @@ class Renew(Operation[list[str]]):
     def arrive(self, node: Node, call: Call) -> None:
         held = node.leases.by_token
         for token in held.keys() & set(self.leases):
-            held[token].renew()
+            node.leases.renew(held[token])
         node.answer(call, [token for token in self.leases if token not in held])
 
 

@@ -11,6 +11,7 @@ from perdure.actors.dead_letters import DeadLetters
 from perdure.actors.inbox import Deliver
 from perdure.actors.records import Message
 from perdure.persist.memory import MemoryBackend
+from perdure.persist.overlay import OverlayBackend
 from perdure.persist.records import dump
 from tests.support import ControlledBackend, bodies, running
 
@@ -20,7 +21,8 @@ def task_count():
 
 
 async def test_idle_actors_give_up_their_tasks_and_come_back_whole(autojump_clock):
-    async with perdure.open_runtime("memory:") as rt:
+    # An actor has a task of its own only on a backend that may keep it waiting.
+    async with running(OverlayBackend(MemoryBackend())) as (rt, _):
         await trio.sleep(60)
         before = task_count()
         for n in range(50):

@@ -1,0 +1,43 @@
+"""What stops a worker's turn: one cancel scope for many, as a new one costs a tenth of a turn."""
+
+import math
+from types import TracebackType
+
+import anyio
+
+
+class Leash:
+    """Wraps each turn of one task. The scope stays open between turns, until one has used it."""
+
+    def __init__(self) -> None:
+        # When the turn's time is up. It takes effect at `tighten`.
+        self.deadline = math.inf
+        self._scope: anyio.CancelScope | None = None
+        self._used = False
+
+    def __enter__(self) -> None:
+        if self._scope is None:
+            self._scope, self._used = anyio.CancelScope().__enter__(), False
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> bool:
+        if self._scope is None or (error is None and not self._used):
+            return False
+        scope, self._scope = self._scope, None
+        return scope.__exit__(kind, error, traceback)
+
+    def tighten(self, *, at_once: bool = False) -> None:
+        """Only during a turn."""
+        if self._scope is not None:
+            self._used = True
+            self._scope.deadline = self.deadline
+            if at_once:
+                self._scope.cancel()
+
+    def close(self) -> None:
+        self._used = True
+        self.__exit__(None, None, None)
