@@ -32,7 +32,8 @@ TURN = ("turn",)
 
 CRASHED = "the process died during the turn"
 
-_KEPT_BYTES_MAX = 4096
+# An input up to this size may stay in memory while it waits.
+KEPT_BYTES_MAX = 4096
 
 
 def profile_key(name: str) -> str:
@@ -184,7 +185,7 @@ class Agent(Machine):
     def push_message(self, message: Message[Encoded]) -> None:
         state = self.edit()
         self.rows.save(inbox_key(self.prefix, state.inbox_tail), message)
-        if not state.inbox_size and len(message.body) + len(message.metadata) <= _KEPT_BYTES_MAX:
+        if not state.inbox_size and len(message.body) + len(message.metadata) <= KEPT_BYTES_MAX:
             self._first = message
         state.inbox_tail += 1
         state.counters.messages_received += 1

@@ -6,10 +6,10 @@ Only the slots are held in memory. A finished task moves to the retained results
 
 import re
 from collections import OrderedDict
-from dataclasses import dataclass, replace
-from typing import TypeVar, get_args
+from dataclasses import dataclass
+from typing import Any, TypeVar, get_args
 
-from perdure.actors.agent import profile_key
+from perdure.actors.agent import KEPT_BYTES_MAX, profile_key
 from perdure.actors.inbox import Deliver
 from perdure.actors.machine import Machine, read_record
 from perdure.actors.operation import Address, Operation
@@ -26,6 +26,7 @@ R = TypeVar("R")
 
 STATES = "queue-states/"
 
+_KEPT_MAX = 256
 _REF = re.compile(r"(task_[0-9a-f]{20})@(.*)", re.DOTALL)
 
 
@@ -91,6 +92,11 @@ def rows_of_new_task(task: Task[Encoded], number: int) -> tuple[Slot, dict[str, 
     }
 
 
+def _changed(task: Task[Encoded], **fields: Any) -> Task[Encoded]:
+    """Like `dataclasses.replace`, in a third of the time."""
+    return Task(**vars(task) | fields)
+
+
 def _outcome_message(task: Task[Encoded], message_id: str, now: float) -> Message[Encoded]:
     failure = {"status": task.status, "error": task.error}
     return Message(
@@ -111,6 +117,8 @@ class TaskQueue(Machine):
     async def load(self) -> None:
         self.state = await self.rows.load(state_key(self.name), QueueState) or QueueState()
         self.slots: dict[str, Slot] = {}
+        # Some small tasks, which would otherwise be parsed when handed out and when finished.
+        self._recent: dict[str, Task[Encoded]] = {}
         self._waiting: dict[TaskPriority, OrderedDict[str, Slot]] = {
             priority: OrderedDict() for priority in reversed(get_args(TaskPriority))
         }
@@ -122,6 +130,7 @@ class TaskQueue(Machine):
             for key, text in await self.rows.scan(members_prefix(self.name)):
                 agent = keys.unescape(key.rpartition("/")[2])
                 self._members.add(agent, read_record(key, text, str))
+        self._state_key, self._profile_key = state_key(self.name), profile_key(self.name)
         self._results = Retained(self, "result")
         self._stock = Stock(self.name)
         self._hint = await self.rows.load(hints.key(hints.QUEUES, self.name), QueueHint)
@@ -132,7 +141,7 @@ class TaskQueue(Machine):
 
     async def look_for_agent(self) -> None:
         """The agent of the queue's name is a member without joining."""
-        key, self._stirred = profile_key(self.name), True
+        key, self._stirred = self._profile_key, True
         if (text := await self.rows.get(key)) != self._profile_text:
             profile = await self.rows.peek(key, Profile[Encoded])
             self._profile_text, self._kind = text, profile.kind if profile else None
@@ -160,7 +169,7 @@ class TaskQueue(Machine):
         if not (self._changed or self._stirred):
             return
         if self._changed:
-            self.rows.save(state_key(self.name), self.state)
+            self.rows.save(self._state_key, self.state)
         self._changed = self._stirred = False
         first, scheduler = self.next_waiting(), self.node.scheduler
         hint = QueueHint(self._kind, self.state.joined, first.priority) if first else None
@@ -230,11 +239,18 @@ class TaskQueue(Machine):
         status: TaskStatus = "in_progress" if self.is_running(slot) else "pending"
         # The lease is another actor's, and may not be synced yet.
         self.rows.gate = self.node.store.newest
-        return replace(task, status=status, agent=slot.taker, attempts=slot.attempts)
+        return _changed(task, status=status, agent=slot.taker, attempts=slot.attempts)
 
     async def read(self, slot: Slot) -> Task[Encoded]:
-        task = await self.rows.require(f"{self.prefix}task/{slot.token}", Task[Encoded])
+        task = self._recent.get(slot.token)
+        if task is None:
+            task = await self.rows.require(f"{self.prefix}task/{slot.token}", Task[Encoded])
+            self._keep(slot, task)
         return self._as_it_stands(task, slot)
+
+    def _keep(self, slot: Slot, task: Task[Encoded]) -> None:
+        if len(self._recent) < _KEPT_MAX and len(task.body) + len(task.metadata) <= KEPT_BYTES_MAX:
+            self._recent[slot.token] = task
 
     async def read_many(self, slots: list[Slot]) -> list[Task[Encoded]]:
         if len(slots) * 10 < len(self.slots):
@@ -258,6 +274,7 @@ class TaskQueue(Machine):
         slot, rows = rows_of_new_task(task, state.next_number)
         self.rows.writes.update(rows)
         self._index(slot)
+        self._keep(slot, task)
         state.next_number += 1
         state.waiting += 1
         state.assigned += 1
@@ -273,12 +290,13 @@ class TaskQueue(Machine):
     ) -> None:
         token, now = token_of(task.ref), self.node.now()
         if slot := self.slots.pop(token, None):
+            self._recent.pop(token, None)
             self.rows.delete(f"{self.prefix}task/{token}")
             self.rows.delete(_slot_key(self.prefix, slot))
             if self._waiting[slot.priority].pop(token, None):
                 self.edit().waiting -= 1
                 self.node.announce_room()
-        task = replace(task, status=status, result=result, error=error, finished_at=now)
+        task = _changed(task, status=status, result=result, error=error, finished_at=now)
         await self._results.put(token, records.dump(task), *_alias_keys(task))
         self.rows.wake(token)
         self.rows.tell("task", queue=self.name, id=task.id, status=status)

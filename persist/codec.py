@@ -77,7 +77,7 @@ def _as_plain_json(value: Any, bytes_left: int) -> Encoded | None:
         text = dump(value)
     except orjson.JSONEncodeError:  # A big integer, a lone surrogate or a key that is not text.
         return None
-    return None if _TAG_MARK in text else text
+    return text if text.find(_TAG_MARK) < 0 else None
 
 
 def decode(text: bytes, as_type: Any = None, *, what: str = "value") -> Any:

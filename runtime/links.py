@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from typing import Any, Generic, Protocol, TypeVar, cast
 
 import anyio
@@ -66,6 +67,34 @@ class _Ferry(Generic[T]):
             self._unload(self._items.popleft())
 
 
+class _Dock:
+    """An asyncio loop's side of a link. The calls of one round of the loop leave together.
+
+    Sent one by one, each would take the GIL to the other thread and back, and get its own sync.
+    """
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, send: Callable[[list[Call]], None]) -> None:
+        self._loop = loop
+        self._send = send
+        self._leaving: list[Call] = []
+        self._homeward = _Ferry(loop.call_soon_threadsafe, _resolve)
+
+    def add(self, call: Call) -> None:
+        if not self._leaving:
+            self._loop.call_soon(self.cast_off)
+        self._leaving.append(call)
+
+    def cast_off(self) -> None:
+        calls, self._leaving = self._leaving, []
+        if calls:
+            self._send(calls)
+
+    def bring_home(self, answered: asyncio.Future[None], _: Call) -> None:
+        # The caller's loop may have been closed meanwhile.
+        with suppress(RuntimeError):
+            self._homeward.put(answered)
+
+
 class ThreadLink:
     """For callers in any thread, on any asyncio or trio loop or on none."""
 
@@ -74,19 +103,25 @@ class ThreadLink:
         self._pid = os.getpid()
         wake = target.token.run_sync_soon
         self._outward: _Ferry[Callable[[], object]] = _Ferry(wake, lambda do: do())
-        self._homeward: dict[asyncio.AbstractEventLoop, _Ferry[asyncio.Future[None]]] = {}
+        self._docks: dict[asyncio.AbstractEventLoop, _Dock] = {}
 
-    def _start(self, op: Operation[Any], notify: Callable[[Call], object]) -> Call:
+    def _prepare(self, op: Operation[Any], notify: Callable[[Call], object]) -> Call:
         if not op.vetted:
             check_fields(op)
         if os.getpid() != self._pid:
             raise StoreUnavailable("a runtime cannot be used after a fork; use perdure.connect")
-        call = Call(op, notify)
+        return Call(op, notify)
+
+    def _send(self, calls: list[Call]) -> None:
+        def submit() -> None:
+            for call in calls:
+                self._target.submit(call)
+
         try:
-            self._outward.put(lambda: self._target.submit(call))
+            self._outward.put(submit)
         except trio.RunFinishedError:
-            raise StoreUnavailable(CLOSED) from None
-        return call
+            for call in calls:
+                call.fail(StoreUnavailable(CLOSED))
 
     def _abandon(self, call: Call) -> None:
         with suppress(trio.RunFinishedError):
@@ -96,18 +131,13 @@ class ThreadLink:
         if trio.lowlevel.in_trio_task():
             return await self._call_from_trio(op)
         loop = asyncio.get_running_loop()
-        homeward = self._homeward.get(loop) or self._add_loop(loop)
+        dock = self._docks.get(loop) or self._add_dock(loop)
         answered: asyncio.Future[None] = loop.create_future()
-
-        def notify(_: Call) -> None:
-            # The caller's loop may have been closed meanwhile.
-            with suppress(RuntimeError):
-                homeward.put(answered)
-
-        call = self._start(op, notify)
+        dock.add(call := self._prepare(op, partial(dock.bring_home, answered)))
         try:
             await answered
         except asyncio.CancelledError:
+            dock.cast_off()
             self._abandon(call)
             raise
         return cast(R, call.result())
@@ -120,7 +150,7 @@ class ThreadLink:
             with suppress(trio.RunFinishedError):
                 token.run_sync_soon(answered.set)
 
-        call = self._start(op, notify)
+        self._send([call := self._prepare(op, notify)])
         try:
             await answered.wait()
         except BaseException:
@@ -132,7 +162,7 @@ class ThreadLink:
         if trio.lowlevel.in_trio_run() and trio.lowlevel.current_trio_token() is self._target.token:
             raise Invalid("a blocking call would stop the trio loop that must answer it; await it")
         (answered := threading.Lock()).acquire()
-        call = self._start(op, lambda _: answered.release())
+        self._send([call := self._prepare(op, lambda _: answered.release())])
         try:
             answered.acquire()
         except BaseException:
@@ -140,12 +170,10 @@ class ThreadLink:
             raise
         return cast(R, call.result())
 
-    def _add_loop(self, loop: asyncio.AbstractEventLoop) -> "_Ferry[asyncio.Future[None]]":
-        ferry = _Ferry(loop.call_soon_threadsafe, _resolve)
-        self._homeward = {o: f for o, f in self._homeward.items() if not o.is_closed()} | {
-            loop: ferry
-        }
-        return ferry
+    def _add_dock(self, loop: asyncio.AbstractEventLoop) -> _Dock:
+        dock = _Dock(loop, self._send)
+        self._docks = {o: d for o, d in self._docks.items() if not o.is_closed()} | {loop: dock}
+        return dock
 
 
 class BlockingLink:

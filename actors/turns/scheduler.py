@@ -43,7 +43,7 @@ class Scheduler:
         self._quarantine: dict[str, str] = {}
 
     def report(
-        self, agent: str, kind: str, hint: AgentHint | None, queues: Iterable[str], now: float
+        self, agent: str, kind: str, hint: AgentHint | None, queues: Collection[str], now: float
     ) -> None:
         """Say what an agent with no lease has to do."""
         if hint is not None and hint.due > now:
@@ -60,6 +60,10 @@ class Scheduler:
             self._offer_agent(agent, kind)
         else:
             self._offers[kind].pop(agent, None)
+            # It is not on offer by name, so its queues must look for it again.
+            for queue in queues:
+                if stock := self.stocks.get(queue):
+                    stock.members.all_busy.discard(kind)
             self.lull()
 
     def withdraw(self, agent: str, kind: str, *, exists: bool) -> None:
@@ -78,6 +82,7 @@ class Scheduler:
             self.stocks[stock.queue] = stock
         else:
             self.stocks.pop(stock.queue, None)
+            stock.members.all_busy.clear()
         for kind in stock.members.by_kind:
             if stock.available:
                 self._offer(stock, kind)

@@ -15,10 +15,13 @@ class Members:
 
     def __init__(self) -> None:
         self.by_kind: dict[str, OrderedDict[str, None]] = {}
+        # The kinds of which none was free. It spares a search for each task that joins a backlog.
+        self.all_busy: set[str] = set()
 
     def add(self, agent: str, kind: str) -> None:
         if agent not in self.by_kind.get(kind, ()):
             self.discard(agent)
+            self.all_busy.discard(kind)
             self.by_kind.setdefault(kind, OrderedDict())[agent] = None
 
     def discard(self, agent: str) -> None:
@@ -27,12 +30,15 @@ class Members:
 
     def next_free(self, kind: str, is_free: Callable[[str], bool]) -> str | None:
         """They take turns, so the one who has waited longest is asked first."""
+        if kind in self.all_busy:
+            return None
         names = self.by_kind.get(kind) or OrderedDict()
         for _ in range(len(names)):
             name = next(iter(names))
             names.move_to_end(name)
             if is_free(name):
                 return name
+        self.all_busy.add(kind)
         return None
 
 

@@ -24,7 +24,7 @@ from perdure.http.waiting import call_while_connected
 from perdure.links import Link
 from perdure.persist.codec import decode, encode
 from perdure.persist.errors import NotFound, OutcomeUnknown, StoreUnavailable, TaskFailed
-from perdure.persist.records import Encoded
+from perdure.persist.records import NULL, Encoded
 from perdure.staffing import Staff
 from perdure.values import answer_text, as_text, untagged
 
@@ -47,8 +47,11 @@ class _Body:
     include_rag: bool | None = None
 
     def metadata(self) -> Encoded:
-        names = (name for name in _Body.__annotations__ if name != "wait")
-        return encode({n: value for n in names if (value := getattr(self, n)) is not None} or None)
+        given = {name: value for name in _METADATA if (value := getattr(self, name)) is not None}
+        return encode(given) if given else NULL
+
+
+_METADATA = [name for name in _Body.__annotations__ if name != "wait"]
 
 
 @dataclass(kw_only=True)

@@ -27,16 +27,19 @@ _exact.register_structure_hook_func(lambda t: t is Encoded, lambda raw, _: codec
 _lenient = strict_converter()
 
 
-async def read_body(request: Request, bytes_max: int) -> bytearray:
+def _too_large(bytes_max: int) -> TooLarge:
     hint = "; a value may take 4 MiB" if bytes_max == BODY_BYTES_MAX else ""
-    too_large = TooLarge(f"the request is over the limit of {bytes_max >> 20} MiB{hint}")
+    return TooLarge(f"the request is over the limit of {bytes_max >> 20} MiB{hint}")
+
+
+async def read_body(request: Request, bytes_max: int) -> bytearray:
     if int(request.headers.get("content-length", 0)) > bytes_max:
-        raise too_large
+        raise _too_large(bytes_max)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > bytes_max:
-            raise too_large
+            raise _too_large(bytes_max)
     return body
 
 
@@ -57,9 +60,12 @@ async def read_json(request: Request, bytes_max: int = BODY_BYTES_MAX) -> Any:
 
 
 def parse_json(text: str | bytearray) -> Any:
-    # Not orjson, which would round an integer over 64 bits to a float.
     try:
-        return json.loads(text, parse_constant=_refuse_number, parse_float=_finite)
+        return _decoder.decode(
+            text
+            if isinstance(text, str)
+            else text.decode(json.detect_encoding(text), "surrogatepass")
+        )
     except RecursionError:
         raise TooLarge(f"the nesting is over the limit of {codec.NESTING_MAX} levels") from None
     except ValueError as error:
@@ -73,6 +79,10 @@ def _finite(text: str) -> float:
 
 def _refuse_number(text: str) -> NoReturn:
     raise ValueError(f"{text:.40} is not a number that JSON can hold")
+
+
+# Not orjson, which would round an integer over 64 bits to a float.
+_decoder = json.JSONDecoder(parse_constant=_refuse_number, parse_float=_finite)
 
 
 def shaped(raw: Any, as_type: type[T], *, ignore_unknown: bool = False) -> T:

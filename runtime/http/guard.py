@@ -2,11 +2,11 @@
 
 import hmac
 import ipaddress
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -22,6 +22,8 @@ from perdure.persist.errors import Error, NotAllowed, TooLarge
 ADMIN_TOKEN_VARIABLE = "PERDURE_ADMIN_TOKEN"
 CONSOLE = "/console"
 
+Headers = Mapping[str, str]
+
 _CALLER = "perdure.caller"
 _ASK_AGAIN = "perdure.ask_again"
 _HOW_TO = "send `Authorization: Bearer <token>`; `perdure token create` makes one"
@@ -34,14 +36,24 @@ def is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
+@lru_cache(64)
+def _host_of(authority: str) -> tuple[str, bool]:
+    """The name in a Host header, and whether that is this machine."""
+    try:
+        host = urlsplit("//" + authority).hostname or ""
+    except ValueError:
+        host = ""
+    return host, is_loopback(host)
+
+
 def is_from_elsewhere(headers: Headers) -> bool:
     return headers.get("sec-fetch-site") in ("cross-site", "same-site")
 
 
 def _opens_console(scope: Scope, headers: Headers) -> bool:
     """Whether a browser is going to show a screen of the console, in a tab of its own."""
-    in_console = (scope["path"] + "/").startswith(CONSOLE + "/")
-    return in_console and scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
+    is_tab = scope["method"] == "GET" and headers.get("sec-fetch-dest") == "document"
+    return is_tab and (scope["path"] + "/").startswith(CONSOLE + "/")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,11 +71,7 @@ class Policy:
         A `linkable` request changes nothing, so a link on another site may lead to it.
         """
         authority = headers.get("host", "").lower()
-        try:
-            host = urlsplit("//" + authority).hostname or ""
-        except ValueError:
-            host = ""
-        local = is_loopback(host)
+        host, local = _host_of(authority)
         listed = host in map(str.lower, self.allowed_hosts)
         if not (local or listed) and (self.on_loopback or self.allowed_hosts):
             raise HTTPException(403, f"the Host {authority!r} is not in allowed_hosts")
@@ -97,7 +105,8 @@ class Guard:
         await app(scope, receive, send)
 
     async def _caller(self, scope: Scope) -> Caller | None:
-        headers = Headers(scope=scope)
+        # Starlette's headers search the whole list, and raise, for each one that is absent.
+        headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in reversed(scope["headers"])}
         role = self._policy.role_without_token(headers, linkable=_opens_console(scope, headers))
         if "authorization" not in headers:
             return role and Caller(role)
@@ -141,9 +150,9 @@ def role_of(request: Request) -> Role | None:
 
 
 def require(request: Request, needed: Role) -> Caller:
-    caller, role = caller_of(request), role_of(request)
+    caller = caller_of(request)
     if caller is not None and ROLES.index(caller.role) >= ROLES.index(needed):
         return caller
     if "authorization" not in request.headers:
         raise _unauthorized(f"this needs a token with the {needed} role; {_HOW_TO}")
-    raise NotAllowed(f"this needs the {needed} role, and the token is {role}")
+    raise NotAllowed(f"this needs the {needed} role, and the token is {role_of(request)}")
