@@ -1,15 +1,20 @@
 """What the benchmarks share: a registry, and ratios taken as the median of paired rounds."""
 
+import multiprocessing
+import resource
 import statistics
 import tempfile
 import time
 from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
 import trio
+
+T = TypeVar("T")
 
 ROUNDS = 5
 SECONDS = 1.0
@@ -44,6 +49,21 @@ def scratch() -> Iterator[Path]:
     Path("build").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir="build") as folder:
         yield Path(folder).absolute()
+
+
+def apart(function: Callable[..., T], *arguments: Any) -> T:
+    """In a new process, so that no side inherits another's threads or garbage."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def megabytes(field: Literal["VmHWM", "VmRSS"] = "VmHWM") -> float:
+    """This process's resident memory: at its peak, or now."""
+    status = Path("/proc/self/status")
+    # On Linux, ru_maxrss would include what the parent held when it started us.
+    if status.exists():
+        return int(status.read_text().partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
 
 
 def ratio(

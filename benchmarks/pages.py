@@ -10,8 +10,7 @@ from pathlib import Path
 import trio
 
 import perdure
-from benchmarks.idle_agents import peak_megabytes
-from benchmarks.measure import VALUE, Result, benchmark, rate, ratio, scratch
+from benchmarks.measure import VALUE, Result, benchmark, megabytes, rate, ratio, scratch
 
 _numbers = itertools.count()
 
@@ -47,7 +46,7 @@ async def fill_and_read(store: str) -> None:
             for row in await wiki.history(entry.path):
                 await wiki.get(entry.path, version=row.version)
         await wiki.search("000000499")
-    print(peak_megabytes())
+    print(megabytes())
 
 
 @benchmark

@@ -1,17 +1,20 @@
-"""Turns that read a key, write it and send onward, beside LangGraph's steps."""
+"""Turns that read a key, write it and send onward, beside LangGraph's and DBOS's steps."""
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import asynccontextmanager, closing, suppress
 from functools import partial
+from pathlib import Path
 from typing import TypedDict
 
 import trio
 
 import perdure
-from benchmarks.measure import SECONDS, VALUE, Result, benchmark, rate, ratio, scratch
+from benchmarks.measure import SECONDS, VALUE, Result, apart, benchmark, megabytes, ratio, scratch
+
+THREAD_COUNTS = (1, 4, 16)
 
 
 class State(TypedDict):
@@ -19,83 +22,143 @@ class State(TypedDict):
     value: str
 
 
-def langgraph_steps(thread_count: int) -> float:
-    """One node that reads the state, writes it and goes on to itself, on SqliteSaver."""
+def following(state: State) -> State:
+    return {"count": state["count"] + 1, "value": VALUE}
+
+
+def steps_a_second(run_until: Callable[[float], int], threads: int) -> float:
+    run_until(0)
+    with ThreadPoolExecutor(threads) as pool:
+        start = time.perf_counter()
+        steps = sum(pool.map(run_until, [start + SECONDS] * threads))
+        return steps / (time.perf_counter() - start)
+
+
+def langgraph_steps(thread_counts: tuple[int, ...]) -> float:
+    """One node that reads the state, writes it and goes on to itself."""
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import END, START, StateGraph
 
-    graph = StateGraph(State)
-    graph.add_node("step", lambda state: {"count": state["count"] + 1, "value": VALUE})
-    graph.add_edge(START, "step")
-    graph.add_conditional_edges(
-        "step", lambda _: "step" if time.perf_counter() < start + SECONDS else END
-    )
-
-    def run(thread: int) -> int:
-        config = {"configurable": {"thread_id": str(thread)}, "recursion_limit": 10**6}
+    def run_until(end: float) -> int:
+        graph = StateGraph(State).add_node("step", following).add_edge(START, "step")
+        graph.add_conditional_edges("step", lambda _: "step" if time.perf_counter() < end else END)
+        config = {"configurable": {"thread_id": str(time.perf_counter_ns())}}
+        compiled = graph.compile(checkpointer=saver).with_config(recursion_limit=10**6)
         return compiled.invoke({"count": 0, "value": ""}, config, durability="sync")["count"]
 
     with (
         scratch() as folder,
         closing(sqlite3.connect(folder / "db", check_same_thread=False)) as db,
-        ThreadPoolExecutor(thread_count) as pool,
     ):
-        (saver := SqliteSaver(db)).setup()
-        compiled, start = graph.compile(checkpointer=saver), time.perf_counter()
-        return sum(pool.map(run, range(thread_count))) / (time.perf_counter() - start)
+        saver = SqliteSaver(db)
+        return max(steps_a_second(run_until, threads) for threads in thread_counts)
 
 
-def langgraph_at_its_best() -> float:
-    return max(map(langgraph_steps, (1, 4, 16)))
+def dbos_steps(thread_counts: tuple[int, ...]) -> float:
+    """A workflow that passes its state through one step after another."""
+    from dbos import DBOS
+
+    step = DBOS.step()(following)
+
+    @DBOS.workflow()
+    def run_until(end: float) -> int:
+        state = step({"count": 0, "value": ""})
+        while time.perf_counter() < end:
+            state = step(state)
+        return state["count"]
+
+    with scratch() as folder:
+        with closing(sqlite3.connect(folder / "db")) as db:
+            db.execute("PRAGMA journal_mode=WAL")
+        url = f"sqlite:///{folder / 'db'}"
+        DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
+        DBOS.launch()
+        try:
+            return max(steps_a_second(run_until, threads) for threads in thread_counts)
+        finally:
+            DBOS.destroy()
 
 
-async def ring(agent_count: int) -> float:
-    """Each agent passes a message to the next. The turns are counted from what was stored."""
-    names = [f"a{n}" for n in range(agent_count)]
-    following = dict(zip(names, names[1:] + names[:1], strict=True))
+@asynccontextmanager
+async def ring(store: Path, size: int, seconds: float) -> AsyncIterator[perdure.Runtime]:
+    """Agents that each pass a message to the next, for so long."""
+    names = [f"a{n}" for n in range(size)]
+    neighbor = dict(zip(names, names[1:] + names[:1], strict=True))
 
     async def relay(turn: perdure.Turn) -> None:
         state = await turn.recall("state", {"count": 0})
-        turn.remember("state", {"count": state["count"] + 1, "value": VALUE})
-        if time.perf_counter() < start + SECONDS:
-            turn.send(following[turn.agent_name], state["count"])
+        turn.remember("state", following(state))
+        if time.perf_counter() < end:
+            turn.send(neighbor[turn.agent_name], state["count"])
 
+    async with perdure.open_runtime(store, behaviors={"relay": relay}) as rt:
+        for name in names:
+            await rt.spawn(name, kind="relay")
+        end = time.perf_counter() + seconds
+        yield rt
+
+
+async def set_going(rt: perdure.Runtime, size: int) -> None:
+    async with trio.open_nursery() as nursery:
+        for n in range(size):
+            nursery.start_soon(rt.send, f"a{n}", 0)
+
+
+async def turns_a_second(size: int) -> float:
+    """The turns are counted from what was stored."""
     with scratch() as folder:
-        async with perdure.open_runtime(folder / "state.json", behaviors={"relay": relay}) as rt:
-            agents = [await rt.spawn(name, kind="relay") for name in names]
+        async with ring(folder / "state.json", size, SECONDS) as rt:
             start = time.perf_counter()
-            async with trio.open_nursery() as nursery:
-                for name in names:
-                    nursery.start_soon(rt.send, name, 0)
+            await set_going(rt, size)
             await rt.idle()
             elapsed = time.perf_counter() - start
-            return sum([(await agent.recall("state"))["count"] for agent in agents]) / elapsed
-
-
-async def append_after(entries: int) -> float:
-    with scratch() as folder:
-        async with perdure.open_runtime(folder / "state.json") as rt:
-            agent = await rt.spawn("a")
-            await rt.send("a", None)
-            async with agent.turn() as turn:
-                for _ in range(entries):
-                    turn.append("log", VALUE)
-            return await rate(partial(agent.append, "log", VALUE))
+            states = [await rt.agent(f"a{n}").recall("state") for n in range(size)]
+            return sum(state["count"] for state in states) / elapsed
 
 
 @benchmark
 def turns() -> Iterator[Result]:
-    for agents, rival, target in (
-        (256, langgraph_at_its_best, 12),
-        (1, partial(langgraph_steps, 1), 2),
-    ):
-        figure, detail = ratio(partial(trio.run, ring, agents), rival)
-        yield Result(f"Turns by {agents} / LangGraph's steps", figure, ">=", target, detail)
+    def faster_peer() -> float:
+        rates = {
+            "LangGraph": apart(langgraph_steps, THREAD_COUNTS),
+            "DBOS": apart(dbos_steps, THREAD_COUNTS),
+        }
+        seen.update(rates)
+        return max(rates.values())
+
+    seen: dict[str, float] = {}
+    for work, agents, target in (("Turns, 256 agents", 256, 20), ("Turns, one agent", 1, 3)):
+        figure, detail = ratio(partial(apart, trio.run, turns_a_second, agents), faster_peer)
+        detail += "; last round:" + ",".join(f" {peer} {rate:,.0f}" for peer, rate in seen.items())
+        yield Result(f"{work} / LangGraph or DBOS", figure, ">=", target, detail)
+
+
+async def peaks_by_minute(minutes: int) -> list[tuple[float, float]]:
+    """The highest memory and store size in each, since a journal grows and is folded in turns."""
+
+    def store_megabytes() -> float:
+        with suppress(FileNotFoundError):
+            return sum(file.stat().st_size for file in folder.iterdir()) / 1e6
+        return 0
+
+    peaks = []
+    with scratch() as folder:
+        async with ring(folder / "state.json", 256, 60 * minutes) as rt:
+            await set_going(rt, 256)
+            for _ in range(minutes):
+                memory = store = 0.0
+                with trio.move_on_after(60):
+                    while True:
+                        memory = max(memory, megabytes("VmRSS"))
+                        store = max(store, store_megabytes())
+                        await trio.sleep(0.05)
+                peaks.append((memory, store))
+    return peaks
 
 
 @benchmark
-def long_log() -> Iterator[Result]:
-    figure, detail = ratio(
-        partial(trio.run, append_after, 0), partial(trio.run, append_after, 10_000)
-    )
-    yield Result("Cost of an append after 10,000 / after none", figure, "<=", 1.1, detail)
+def steady() -> Iterator[Result]:
+    peaks = apart(trio.run, peaks_by_minute, 10)
+    for what, late, early in zip(("Memory", "Store size"), peaks[9], peaks[1], strict=True):
+        work = f"{what} after 10 minutes of turns / after 2"
+        yield Result(work, late / early, "<=", 1.2, f"{late:.1f} and {early:.1f} MB")

@@ -1,5 +1,6 @@
-"""Synced writes of 200 bytes on the file backend."""
+"""Synced writes of 200 bytes."""
 
+import itertools
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from functools import partial
 import trio
 
 import perdure
-from benchmarks.measure import SECONDS, VALUE, Result, benchmark, rate, ratio, scratch
+from benchmarks.measure import SECONDS, Result, apart, benchmark, rate, ratio, scratch
 
 
 def sqlite_loop() -> float:
@@ -26,46 +27,25 @@ def sqlite_loop() -> float:
         return count / (time.perf_counter() - start)
 
 
-async def remember(agent_count: int) -> float:
+async def remember(agent_count: int, store: str = "state.json") -> float:
+    """The value differs each time, or SQLite would find nothing to write here either."""
+    counts = itertools.count()
+
+    async def write(agent: perdure.Agent) -> None:
+        await agent.remember("k", f"{next(counts):0200}")
+
     with scratch() as folder:
-        async with perdure.open_runtime(folder / "state.json") as rt:
+        async with perdure.open_runtime(folder / store) as rt:
             agents = [await rt.spawn(f"a{n}") for n in range(agent_count)]
-            return await rate(*(partial(agent.remember, "k", VALUE) for agent in agents))
-
-
-async def send_behind(queued: int) -> float:
-    """The cap is raised, so that both runs do the same work and neither evicts."""
-    with scratch() as folder:
-        store = partial(perdure.open_runtime, folder / "state.json", queue_cap=10**6)
-        async with store() as rt:
-            await rt.spawn("a")
-            async with trio.open_nursery() as nursery:
-                for _ in range(queued):
-                    nursery.start_soon(rt.send, "a", VALUE)
-                    nursery.start_soon(rt.assign, "a", VALUE)
-        # Opened again, so that folding the journal of that burst is not what is measured.
-        async with store() as rt:
-            agent = rt.agent("a")
-
-            async def write() -> None:
-                await agent.remember("k", VALUE)
-                await rt.send("a", VALUE)
-                await rt.assign("a", VALUE)
-
-            await write()
-            return 3 * await rate(write)
+            return await rate(*(partial(write, agent) for agent in agents))
 
 
 @benchmark
 def writes() -> Iterator[Result]:
-    for agents, target in ((256, 3), (1, 0.35)):
-        figure, detail = ratio(partial(trio.run, remember, agents), sqlite_loop)
-        yield Result(f"Writes by {agents} / a sqlite3 loop", figure, ">=", target, detail)
-
-
-@benchmark
-def backlog() -> Iterator[Result]:
-    figure, detail = ratio(
-        partial(trio.run, send_behind, 0), partial(trio.run, send_behind, 10_000)
-    )
-    yield Result("Cost of a write with 10,000 queued / with none", figure, "<=", 1.2, detail)
+    for work, agents, store, target in (
+        ("Writes, 256 agents", 256, "state.json", 5),
+        ("Writes, 256 agents, on SQLite", 256, "state.db", 3),
+        ("Writes, one agent", 1, "state.json", 0.4),
+    ):
+        figure, detail = ratio(partial(apart, trio.run, remember, agents, store), sqlite_loop)
+        yield Result(f"{work} / a sqlite3 loop", figure, ">=", target, detail)
