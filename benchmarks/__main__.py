@@ -14,7 +14,8 @@ for module in pkgutil.iter_modules(benchmarks.__path__):
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
     sys.exit(f"unknown: {', '.join(unknown)}; there are {', '.join(BENCHMARKS)}")
 
-for name in sys.argv[1:] or BENCHMARKS:
+# The ten minutes of `steady` come last.
+for name in sys.argv[1:] or sorted(BENCHMARKS, key="steady".__eq__):
     for result in BENCHMARKS[name]():
         verdict = "ok" if result.reached else "MISSED"
         print(

@@ -71,19 +71,6 @@ async def slow_writes(store: Path) -> tuple[float, float]:
             nursery.start_soon(rt.compact)
             while nursery.child_tasks:
                 folding.append(await write())
-    import os
-
-    if os.environ.get("V"):
-        print(
-            len(folding),
-            [
-                [
-                    round(x)
-                    for x in (statistics.median(t), statistics.quantiles(t, n=100)[98], max(t))
-                ]
-                for t in (folding, calm)
-            ],
-        )
     return statistics.quantiles(folding, n=100)[98], statistics.quantiles(calm, n=100)[98]
 
 

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -89,3 +90,19 @@ async def rate(*steps: Callable[[], Awaitable[object]]) -> float:
         for step in steps:
             nursery.start_soon(repeat, step)
     return count / (time.perf_counter() - start)
+
+
+def against_the_faster(
+    ours: Callable[[], float], peers: dict[str, Callable[[], float]]
+) -> tuple[float, str]:
+    """The ratio to whichever peer is faster in each round. Each runs in a process of its own."""
+    seen: dict[str, list[float]] = {name: [] for name in peers}
+
+    def faster() -> float:
+        for name, peer in peers.items():
+            seen[name].append(apart(peer))
+        return max(rates[-1] for rates in seen.values())
+
+    figure, detail = ratio(partial(apart, ours), faster)
+    medians = (f"{name} {statistics.median(rates):,.0f}" for name, rates in seen.items())
+    return figure, f"{detail}; {', '.join(medians)}"

@@ -9,7 +9,7 @@ from functools import partial
 import trio
 
 import perdure
-from benchmarks.measure import VALUE, Result, apart, benchmark, ratio, scratch
+from benchmarks.measure import VALUE, Result, against_the_faster, benchmark, scratch
 
 WORKERS = 16
 EACH = 200
@@ -83,11 +83,6 @@ def persist_queue_tasks() -> float:
 
 @benchmark
 def tasks() -> Iterator[Result]:
-    def faster_peer() -> float:
-        seen.update({"huey": apart(huey_tasks), "persist-queue": apart(persist_queue_tasks)})
-        return max(seen.values())
-
-    seen: dict[str, float] = {}
-    figure, detail = ratio(partial(apart, trio.run, perdure_tasks), faster_peer)
-    detail += "; last round:" + ",".join(f" {peer} {rate:,.0f}" for peer, rate in seen.items())
+    peers = {"huey": huey_tasks, "persist-queue": persist_queue_tasks}
+    figure, detail = against_the_faster(partial(trio.run, perdure_tasks), peers)
     yield Result("Tasks, 16 workers / huey or persist-queue", figure, ">=", 3, detail)

@@ -12,7 +12,16 @@ from typing import TypedDict
 import trio
 
 import perdure
-from benchmarks.measure import SECONDS, VALUE, Result, apart, benchmark, megabytes, ratio, scratch
+from benchmarks.measure import (
+    SECONDS,
+    VALUE,
+    Result,
+    against_the_faster,
+    apart,
+    benchmark,
+    megabytes,
+    scratch,
+)
 
 THREAD_COUNTS = (1, 4, 16)
 
@@ -34,7 +43,7 @@ def steps_a_second(run_until: Callable[[float], int], threads: int) -> float:
         return steps / (time.perf_counter() - start)
 
 
-def langgraph_steps(thread_counts: tuple[int, ...]) -> float:
+def langgraph_steps() -> float:
     """One node that reads the state, writes it and goes on to itself."""
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.graph import END, START, StateGraph
@@ -51,10 +60,10 @@ def langgraph_steps(thread_counts: tuple[int, ...]) -> float:
         closing(sqlite3.connect(folder / "db", check_same_thread=False)) as db,
     ):
         saver = SqliteSaver(db)
-        return max(steps_a_second(run_until, threads) for threads in thread_counts)
+        return max(steps_a_second(run_until, threads) for threads in THREAD_COUNTS)
 
 
-def dbos_steps(thread_counts: tuple[int, ...]) -> float:
+def dbos_steps() -> float:
     """A workflow that passes its state through one step after another."""
     from dbos import DBOS
 
@@ -74,7 +83,7 @@ def dbos_steps(thread_counts: tuple[int, ...]) -> float:
         DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
         DBOS.launch()
         try:
-            return max(steps_a_second(run_until, threads) for threads in thread_counts)
+            return max(steps_a_second(run_until, threads) for threads in THREAD_COUNTS)
         finally:
             DBOS.destroy()
 
@@ -118,18 +127,9 @@ async def turns_a_second(size: int) -> float:
 
 @benchmark
 def turns() -> Iterator[Result]:
-    def faster_peer() -> float:
-        rates = {
-            "LangGraph": apart(langgraph_steps, THREAD_COUNTS),
-            "DBOS": apart(dbos_steps, THREAD_COUNTS),
-        }
-        seen.update(rates)
-        return max(rates.values())
-
-    seen: dict[str, float] = {}
+    peers = {"LangGraph": langgraph_steps, "DBOS": dbos_steps}
     for work, agents, target in (("Turns, 256 agents", 256, 20), ("Turns, one agent", 1, 3)):
-        figure, detail = ratio(partial(apart, trio.run, turns_a_second, agents), faster_peer)
-        detail += "; last round:" + ",".join(f" {peer} {rate:,.0f}" for peer, rate in seen.items())
+        figure, detail = against_the_faster(partial(trio.run, turns_a_second, agents), peers)
         yield Result(f"{work} / LangGraph or DBOS", figure, ">=", target, detail)
 
 
