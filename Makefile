@@ -3,7 +3,7 @@ BIN := .venv/bin
 TYPED ?= build/typed
 SET_UP_PROLOG := $(BIN)/python -m perdure.prolog_setup
 
-.PHONY: serve test system-packages test-llm install lint bench fuzz clean
+.PHONY: serve test system-packages test-llm install lint bench soak fuzz clean
 
 serve: .venv/.serve .venv/.prolog-tried
 	@exec $(BIN)/perdure agent serve $(ARGS)
@@ -33,6 +33,9 @@ lint: .venv/.install
 bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+soak: .venv/.install
+	$(BIN)/python -m tests.model $(ARGS)
 
 FUZZ_SECONDS ?= 120
 FUZZ_READERS ?= journal snapshot dal skills salvage

@@ -1,5 +1,6 @@
 """Runs a scenario again and again, each time with a crash one call of the disk later."""
 
+import math
 import re
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -11,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, Self, cast
 
 import trio
+from trio.abc import Instrument
 
 from perdure.behaviors import Behaviors
 from perdure.persist.errors import Invalid, StoreUnavailable
@@ -22,6 +24,9 @@ Step = Callable[[Runtime, list[Any]], Awaitable[object]]
 
 # Ten years on the mock clock, which a wait that nothing will end reaches at once.
 _FOR_EVER_S = 10 * 365 * 24 * 3600
+# A run that takes so many times the steps of one with no crash is going in circles.
+_STEPS_FACTOR = 20
+_STEPS_MAX_AT_LEAST = 20_000
 
 
 def crash_everywhere(
@@ -53,13 +58,13 @@ def crash_everywhere(
     if type(seed) is not int:
         raise Invalid(f"seed is a whole number, not {seed!r}")
     trials = _Trials(scenario, check, setup, {"behaviors": behaviors, **settings}, seed)
-    if only is not None:
-        if not trials.run(_Plan.parse(only)):
+    chosen = None if only is None else _Plan.parse(only)
+    trials.rehearse()
+    if chosen is not None:
+        if not trials.run(chosen):
             raise Invalid(f"the scenario ends before the crash {only!r}; has it changed since?")
         return trials.crashed
 
-    # Whatever fails here is no fault of a crash, so it comes out as itself.
-    trials.attempt(None)
     for how in crashes:
         for call in count():
             if not trials.run(plan := _Plan(how, call)):
@@ -98,70 +103,94 @@ class _Trials:
     options: dict[str, Any]
     seed: int
     crashed: int = 0
+    steps_max: float = math.inf
+
+    def rehearse(self) -> None:
+        """What fails with no crash comes out as itself."""
+        __tracebackhide__ = True
+        run = _Run(self, None)
+        try:
+            run.start()
+        except Exception as error:
+            error.add_note("This happened with no crash, and a clean exit before the check.")
+            raise
+        self.steps_max = max(_STEPS_FACTOR * run.steps, _STEPS_MAX_AT_LEAST)
 
     def run(self, plan: _Plan) -> bool:
         """Returns whether the scenario lasted until the plan's last crash."""
         __tracebackhide__ = True
-        story: list[str] = []
-        notes: list[Any] = []
+        run = _Run(self, plan)
         try:
-            reached = self.attempt(plan, story, notes)
+            reached = run.start()
         except Exception as error:
             raise AssertionError(
-                f"after {' and '.join(story) or 'no crash'}: {error!r}\n"
-                f"The scenario had noted {notes!r:.1000}\n"
+                f"after {' and '.join(run.story) or 'no crash'}: {error!r:.1000}\n"
+                f"The scenario had noted {run.notes!r:.1000}\n"
                 f"To repeat this run alone, pass seed={self.seed}, only={str(plan)!r}"
             ) from error
         self.crashed += reached
         return reached
 
-    def attempt(
-        self, plan: _Plan | None, story: list[str] | None = None, notes: list[Any] | None = None
-    ) -> bool:
+
+class _Run(Instrument):
+    """One life of a store. It counts the scheduler's steps, to end a wait that goes in circles."""
+
+    def __init__(self, trials: _Trials, plan: _Plan | None) -> None:
+        self._trials = trials
+        self._plan = plan
+        self._waiting = trio.CancelScope()
+        self.steps = 0
+        self.story: list[str] = []
+        self.notes: list[Any] = []
+
+    def before_task_step(self, task: trio.lowlevel.Task) -> None:
+        self.steps += 1
+        if self.steps > self._trials.steps_max:
+            self._waiting.cancel()
+
+    def start(self) -> bool:
         __tracebackhide__ = True
-        story, notes = [] if story is None else story, [] if notes is None else notes
+        seed, call = self._trials.seed, self._plan.call if self._plan else 0
         with TemporaryDirectory(prefix="perdure-") as folder:
             # Each call gets a tear of its own, and every run the same order of events.
-            disk = SimulatedDisk(folder, seed=hash((self.seed, plan.call if plan else 0)))
-            return simulate(partial(self._live, disk, plan, story, notes), seed=self.seed)
+            disk = SimulatedDisk(folder, seed=hash((seed, call)))
+            return simulate(partial(self._live, disk), seed=seed, instruments=[self])
 
-    async def _live(
-        self, disk: SimulatedDisk, plan: _Plan | None, story: list[str], notes: list[Any]
-    ) -> bool:
-        async with disk.open_runtime(**self.options) as runtime:
-            if self.setup is not None:
-                await _finish("setup", self.setup(runtime))
+    async def _live(self, disk: SimulatedDisk) -> bool:
+        trials, plan = self._trials, self._plan
+        async with disk.open_runtime(**trials.options) as runtime:
+            if trials.setup is not None:
+                await self._finish("setup", trials.setup(runtime))
             if plan is not None:
                 disk.crash(plan.how, after=plan.call)
-            await _finish("scenario", self.scenario(runtime, notes))
+            await self._finish("scenario", trials.scenario(runtime, self.notes))
         if plan is not None:
             if not disk.crashed:
                 return False
-            story.append(f"a {plan.how} {_moment(disk, plan.call)} of the scenario")
+            self.story.append(f"a {plan.how} {_moment(disk, plan.call)} of the scenario")
             if plan.again is not None:
                 if not await self._crash_recovery(disk, plan.how, plan.again):
                     return False
-                story.append(f"another {_moment(disk, plan.again)} of the recovery")
-        async with disk.open_runtime(**self.options) as runtime:
-            await _finish("check", self.check(runtime, notes))
+                self.story.append(f"another {_moment(disk, plan.again)} of the recovery")
+        async with disk.open_runtime(**trials.options) as runtime:
+            await self._finish("check", trials.check(runtime, self.notes))
         return True
 
     async def _crash_recovery(self, disk: SimulatedDisk, how: Crash, after: int) -> bool:
         disk.crash(how, after=after)
         with suppress(StoreUnavailable):
-            async with disk.open_runtime(**self.options):
+            async with disk.open_runtime(**self._trials.options):
                 disk.heal()
         return disk.crashed
 
+    async def _finish(self, name: str, called: object) -> None:
+        if not isawaitable(called):
+            raise Invalid(f"{name} must be an async function")
+        with trio.move_on_after(_FOR_EVER_S) as self._waiting:
+            await called
+            return
+        raise AssertionError(f"the {name} waits for something that never happens")
+
 
 def _moment(disk: SimulatedDisk, calls: int) -> str:
-    return f"at call {calls} (just after a {disk.calls[-1]})"
-
-
-async def _finish(name: str, called: object) -> None:
-    if not isawaitable(called):
-        raise Invalid(f"{name} must be an async function")
-    with trio.move_on_after(_FOR_EVER_S):
-        await called
-        return
-    raise AssertionError(f"the {name} waits for something that never happens")
+    return f"at call {calls} (the last was {disk.calls[-1]!r})"

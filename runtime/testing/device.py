@@ -28,6 +28,8 @@ from perdure.persist.disk import Disk
 
 # Small, so that a short batch spans several.
 SECTOR_BYTES = 32
+# Mostly high, since a write that looks whole is the hardest to tell from one that is.
+_SURVIVAL_CHANCES = (0.2, 0.5, 0.9, 0.9, 0.9)
 
 
 @dataclass(eq=False)
@@ -138,7 +140,7 @@ class Device(Disk):
 
     def reboot(self, rng: Random | None = None) -> None:
         """Come back from a power cut. Without `rng`, all that was not synced is lost."""
-        chance = rng.choice([0.2, 0.5, 0.9]) if rng else 0
+        chance = rng.choice(_SURVIVAL_CHANCES) if rng else 0
 
         def survives() -> bool:
             return rng is not None and rng.random() < chance

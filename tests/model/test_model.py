@@ -1,0 +1,14 @@
+"""A few seeds of what `make soak` runs."""
+
+import pytest
+
+from tests.model.trial import ROUNDS, run_trial
+
+
+@pytest.mark.parametrize(
+    ("mode", "seed"), [*(("simulated", seed) for seed in range(6)), ("threads", 0), ("sqlite", 0)]
+)
+def test_the_runtime_agrees_with_the_model(mode, seed):
+    counts = run_trial(seed, mode)
+    assert counts["answered"] > ROUNDS
+    assert counts["crashed"] or mode == "sqlite"
