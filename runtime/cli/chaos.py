@@ -21,7 +21,7 @@ from click.core import ParameterSource
 from perdure.cli.common import json_option, print_json, print_table, reporting_errors
 from perdure.persist.disk import reporting
 from perdure.persist.errors import Error
-from perdure.persist.location import DiskKind, resolve
+from perdure.persist.location import MEMORY, DiskKind, resolve
 
 if TYPE_CHECKING:
     from perdure.chaos.campaign import Report
@@ -30,6 +30,7 @@ _SECONDS_MAX = 24 * 3600
 # The shares of a rig's cuts that may fall in the opening of the store, and in or after a fold.
 _EARLY_SHARE, _FOLDING_SHARE = 0.2, 0.3
 _FOLD_WITHIN_S = 0.3
+_NOTHING_TO_LOSE = "nothing was acknowledged, so nothing could be found lost"
 
 
 class _Seconds(click.FloatRange):
@@ -122,7 +123,7 @@ def chaos(
         click.echo(f"To repeat these kills, add --seed {report.seed}", err=True)
         sys.exit(1)
     if not report.acknowledged:
-        _note("nothing was acknowledged, so nothing could be found lost")
+        _note(_NOTHING_TO_LOSE)
 
 
 def _refuse_options_before_a_command(context: click.Context) -> None:
@@ -139,6 +140,27 @@ def _load(app: str | None) -> str:
         _note("Prolog is not set up, so no clauses are written; `perdure kb install` sets it up")
     load_app(spec := BUILT_IN if app is None else app)
     return spec
+
+
+def _locate(store: str, acks: Path) -> Path:
+    if store == MEMORY:
+        raise click.UsageError(f"{MEMORY} keeps nothing through a crash; STORE must be a file")
+    if (path := resolve(store)) == acks.resolve():
+        raise click.UsageError("STORE and ACKS must be two files")
+    return path
+
+
+def _require_a_pair(store: Path, acks: Path) -> None:
+    """The workload changes both files, so neither may be somebody else's."""
+    with reporting(f"read {store} and {acks}"):
+        if store.exists() and not acks.exists():
+            raise click.ClickException(
+                f"{store} exists and {acks} does not; the workload needs a store of its own"
+            )
+        if not store.exists() and acks.exists() and acks.stat().st_size:
+            raise click.ClickException(
+                f"{acks} is not empty and {store} does not exist; a new store needs a new ACKS"
+            )
 
 
 def _note(text: str) -> None:
@@ -194,11 +216,8 @@ def workload(
             with reporting(f"create {ready}"):
                 ready.touch()
 
-    subject, chance = Subject(_load(app), resolve(store), acks, backend), random.Random()
-    if subject.store.exists() and not acks.exists():
-        raise click.ClickException(
-            f"{store} exists and {acks} does not; the workload needs a store of its own"
-        )
+    subject, chance = Subject(_load(app), _locate(store, acks), acks, backend), random.Random()
+    _require_a_pair(subject.store, acks)
     if chance.random() < _EARLY_SHARE:
         with reporting(f"write to {acks}"):
             acks.touch()
@@ -226,7 +245,7 @@ def check(store: str, acks: Path, app: str | None, timeout: float, as_json: bool
     from perdure.chaos.acks import read_acks
     from perdure.chaos.app import Subject
 
-    subject = Subject(_load(app), resolve(store), acks)
+    subject = Subject(_load(app), _locate(store, acks), acks)
     with redirect_stdout(sys.stderr):
         violation = checking.check(subject, timeout)
     counts = {
@@ -241,3 +260,5 @@ def check(store: str, acks: Path, app: str | None, timeout: float, as_json: bool
     if violation:
         click.echo(f"Violation: {violation}", err=True)
         sys.exit(1)
+    if not counts["acknowledged"]:
+        _note(_NOTHING_TO_LOSE)

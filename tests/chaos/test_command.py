@@ -135,13 +135,24 @@ def test_the_workload_and_the_check_run_apart(store):
         ("check state.json nowhere", 1, "cannot read nowhere"),
         ("check state.json mine.json", 1, "not a file of acknowledgements"),
         ("workload mine.json acks", 1, "needs a store of its own"),
+        ("workload state.json mine.json", 1, "needs a new ACKS"),
+        ("workload acks ./acks", 2, "must be two files"),
+        ("workload memory: acks", 2, "must be a file"),
+        ("check memory: acks", 2, "must be a file"),
     ],
 )
 def test_bad_input_gets_a_clear_error(arguments, code, complaint, monkeypatch):
     monkeypatch.syspath_prepend(ROOT)
     Path("mine.json").write_text("{\n}\n")
+    before = set(Path().iterdir())
     result = CliRunner().invoke(main, ["chaos", *arguments.split()])
     assert result.exit_code == code and complaint in result.stderr
+    assert set(Path().iterdir()) == before
+
+
+def test_a_check_with_nothing_to_look_for_says_so():
+    Path("acks").touch()
+    assert "nothing was acknowledged" in cli("chaos", "check", "state.json", "acks").stderr
 
 
 @pytest.mark.parametrize(
