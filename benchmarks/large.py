@@ -9,7 +9,16 @@ import orjson
 import trio
 
 import perdure
-from benchmarks.measure import ROUNDS, VALUE, Result, apart, benchmark, megabytes, ratio, scratch
+from benchmarks.measure import (
+    ROUNDS,
+    VALUE,
+    Result,
+    apart,
+    benchmark,
+    median_ratio,
+    megabytes,
+    scratch,
+)
 
 _KEYS_PER_TURN = 10_000
 
@@ -51,8 +60,7 @@ def opening() -> Iterator[Result]:
             for _ in range(ROUNDS)
         ]
     for index, (what, unit, target) in enumerate((("Time", "ms", 3), ("Memory", "MB", 1.5))):
-        ours, theirs = ((pair[side][index] for pair in rounds) for side in (0, 1))
-        figure, detail = ratio(ours.__next__, theirs.__next__, unit)
+        figure, detail = median_ratio([(ours[index], bare[index]) for ours, bare in rounds], unit)
         yield Result(f"{what} to open a million keys / orjson.loads", figure, "<=", target, detail)
 
 
@@ -79,8 +87,6 @@ def folding() -> Iterator[Result]:
     with scratch() as folder:
         apart(trio.run, populate, store := folder / "state.json", 430_000)
         size = f"{store.stat().st_size / 1e6:.0f} MB"
-        during, calm = zip(
-            *(apart(trio.run, slow_writes, store) for _ in range(ROUNDS)), strict=True
-        )
-    figure, detail = ratio(iter(during).__next__, iter(calm).__next__, "µs")
+        rounds = [apart(trio.run, slow_writes, store) for _ in range(ROUNDS)]
+    figure, detail = median_ratio(rounds, "µs")
     yield Result(f"p99 of a write while {size} fold / with no fold", figure, "<=", 3, detail)

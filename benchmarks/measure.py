@@ -71,7 +71,10 @@ def ratio(
     top: Callable[[], float], bottom: Callable[[], float], unit: str = "a second"
 ) -> tuple[float, str]:
     """The two take turns, so that a slow spell of the machine falls on both."""
-    pairs = [(top(), bottom()) for _ in range(ROUNDS)]
+    return median_ratio([(top(), bottom()) for _ in range(ROUNDS)], unit)
+
+
+def median_ratio(pairs: list[tuple[float, float]], unit: str) -> tuple[float, str]:
     tops, bottoms = (statistics.median(side) for side in zip(*pairs, strict=True))
     return statistics.median(a / b for a, b in pairs), f"{tops:,.0f} and {bottoms:,.0f} {unit}"
 
