@@ -11,7 +11,7 @@ from perdure.actors.events import Change
 from perdure.actors.operation import Operation
 from perdure.persist import keys, records
 from perdure.persist.backend import Backend, Row
-from perdure.persist.errors import StoreDamaged
+from perdure.persist.errors import DAMAGE_CURE, StoreDamaged
 from perdure.persist.store import SYNCED, Batch
 
 if TYPE_CHECKING:
@@ -29,7 +29,9 @@ def read_record(key: str, text: bytes, as_type: type[T]) -> T:
     try:
         return records.load(text, as_type)
     except Exception as error:
-        raise StoreDamaged(f"the row {key} cannot be read: {error!r:.200}") from error
+        raise StoreDamaged(
+            f"the row {key} cannot be read: {error!r:.200}; {DAMAGE_CURE}"
+        ) from error
 
 
 async def read_named(
@@ -79,7 +81,7 @@ class Rows:
 
     async def require(self, key: str, as_type: type[T]) -> T:
         if (record := await self.load(key, as_type)) is None:
-            raise StoreDamaged(f"the row {key} is missing")
+            raise StoreDamaged(f"the row {key} is missing; {DAMAGE_CURE}")
         return record
 
     async def peek(self, key: str, as_type: type[T]) -> T | None:

@@ -15,7 +15,7 @@ from perdure.persist.records import Encoded
 
 
 @dataclasses.dataclass
-class _Receipt:
+class Receipt:
     digest: str
     result: Encoded
 
@@ -23,13 +23,13 @@ class _Receipt:
 async def apply_once(op: Operation[Any], key: str, machine: Machine) -> Any:
     receipts, digest = Retained(machine, "receipt"), _digest(op)
     if text := await receipts.get(key):
-        receipt = records.load(text, _Receipt)
+        receipt = records.load(text, Receipt)
         if receipt.digest != digest:
             raise Conflict(f"the idempotency key {key!r} was already used for other content")
         return records.load(receipt.result, op.spec.result_type)
     outcome = await op.apply(machine)
     if not isinstance(outcome, Wait | Forward | Refuse):
-        await receipts.put(key, records.dump(_Receipt(digest, records.dump(outcome))))
+        await receipts.put(key, records.dump(Receipt(digest, records.dump(outcome))))
     return outcome
 
 

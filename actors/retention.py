@@ -22,14 +22,14 @@ _SWEEPS_PER_RETENTION = 8
 
 
 @dataclass
-class _Kept:
+class Kept:
     number: int
     at: float
     value: Encoded
 
 
 @dataclass
-class _Place:
+class Place:
     """An entry in the order of expiry, with the rows that go when it does."""
 
     at: float
@@ -37,7 +37,7 @@ class _Place:
 
 
 @dataclass
-class _Span:
+class Span:
     head: int = 0
     tail: int = 0
     # No row on the shelf is older.
@@ -66,11 +66,11 @@ class Retained:
         return f"{self._prefix}-order/{keys.counter(number)}"
 
     async def get(self, name: str) -> Encoded | None:
-        kept = await self._rows.load(self._key(name), _Kept)
+        kept = await self._rows.load(self._key(name), Kept)
         return None if kept is None or _is_stale(kept.at, self._owner) else kept.value
 
     async def remove(self, name: str) -> None:
-        if kept := await self._rows.load(self._key(name), _Kept):
+        if kept := await self._rows.load(self._key(name), Kept):
             self._rows.delete(self._key(name))
             self._rows.delete(self._place_key(kept.number))
 
@@ -79,10 +79,10 @@ class Retained:
         rows, node = self._rows, self._owner.node
         now = node.now()
         await self.remove(name)
-        span = await rows.load(self._span_key, _Span) or _Span(oldest=now)
+        span = await rows.load(self._span_key, Span) or Span(oldest=now)
         await self._shorten(span, node.limits.retention_count - 1, _REMOVALS_MAX)
-        rows.save(self._key(name), _Kept(span.tail, now, value))
-        rows.save(self._place_key(span.tail), _Place(now, [self._key(name), *companions]))
+        rows.save(self._key(name), Kept(span.tail, now, value))
+        rows.save(self._place_key(span.tail), Place(now, [self._key(name), *companions]))
         span.tail += 1
         rows.save(self._span_key, span)
         if now - node.swept_at > node.limits.retention / _SWEEPS_PER_RETENTION:
@@ -91,7 +91,7 @@ class Retained:
 
     async def expire(self) -> bool:
         """Returns whether more are left to expire."""
-        if (span := await self._rows.load(self._span_key, _Span)) is None:
+        if (span := await self._rows.load(self._span_key, Span)) is None:
             return False
         await self._shorten(span, span.tail, _SWEEP_STEP)
         if span.head == span.tail:
@@ -100,12 +100,12 @@ class Retained:
         self._rows.save(self._span_key, span)
         return _is_stale(span.oldest, self._owner)
 
-    async def _shorten(self, span: _Span, count_max: int, removals_max: int) -> None:
+    async def _shorten(self, span: Span, count_max: int, removals_max: int) -> None:
         for _ in range(min(removals_max, span.tail - span.head)):
             surplus = span.tail - span.head > count_max
             if not (surplus or _is_stale(span.oldest, self._owner)):
                 return
-            if place := await self._rows.load(self._place_key(span.head), _Place):
+            if place := await self._rows.load(self._place_key(span.head), Place):
                 span.oldest = place.at
                 if not (surplus or _is_stale(place.at, self._owner)):
                     return
@@ -130,7 +130,7 @@ class Sweep(Operation[None]):
     async def apply(self, sweeper: Sweeper) -> None:
         page = await sweeper.rows.scan(SPANS, after=self.after, limit=_SWEEP_STEP)
         for key, text in page:
-            if _is_stale(read_record(key, text, _Span).oldest, sweeper):
+            if _is_stale(read_record(key, text, Span).oldest, sweeper):
                 sweeper.rows.send(Expire(*map(keys.unescape, key.split("/")[1:])))
         if len(page) == _SWEEP_STEP:
             sweeper.rows.send(Sweep(page[-1][0]))

@@ -11,7 +11,13 @@ import orjson
 from perdure.persist import database, replay
 from perdure.persist.backend import Backend, Progress, Row
 from perdure.persist.disk import Disk, Draft, make_folders, reporting
-from perdure.persist.errors import Conflict, StoreDamaged, StoreLocked, StoreUnavailable
+from perdure.persist.errors import (
+    DAMAGE_CURE,
+    Conflict,
+    StoreDamaged,
+    StoreLocked,
+    StoreUnavailable,
+)
 from perdure.persist.file import FileBackend
 from perdure.persist.journal import Tip, journals_of
 from perdure.persist.location import (
@@ -128,8 +134,16 @@ class _Destination:
             self._lock.release()
 
 
-async def check_store(opened: Opened, *, progress: Progress | None = None) -> int:
-    """Verify what is on disk, and count its rows. Raises `StoreDamaged`, naming the place."""
+async def check_store(
+    opened: Opened,
+    *,
+    progress: Progress | None = None,
+    check_row: Callable[[str, bytes], None] | None = None,
+) -> int:
+    """Verify what is on disk, and count its rows. Raises `StoreDamaged`, naming the place.
+
+    `check_row` knows what each row should hold, and raises `ValueError` if it does not.
+    """
     source, path = opened.backend, opened.path
     if opened.degraded:
         raise StoreUnavailable(f"the store on disk is not in use: {opened.degraded}")
@@ -141,9 +155,14 @@ async def check_store(opened: Opened, *, progress: Progress | None = None) -> in
         for key, value in rows:
             try:
                 orjson.loads(value)
-            except orjson.JSONDecodeError as error:
+                if check_row:
+                    check_row(key, value)
+            except ValueError as error:
+                is_json = not isinstance(error, orjson.JSONDecodeError)
+                expected = "what its owner expects" if is_json else "JSON"
                 raise StoreDamaged(
-                    f"{path or 'the store'} is damaged: the row {key!r} is not JSON ({error})"
+                    f"{path or 'the store'} is damaged: the row {key!r} is not {expected}"
+                    f" ({error}); {DAMAGE_CURE}"
                 ) from None
 
     return await _feed(source, check, progress)

@@ -16,7 +16,7 @@ from typing import Literal
 from perdure.persist import wal
 from perdure.persist.backend import FORMAT_VERSION, Row
 from perdure.persist.disk import Disk, Draft, adopt, beside, save_aside, writing
-from perdure.persist.errors import Invalid, StoreDamaged, StoreLocked, StoreUnavailable
+from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged, StoreLocked, StoreUnavailable
 from perdure.persist.snapshot import Version1, parse_snapshot, refuse_newer
 from perdure.persist.upgrading import (
     Upgrade,
@@ -67,7 +67,7 @@ def error_code(error: Exception) -> int:
 
 
 def _damage(path: Path, reason: str) -> StoreDamaged:
-    return StoreDamaged(f"{path} is damaged: {reason}; restore a backup")
+    return StoreDamaged(f"{path} is damaged: {reason}; {DAMAGE_CURE}")
 
 
 def address(path: Path, options: str) -> str:

@@ -76,3 +76,6 @@ class StoreUnavailable(Error):
 
 class OutcomeUnknown(Error):
     """The change may or may not be stored. Repeat the call with the same idempotency key."""
+
+
+DAMAGE_CURE = "restore a backup, or salvage what can be read with `perdure check --repair`"

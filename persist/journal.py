@@ -24,7 +24,7 @@ import orjson
 
 from perdure.persist.backend import Writes
 from perdure.persist.disk import Disk, beside, write_all
-from perdure.persist.errors import StoreDamaged
+from perdure.persist.errors import DAMAGE_CURE, StoreDamaged
 
 _HEAD = re.compile(
     rb'\{"checksum":"(?P<checksum>[0-9a-f]{8})",\t(?P<checked>"length":(?P<length>\d{1,12}),)'
@@ -83,6 +83,11 @@ def _frame_at(data: bytes, start: int) -> Frame | None:
     return Frame(previous, Tip(batch, checksum), start, head.end(), end)
 
 
+def find_frames(data: bytes) -> Iterator[Frame]:
+    """Every frame that passes its checksum, whatever lies between them."""
+    return filter(None, (_frame_at(data, head.start()) for head in _HEAD.finditer(data)))
+
+
 def _is_followed(data: bytes, start: int) -> bool:
     """Whether more was written after the bad frame at `start`, so that it cannot be a torn one."""
     if _HEAD.search(data, start + 1) or data.find(b'}}\n{"checksum"', start) >= 0:
@@ -130,11 +135,14 @@ class Journal:
         for frame in self.frames:
             body = self.data[frame.body : frame.end - len(b"}}\n")]
             deleted, *put = body.split(b'\t"')
-            for key in orjson.loads(deleted.removesuffix(b',"put":{')):
-                yield key, None
-            for row in put:
-                name, _, value = row.partition(b'":')
-                yield name.decode(), value.removesuffix(b",")
+            try:
+                for key in orjson.loads(deleted.removesuffix(b',"put":{')):
+                    yield str(key), None
+                for row in put:
+                    name, _, value = row.partition(b'":')
+                    yield name.decode(), value.removesuffix(b",")
+            except (TypeError, ValueError):
+                raise damage(self.path, frame.start, "a batch is not laid out as one") from None
 
 
 class JournalWriter:
@@ -189,4 +197,4 @@ def _first_batch(path: Path) -> int:
 
 
 def damage(path: Path, offset: int, reason: str) -> StoreDamaged:
-    return StoreDamaged(f"{path} is damaged at offset {offset}: {reason}; restore a backup")
+    return StoreDamaged(f"{path} is damaged at offset {offset}: {reason}; {DAMAGE_CURE}")

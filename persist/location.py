@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from perdure.persist.disk import Disk, beside, numbered
-from perdure.persist.errors import Invalid, StoreDamaged
+from perdure.persist.disk import Disk, beside, numbered, reporting
+from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged
 from perdure.persist.journal import journals_of
 
 MEMORY = "memory:"
@@ -14,7 +14,7 @@ MEMORY = "memory:"
 DiskKind = Literal["file", "sqlite"]
 
 _KINDS_BY_EXTENSION: dict[str, DiskKind] = {".json": "file", ".db": "sqlite", ".sqlite": "sqlite"}
-_SQLITE_MAGIC = b"SQLite format 3\0"
+SQLITE_MAGIC = b"SQLite format 3\0"
 # One slash is enough, since `Path` drops the second.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
 
@@ -45,12 +45,12 @@ def kind_on_disk(disk: Disk, path: Path) -> DiskKind | None:
     """None if there is no store. The caller holds the lock, or this could drop SQLite's."""
     if disk.exists(path):
         with disk.reader(path) as file:
-            return "sqlite" if file.read(len(_SQLITE_MAGIC)) == _SQLITE_MAGIC else "file"
+            return "sqlite" if file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC else "file"
     for log in (*journals_of(disk, path), beside(path, "-wal")):
         if disk.exists(log):
             raise StoreDamaged(
-                f"{path} is missing, but its journal {log.name} is there; restore a backup, or"
-                " remove the journal to start empty"
+                f"{path} is missing, but its journal {log.name} is there; {DAMAGE_CURE}. To start"
+                " empty, remove the journal"
             )
     return None
 
@@ -77,3 +77,14 @@ def set_aside(disk: Disk, path: Path, suffix: str) -> list[Path]:
         disk.rename(file, moved[-1])
         disk.sync_folder(path.parent)
     return moved
+
+
+def set_aside_from(store: Path) -> list[Path]:
+    """The damaged stores that have made way for this one, oldest first."""
+    pattern = re.compile(
+        re.escape(store.name) + r"\.damaged(?:-([0-9]+))?(?=$|-wal$|\.[0-9]+\.wal$)"
+    )
+    with reporting(f"read {store.parent}"):
+        matches = filter(None, map(pattern.match, Disk().names(store.parent)))
+    by_age = {int(match[1] or 1): store.with_name(match[0]) for match in matches}
+    return [path for _, path in sorted(by_age.items())]

@@ -28,7 +28,7 @@ from zlib import crc32
 import orjson
 
 from perdure.persist.backend import FORMAT_VERSION, Row
-from perdure.persist.errors import StoreDamaged, StoreTooNew
+from perdure.persist.errors import DAMAGE_CURE, StoreDamaged, StoreTooNew
 from perdure.persist.journal import Tip
 from perdure.persist.memory import in_chunks
 
@@ -165,7 +165,7 @@ def _verify(path: Path, text: bytes, document: dict[str, Any], *, trusted: bool)
         if f"{write_snapshot(len, tip, rows.items()):08x}" == document["checksum"]:
             return Snapshot(rows, tip, len(text))
     raise StoreDamaged(
-        f"{path} is damaged: its content does not match its checksum; restore a backup or, if you"
+        f"{path} is damaged: its content does not match its checksum; {DAMAGE_CURE}. If you"
         ' edited it on purpose, set the "checksum" at its end to null'
     )
 
@@ -193,4 +193,4 @@ def refuse_newer(path: Path, version: int) -> None:
 
 
 def _damage(path: Path, reason: str) -> StoreDamaged:
-    return StoreDamaged(f"{path} is damaged: {reason}; restore a backup")
+    return StoreDamaged(f"{path} is damaged: {reason}; {DAMAGE_CURE}")

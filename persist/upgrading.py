@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from perdure.persist.disk import Disk, Draft, numbered
-from perdure.persist.errors import Invalid, StoreDamaged
+from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged
 
 # From the JSON text of dal's version 1 to rows and warnings. Raises `StoreDamaged`.
 Upgrade = Callable[[bytes], tuple[dict[str, bytes], list[str]]]
@@ -20,7 +20,7 @@ def convert(path: Path, text: bytes, upgrade: Upgrade | None, warn: Warn) -> dic
     try:
         rows, warnings = upgrade(text)
     except StoreDamaged as error:
-        raise StoreDamaged(f"{path} is damaged: {error}") from error
+        raise StoreDamaged(f"{path} is damaged: {error}; {DAMAGE_CURE}") from error
     for warning in warnings:
         warn(warning)
     return rows

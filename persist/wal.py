@@ -5,6 +5,7 @@ undo every later commit. The layout is that of https://sqlite.org/fileformat2.ht
 frame's checksum continues from the one stored before it, so a frame can be verified on its own.
 """
 
+import io
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,13 +27,14 @@ class Tail(NamedTuple):
     data: bytes
 
 
-class _Frame(NamedTuple):
+class Frame(NamedTuple):
     start: int
     end: int
     # False for what is left of earlier rounds, since SQLite writes over its log from the start.
     current: bool
     valid: bool
     commits: bool
+    page: int
 
 
 def has_frames(log: Path) -> bool:
@@ -73,6 +75,29 @@ def torn_tail(disk: Disk, log: Path) -> Tail | None:
         return Tail(committed, file.read(end - committed)) if end > committed else None
 
 
+def page_size_in(log: bytes) -> int | None:
+    sound = len(log) >= _HEADER.size and _header_is_valid(log)
+    return _HEADER.unpack_from(log)[2] if sound else None
+
+
+def frames_despite_damage(log: bytes, page_size: int) -> list[Frame]:
+    if page_size_in(log):
+        return list(_frames(io.BytesIO(log), log[: _HEADER.size]))
+    if len(log) < _HEADER.size + _FRAME.size:
+        return []
+    # Each frame repeats the salt. The header's checksum is needed for the first one only.
+    stored = _HEADER.unpack_from(log)[5:]
+    starts = range(_HEADER.size, len(log) - _FRAME.size + 1, _FRAME.size + page_size)
+    for start in starts:
+        for magic in _BYTE_ORDERS:
+            salt = _FRAME.unpack_from(log, start)[2]
+            header = _HEADER.pack(magic, 0, page_size, 0, salt, *stored)
+            frames = list(_frames(io.BytesIO(log), header)) if any(salt) else []
+            if any(frame.valid for frame in frames):
+                return frames
+    return [Frame(0, len(log), True, False, False, 0)]
+
+
 def _header_is_valid(header: bytes) -> bool:
     magic, _, page_size, _, _, *stored = _HEADER.unpack_from(header)
     if magic not in _BYTE_ORDERS or page_size not in _PAGE_SIZES:
@@ -80,19 +105,19 @@ def _header_is_valid(header: bytes) -> bool:
     return _checksum(_BYTE_ORDERS[magic], header[:24], [0, 0]) == stored
 
 
-def _frames(file: BinaryIO, header: bytes) -> Iterator[_Frame]:
+def _frames(file: BinaryIO, header: bytes) -> Iterator[Frame]:
     magic, _, page_size, _, salt, *stored = _HEADER.unpack(header)
     start, size = file.seek(_HEADER.size), _FRAME.size + page_size
     previous = [stored]
     while len(data := file.read(size)) >= _FRAME.size:
-        _, commits, frame_salt, *stored = _FRAME.unpack_from(data)
+        page, commits, frame_salt, *stored = _FRAME.unpack_from(data)
         current = frame_salt == salt
         computed = []
         if current and len(data) == size:
             checked = data[:8] + data[_FRAME.size :]
             computed = [_checksum(_BYTE_ORDERS[magic], checked, seed) for seed in previous]
         valid = stored in computed
-        yield _Frame(start, start + len(data), current, valid, bool(commits))
+        yield Frame(start, start + len(data), current, valid, bool(commits), page)
         # In a bad frame, it may be the stored checksum that is wrong.
         previous = [stored] if valid else [stored, *computed[:1]]
         start += size

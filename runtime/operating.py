@@ -110,9 +110,12 @@ class Check(Operation[Report]):
     """Verify the store's files, and change nothing."""
 
     async def perform(self, engine: Engine) -> Report:
+        # Imported here, since a start has no use for it.
+        from perdure.actors.mending.shapes import check_row
+
         _require_in_use(engine)
         with _reporting(engine, "checking") as progress:
-            rows = await check_store(engine.opened, progress=progress)
+            rows = await check_store(engine.opened, progress=progress, check_row=check_row)
         return Report(_location(engine), rows, engine.opened.warnings)
 
 
@@ -156,7 +159,7 @@ class Compact(Operation[Report]):
 
 
 def _is_kept_copy(file: Path, store: Path) -> bool:
-    marks = (".v1", ".torn", ".foreign", ".damaged", ".before-restore-")
+    marks = (".v1", ".torn", ".foreign", ".damaged", ".repaired", ".before-restore-")
     rest = file.name.removeprefix(store.name)
     return rest != file.name and any(mark in rest for mark in marks)
 

@@ -22,7 +22,7 @@ class Bounds:
 
 
 @dataclass
-class _Change:
+class Logged:
     at: int
     entries: list[Entry]
 
@@ -33,14 +33,14 @@ def _key(kb: Machine, number: int) -> str:
 
 async def add(kb: Machine, log: Bounds, entries: list[Entry]) -> None:
     kept = entries[-ENTRIES_MAX:]
-    kb.rows.save(_key(kb, log.tail), _Change(int(kb.node.now()), kept))
+    kb.rows.save(_key(kb, log.tail), Logged(int(kb.node.now()), kept))
     if log.head == log.tail:
         log.second = log.tail + len(kept)
     log.tail += len(kept)
     while log.tail - log.second >= ENTRIES_MAX:
         kb.rows.delete(_key(kb, log.head))
         log.head = log.second
-        log.second += len((await kb.rows.require(_key(kb, log.head), _Change)).entries)
+        log.second += len((await kb.rows.require(_key(kb, log.head), Logged)).entries)
 
 
 async def clear(kb: Machine, log: Bounds) -> None:
@@ -52,7 +52,7 @@ async def clear(kb: Machine, log: Bounds) -> None:
 async def read(kb: Machine, log: Bounds) -> list[str]:
     lines, surplus = [], max(0, log.tail - log.head - ENTRIES_MAX)
     for key, text in await kb.rows.scan(f"{kb.prefix}log/"):
-        change = read_record(key, text, _Change)
+        change = read_record(key, text, Logged)
         shown = [f"%% {change.at} {verb} {what}" for verb, what in change.entries[surplus:]]
         lines += ["%% BEGIN", *shown, "%% END"] if len(change.entries) > 1 else shown
         surplus = 0

@@ -1,6 +1,7 @@
-"""The commands that operate a store: status, check, backup, restore and migrate."""
+"""The commands that operate a store: status, check, repair, backup, restore and migrate."""
 
 import os
+import shlex
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from perdure.cli.common import (
     json_option,
     print_json,
     print_table,
+    printable,
     reporting_errors,
     settings_from,
     store_options,
@@ -30,8 +32,9 @@ from perdure.operating import (
     Restore,
     Status,
 )
-from perdure.persist.errors import Error, NotFound, StoreDamaged
-from perdure.settings import Settings
+from perdure.persist.errors import Error, Invalid, NotFound, StoreDamaged
+from perdure.persist.location import set_aside_from
+from perdure.settings import MEMORY, Settings
 from perdure.task_group import open_task_group
 
 _QUIET_S = 0.3
@@ -111,12 +114,50 @@ def status(as_json: bool, **flags: Any) -> None:
 
 
 @click.command()
+@click.option(
+    "--repair", is_flag=True, help="Salvage what can be read into a new store, and list the rest."
+)
+@click.option("--into", metavar="PATH", help="The new store. By default, <store>.repaired.")
 @store_options
 @json_option
 @reporting_errors
-def check(as_json: bool, **flags: Any) -> None:
+def check(repair: bool, into: str | None, as_json: bool, **flags: Any) -> None:
     """Verify the store's files, and change nothing. Exits with 1 if they are damaged."""
-    _tell(_perform(Check(), settings_from(flags)), "{path} is sound: {rows}", as_json)
+    settings = settings_from(flags)
+    if repair:
+        _repair(settings, into, as_json)
+        return
+    if into is not None:
+        raise click.UsageError("--into goes with --repair")
+    _tell(report := _perform(Check(), settings), "{path} is sound: {rows}", as_json)
+    for aside in set_aside_from(Path(report.path)):
+        command = f"perdure check --repair --store {shlex.quote(str(aside))}"
+        click.echo(f"A damaged store was set aside. To salvage it: {command}", err=True)
+
+
+def _repair(settings: Settings, into: str | None, as_json: bool) -> None:
+    # Imported here, since no other command needs them.
+    from rich.console import Console
+
+    from perdure.repair import repair
+
+    if settings.location == MEMORY:
+        raise Invalid("persistence is off, so there is no store to repair; name one with --store")
+    with Console(stderr=True).status("salvaging"):
+        report = trio.run(repair, settings.location, into)
+    if as_json:
+        print_json(report)
+        return
+    click.echo(f"Salvaged {report.rows:,} rows from {report.source} into {report.path}")
+    if report.mended:
+        click.echo(f"{len(report.mended):,} rows were rebuilt, moved or removed to fit the others")
+    click.echo("Could not be read:" if report.lost else "Nothing was found to be lost")
+    for loss in report.lost:
+        click.echo(printable(f"  {loss.where}: {loss.reason}"))
+    for warning in report.warnings:
+        click.echo(printable(f"Warning: {warning}"))
+    command = shlex.join(["perdure", "restore", report.path, "--store", settings.location])
+    click.echo(f"To put it to use: {command}")
 
 
 @click.command()

@@ -124,7 +124,11 @@ class Fuzzer:
 def main(seconds):
     with tempfile.TemporaryDirectory() as folder:
         # No setting and no key of the user's must reach the server.
-        kept = {"PATH": os.environ["PATH"], "HOME": folder, "PERDURE_ADMIN_TOKEN": os.urandom(16).hex()}
+        kept = {
+            "PATH": os.environ["PATH"],
+            "HOME": folder,
+            "PERDURE_ADMIN_TOKEN": os.urandom(16).hex(),
+        }
         os.environ.clear()
         os.environ.update(kept)
         os.chdir(folder)

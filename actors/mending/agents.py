@@ -1,0 +1,117 @@
+"""An agent's state row, from the inbox, the timers and the logs that it has left."""
+
+from perdure.actors import memory
+from perdure.actors.agent import (
+    PROFILES,
+    Agent,
+    AgentState,
+    Held,
+    awaited_key,
+    hint_of,
+    state_key,
+)
+from perdure.actors.mending.table import Table, last_name, number_of
+from perdure.actors.records import Message, Task
+from perdure.actors.timers import EVERY_S_MIN
+from perdure.actors.turns import hints
+from perdure.persist import keys
+from perdure.persist.records import NULL
+
+
+def mend_agents(table: Table) -> None:
+    wanted = {}
+    for profile in table.under(PROFILES).values():
+        name, prefix = profile.name, Agent.prefix_of(profile.name)
+        state = table.get(state_key(name)) or AgentState()
+        _mend_timers(table, prefix, state)
+        _mend_held(table, prefix, state)
+        _mend_inbox(table, prefix, state)
+        _mend_logs(table, prefix)
+        _mend_item_list(table, prefix)
+        if state != AgentState() or state_key(name) in table:
+            table.save(state_key(name), state)
+        if hint := hint_of(profile, state):
+            wanted[hints.key(hints.AGENTS, name)] = hints.text(hint)
+    table.replace(hints.AGENTS, wanted)
+
+
+def _mend_timers(table: Table, prefix: str, state: AgentState) -> None:
+    dues = []
+    for key, timer in table.under(prefix + "timer/").items():
+        if timer.name != last_name(key) or not (timer.every is None or timer.every >= EVERY_S_MIN):
+            table.lose(key, "the timer's name or period is damaged")
+        else:
+            dues.append(timer.due)
+    state.next_timer = min(dues, default=None)
+
+
+def _is_there(table: Table, prefix: str, held: Held) -> bool:
+    is_own = held.row == prefix + "input" or held.row.startswith(prefix + "inbox/")
+    match table.get(held.row) if is_own else None:
+        case Task(ref=name):
+            return (held.source, held.name) == ("task", name)
+        case Message(id=name, timer=timer):
+            return (held.source, held.name) in (("message", name), ("timer", timer))
+    return False
+
+
+def _mend_held(table: Table, prefix: str, state: AgentState) -> None:
+    """An input that is let go here is still in its inbox, its queue or its timer, if anywhere."""
+    if (held := state.held) and not _is_there(table, prefix, held):
+        if held.source == "message" and held.row not in table:
+            table.found.lose(held.row, f"the message {held.name} that was being worked on is gone")
+        held = None
+    inbox = table.keys(prefix + "inbox/")
+    if held and held.row in inbox[1:]:
+        held = None
+    state.held = held
+    saved = {last_name(key): key for key in table.keys(prefix + "once/")}
+    if held:
+        held.once = tuple(name for name in held.once if name in saved)
+        held.superseded |= held.source == "timer" and (
+            f"{prefix}timer/{keys.escape(held.name)}" not in table
+        )
+    for name, key in saved.items():
+        if not (held and name in held.once):
+            table.lose(key, "the turn that saved it is unknown, and will compute it again")
+    if not (held and held.row == prefix + "input"):
+        table.remove(prefix + "input")
+
+
+def _mend_inbox(table: Table, prefix: str, state: AgentState) -> None:
+    inbox = table.keys(prefix + "inbox/")
+    waiting = [key for key in inbox if not (state.held and key == state.held.row)]
+    if (missing := state.inbox_size - len(waiting)) > 0:
+        table.found.lose(prefix + "inbox", f"{missing:,} of its waiting messages are gone")
+    if inbox:
+        state.inbox_tail = number_of(inbox[-1]) + 1
+    state.inbox_tail = max(state.inbox_tail, 0)
+    state.inbox_head = state.inbox_tail - len(waiting)
+    messages = [table.get(key) for key in inbox]
+    table.close_gaps(prefix + "inbox/", waiting, state.inbox_head)
+    awaited = {awaited_key(prefix, message.id): NULL for message in messages if message.awaited}
+    table.replace(awaited_key(prefix, ""), awaited)
+
+
+def _mend_logs(table: Table, prefix: str) -> None:
+    for log in sorted(table.names(prefix + "log/") | table.names(prefix + "log-length/")):
+        entries = table.keys(start := f"{prefix}log/{keys.escape(log)}/")
+        length = table.get(length_key := memory.length_key(prefix, log)) or 0
+        if missing := max(length, number_of(entries[-1]) + 1 if entries else 0) - len(entries):
+            table.found.lose(start[:-1], f"{missing:,} of its entries are gone")
+        table.close_gaps(start, entries, 0)
+        table.save(length_key, len(entries))
+
+
+def _mend_item_list(table: Table, prefix: str) -> None:
+    """With too small a length, the next push would write over items."""
+    start = memory.memory_key(prefix, "items/")
+    items = [key for key in table.keys(start) if _is_counter(key.removeprefix(start))]
+    if items:
+        length = number_of(items[-1]) + 1
+        table.close_gaps(start, items, length - len(items))
+        table.save(memory.memory_key(prefix, "length"), length)
+
+
+def _is_counter(text: str) -> bool:
+    return text.isdecimal() and text == keys.counter(int(text[-15:]))

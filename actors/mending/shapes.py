@@ -1,0 +1,147 @@
+"""Which record each key holds."""
+
+import re
+from contextlib import suppress
+from typing import Any
+from zoneinfo import ZoneInfoNotFoundError
+
+import orjson
+
+from perdure.actors.agent import AgentState
+from perdure.actors.checkpoints_layout import Tombstone
+from perdure.actors.dead_letters import Bury, Tally
+from perdure.actors.kb import base, history, mounts
+from perdure.actors.kb.records import Snapshot
+from perdure.actors.outcomes import Outcome
+from perdure.actors.pages import layout
+from perdure.actors.pages.records import Audit, Change, Child, Entry
+from perdure.actors.receipts import Receipt
+from perdure.actors.records import Message, Profile, Skill, Task, Timer
+from perdure.actors.retention import Kept, Place, Span
+from perdure.actors.task_queue import QueueState, Slot
+from perdure.actors.tokens import Token
+from perdure.actors.turns.hints import AgentHint, QueueHint
+from perdure.persist import codec, records
+from perdure.persist.errors import TooLarge
+from perdure.persist.records import Encoded
+from perdure.persist.shapes import explain, strict_converter
+
+SINGLETONS = ("dead-letters", "host", "kinds", "mounts", "skills", "sweeper", "tokens")
+_OWNERS = (*SINGLETONS, "agent/*", "kb/*", "pages/*", "queue/*", "topic/*")
+SHELVES: dict[str, Any] = {
+    "agent/*/commit": Encoded,
+    "agent/*/outcome": Outcome,
+    "queue/*/result": Task[Encoded],
+    **{f"{owner}/receipt": Receipt for owner in _OWNERS},
+}
+
+# `*` is a segment, `**` any number of them, and `#` a counter.
+_SHAPES: dict[str, Any] = {
+    "agents/*": Profile[Encoded],
+    "agent-states/*": AgentState,
+    "agent/*/memory/*": Encoded,
+    "agent/*/evolution": Encoded,
+    "agent/*/log/*/#": Encoded,
+    "agent/*/log-length/*": int,
+    "agent/*/inbox/#": Message[Encoded],
+    "agent/*/timer/*": Timer[Encoded],
+    "agent/*/input": Message[Encoded] | Task[Encoded],
+    "agent/*/once/*": Encoded,
+    "agent/*/awaited/*": Any,
+    "deleted-threads/*": Tombstone,
+    "wake/agent/*": AgentHint,
+    "wake/queue/*": QueueHint,
+    "kinds/*": int,
+    "topic/*/subscriber/*": Any,
+    "queue-states/*": QueueState,
+    "queue/*/member/*": str,
+    "queue/*/task/*": Task[Encoded],
+    "queue/*/slot/#": Slot,
+    "task-ids/*/*": Any,
+    **{f"{shelf}/*": Kept for shelf in SHELVES},
+    **{f"{shelf}-order/#": Place for shelf in SHELVES},
+    "shelves/*/*/*": Span,
+    "sweeper/last": float,
+    # The bus makes a dead letter of one that it cannot read.
+    "letter/#": Any,
+    "dead-letters/item/#": Bury,
+    "dead-letters/id/*/#": Any,
+    "dead-letters/tally": Tally,
+    "kb-states/*": base.State,
+    "kb/*/clause/#": base.Stored,
+    "kb/*/log/#": history.Logged,
+    "kb/*/snapshot/*": Snapshot,
+    "kb/*/saved/*/#": list[base.Stored],
+    "projects/*": layout.State,
+    "page-audits/*/record/#": Audit,
+    "page-audits/*/count": int,
+    "pages/*/page/**": Entry,
+    "pages/*/child/*/*": Child,
+    "pages/*/deleted/*": Change,
+    "pages/*/content/*": str,
+    "pages/*/holders/*": layout.Holders,
+    "pages/*/kept/*/*": int,
+    "pages/*/log/#": Change,
+    "pages/*/history/*/#": Change,
+    "pages/*/track/*": layout.Track,
+    "pages/*/link/*/*": str,
+    "mounts/memory/*": mounts.Mount,
+    "mounts/file/*/*": mounts.FileNote,
+    "skills/skill/*": Skill,
+    "tokens/sha256/*": Token,
+    "host/served": str,
+}
+
+
+def as_regex(pattern: str) -> str:
+    parts = {"*": "[^/]*", "**": ".*", "#": "[0-9]{15}"}
+    return "/".join(parts.get(part, part) for part in pattern.split("/"))
+
+
+_ANY_SHAPE = re.compile("|".join(f"({as_regex(pattern)})" for pattern in _SHAPES))
+_TYPES = list(_SHAPES.values())
+
+
+def _encoded(parsed: Any, _: Any) -> Encoded:
+    text = records.dump(parsed)
+    # A record's own levels may take a value past the limit, and a zone may be known elsewhere.
+    with suppress(TooLarge, ZoneInfoNotFoundError):
+        codec.decode(text)
+    return text
+
+
+def _clause(parsed: Any, _: Any) -> base.Stored:
+    match parsed:
+        case str() | [str(), str()]:
+            return parsed if isinstance(parsed, str) else list(parsed)
+    raise ValueError("expected a clause's text")
+
+
+def _input(parsed: Any, _: Any) -> Any:
+    return _converter.structure(parsed, Task[Encoded] if "ref" in parsed else Message[Encoded])
+
+
+_converter = strict_converter()
+_converter.register_structure_hook_func(lambda t: t is Encoded, _encoded)
+_converter.register_structure_hook_func(lambda t: t == base.Stored, _clause)
+_converter.register_structure_hook_func(lambda t: t == _SHAPES["agent/*/input"], _input)
+
+
+def shape_of(key: str) -> Any:
+    """None if no actor has such a row."""
+    found = _ANY_SHAPE.fullmatch(key)
+    return _TYPES[found.lastindex - 1] if found and found.lastindex else None
+
+
+def read_as(text: bytes, shape: Any) -> Any:
+    """Stricter than an actor's own reading, which would take 7 for "7". Raises `ValueError`."""
+    try:
+        return _converter.structure(orjson.loads(text), shape)
+    except Exception as error:
+        raise ValueError(explain(error, root="row")) from None
+
+
+def check_row(key: str, text: bytes) -> None:
+    """Raises `ValueError` if the row's owner could not use it."""
+    if shape := shape_of(key):
+        read_as(text, shape)

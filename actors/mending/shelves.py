@@ -1,0 +1,68 @@
+"""The order in which retained rows expire, and the index of the dead letters."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from perdure.actors.dead_letters import TALLY_KEY, Tally
+from perdure.actors.mending.queues import aliases_of
+from perdure.actors.mending.shapes import SHELVES, SINGLETONS, as_regex, read_as
+from perdure.actors.mending.table import Table, number_of
+from perdure.actors.records import Task
+from perdure.actors.retention import SPANS, Place, Span
+from perdure.persist import keys, records
+from perdure.persist.records import NULL
+
+
+def mend_shelves(table: Table) -> None:
+    for pattern, shape in SHELVES.items():
+        owner = re.compile(f"({as_regex(pattern)})(?:-order)?/")
+        in_table = table.keys(pattern.partition("/")[0] + "/")
+        for shelf in sorted({found[1] for found in map(owner.match, in_table) if found}):
+            _mend_shelf(table, shelf, shape)
+
+
+def _mend_shelf(table: Table, shelf: str, shape: Any) -> None:
+    owner, _, rest = shelf.partition("/")
+    span_key = f"{SPANS}{owner}/{'/' * (owner in SINGLETONS)}{rest}"
+    kept, places = {}, {}
+    for key, row in table.under(shelf + "/").items():
+        try:
+            value = read_as(row.value, shape)
+        except ValueError as error:
+            table.lose(key, str(error))
+            continue
+        kept[key] = row
+        places[key] = Place(row.at, [key, *(aliases_of(value) if isinstance(value, Task) else ())])
+
+    span, stored = table.get(span_key), table.under(shelf + "-order/")
+    in_place = {number_of(key): place for key, place in stored.items()}
+    is_sound = len(kept) == len(in_place) and all(
+        span and span.head <= row.number < span.tail and in_place.get(row.number) == places[key]
+        for key, row in kept.items()
+    )
+    if is_sound:
+        return
+    order = sorted(kept, key=lambda key: (kept[key].at, kept[key].number))
+    rows = {}
+    for number, key in enumerate(order):
+        table.save(key, replace(kept[key], number=number))
+        rows[f"{shelf}-order/{keys.counter(number)}"] = records.dump(places[key])
+    table.replace(shelf + "-order/", rows)
+    table.save(span_key, Span(0, len(order), kept[order[0]].at if order else 0))
+
+
+def mend_dead_letters(table: Table) -> None:
+    index, tally = {}, table.get(TALLY_KEY) or Tally()
+    for key, burial in table.under("dead-letters/item/").items():
+        if burial.message is None and burial.task is None:
+            table.lose(key, "the dead letter holds neither a message nor a task")
+            continue
+        number = number_of(key)
+        index[f"dead-letters/id/{keys.escape(burial.item.id)}/{keys.counter(number)}"] = NULL
+        tally.next_number = max(tally.next_number, number + 1)
+    if (missing := tally.count - len(index)) > 0:
+        table.found.lose("dead-letters", f"{missing:,} of them are gone")
+    table.replace("dead-letters/id/", index)
+    if index or TALLY_KEY in table:
+        table.save(TALLY_KEY, replace(tally, count=len(index)))

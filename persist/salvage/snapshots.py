@@ -1,0 +1,66 @@
+"""The rows of a damaged snapshot."""
+
+import io
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import orjson
+
+from perdure.persist.backend import FORMAT_VERSION
+from perdure.persist.errors import StoreDamaged
+from perdure.persist.journal import Tip
+from perdure.persist.salvage.findings import Findings, is_row, key_from
+from perdure.persist.salvage.scraps import Trail, scraps_of
+from perdure.persist.snapshot import Snapshot, read_snapshot
+
+_VERSION = re.compile(rb'(?<="version": )\d+')
+_FRAME = ("version", "last_batch", "checksum")
+
+
+def salvage_snapshot(path: Path, data: bytes, found: Findings) -> Tip | None:
+    """Gives the batch that it ends with, if its checksum vouches for that."""
+    # A damaged version reads as a later release's. The checksum tells which it is.
+    for text in (_VERSION.sub(b"%d" % FORMAT_VERSION, data, count=1), data):
+        with suppress(StoreDamaged):
+            if isinstance(snapshot := read_snapshot(path, io.BytesIO(text)), Snapshot):
+                if snapshot.edited and text != data:
+                    continue
+                found.rows = snapshot.rows
+                return snapshot.tip
+
+    ended = False
+    for trail, offset, text, readable in scraps_of(data, _is_whole):
+        if trail[0] in _FRAME:
+            ended = ended or trail[0] == "checksum"
+            continue
+        key = key_from(trail[-1].encode()) if trail[-1] else None
+        if key and readable and (value := _compact(text)):
+            found.rows[key] = value
+        else:
+            where = f"{path.name} at offset {offset}"
+            found.lose(key or where, f"{len(text):,} bytes of {where} are unreadable", text)
+    if not ended:
+        last = f"after {next(reversed(found.rows))}" if found.rows else "of the snapshot"
+        found.lose(f"{path.name} from offset {len(data)}", f"its end is gone, with any rows {last}")
+    found.warnings.append(
+        f"{path.name} fails its checksum, so its rows are unverified: a value that was changed and"
+        " is still valid goes unnoticed"
+    )
+    return None
+
+
+def _is_whole(trail: Trail) -> bool:
+    return len(trail) == 2 or trail[0] in _FRAME
+
+
+def _compact(text: bytes) -> bytes | None:
+    if b"\n" in text or b"\t" in text:
+        try:
+            text = orjson.dumps(
+                json.loads(text, parse_float=orjson.Fragment, parse_int=orjson.Fragment)
+            )
+        except (TypeError, ValueError, RecursionError):
+            return None
+    return text if is_row(text) else None

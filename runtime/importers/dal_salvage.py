@@ -1,0 +1,116 @@
+"""What is left of a damaged snapshot of dal's, put together again and imported."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Any
+
+from perdure.actors.agent import MAILBOX_KIND
+from perdure.actors.records import Counters
+from perdure.importers.dal import upgrade
+from perdure.persist.errors import StoreDamaged
+from perdure.persist.salvage.findings import Findings
+from perdure.persist.salvage.scraps import Scrap, Trail, scraps_of
+
+_AGENTS = "agent_contexts"
+_PARTS_OF_AN_AGENT = ("config", "memory", "tasks", "message_queue", "performance_metrics")
+# Between the memories of two agents lie more bytes than this, so a smaller hole joins none.
+_HOLE_BYTES_MAX = 512
+
+
+def salvage_dal(name: str, data: bytes, found: Findings) -> None:
+    try:
+        found.rows, warnings = upgrade(data)
+    except StoreDamaged:
+        document = _blank()
+        for scrap in _attributed(data, found):
+            if reason := _add(document, scrap):
+                where = ".".join(filter(None, scrap.trail)) or name
+                found.lose(f"{where} (offset {scrap.offset})", reason, scrap.text)
+        if not data.rstrip().endswith(b"}") or b'"evolution_store"' not in data:
+            found.lose(f"{name} from offset {len(data)}", "its end is gone")
+        found.rows, warnings = upgrade(json.dumps(document).encode())
+        warnings.append(f"{name} has no checksum, so a value that was changed goes unnoticed")
+    found.warnings += warnings
+
+
+def _is_whole(trail: Trail) -> bool:
+    if trail[0] not in (_AGENTS, None):
+        return len(trail) == 2
+    return len(trail) == 4 or (len(trail) == 3 and trail[2] not in (*_PARTS_OF_AN_AGENT, None))
+
+
+def _attributed(data: bytes, found: Findings) -> Iterator[Scrap]:
+    """A hole may hide where one agent ends, and what follows must not go to that agent."""
+    owner: str | None = None
+    stated: str | None = None
+    seen: set[Trail] = set()
+    for scrap in scraps_of(data, _is_whole):
+        if scrap.trail[0] not in (_AGENTS, None) or len(scrap.trail) < 3:
+            yield scrap
+            continue
+        _, named, *rest = scrap.trail
+        if named != stated:
+            owner, stated, seen = named, named, set()
+        if scrap.readable and rest == ["agent_id"] and owner is None:
+            owner = str(json.loads(scrap.text.decode(errors="replace")))
+        if scrap.readable and rest[-1] and (tuple(rest) in seen):
+            owner, seen = None, set()
+        if scrap.readable and owner is None:
+            owner = f"lost+found-{scrap.offset}"
+            found.warnings.append(f"the agent {owner!r} holds data whose owner is unknown")
+        seen.add(tuple(rest))
+        yield scrap._replace(trail=(_AGENTS, owner, *rest))
+        if not scrap.readable and len(scrap.text) > _HOLE_BYTES_MAX:
+            owner, seen = None, set()
+
+
+def _add(document: dict[str, Any], scrap: Scrap) -> str | None:
+    """Tries the piece by itself first. Gives the reason if the importer refuses it."""
+    if not scrap.readable:
+        return f"{len(scrap.text):,} bytes are unreadable"
+    try:
+        value, trial = json.loads(scrap.text.decode()), _blank()
+        _place(trial, scrap.trail, value)
+        upgrade(json.dumps(trial).encode())
+    except (StoreDamaged, ValueError, RecursionError) as error:
+        return str(error)
+    _place(document, scrap.trail, value)
+    return None
+
+
+def _place(document: dict[str, Any], trail: Trail, value: Any) -> None:
+    match trail:
+        case ["version"]:
+            return
+        case ["agent_contexts", str(agent), *rest] if rest:
+            holder = document[_AGENTS].setdefault(agent, _blank_agent(agent))
+        case _:
+            holder, rest = document, list(trail)
+    match rest, holder.get(rest[0]):
+        case [str(name)], None | str():
+            holder[name] = value
+        case [_, None], list(items):
+            items.append(value)
+        case [_, str(name)], dict(members) if rest[0] != _AGENTS:
+            members[name] = value
+        case _:
+            raise ValueError("it is not known where this belongs")
+
+
+def _blank() -> dict[str, Any]:
+    lists: dict[str, Any] = {
+        name: [] for name in ("task_queue", "message_bus", "registered_skills")
+    }
+    return {"version": 1, _AGENTS: {}, "evolution_store": {}, **lists}
+
+
+def _blank_agent(name: str) -> dict[str, Any]:
+    return {
+        "config": {"name": name, "agent_type": MAILBOX_KIND, "role": "", "skills": []},
+        "status": "idle",
+        "memory": {},
+        "tasks": [],
+        "message_queue": [],
+        "performance_metrics": {field.name: 0 for field in fields(Counters)},
+    }
