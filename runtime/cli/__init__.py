@@ -8,6 +8,8 @@ import click
 from perdure.cli import agent, chaos, importing, kb, mcp, pages, store, token
 from perdure.zpm.cli import zpm
 
+_YOUNG_OBJECTS_MAX = 20_000
+
 
 @click.group(
     commands=[
@@ -27,4 +29,6 @@ def main() -> None:
     """Keep the state of AI agents alive across restarts, crashes and power cuts."""
     # What the imports made lasts until the exit, so no collection need look at it again.
     gc.freeze()
+    # Above what a batch of requests holds, so that those which wait for a sync are not searched.
+    gc.set_threshold(_YOUNG_OBJECTS_MAX)
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)

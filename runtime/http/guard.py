@@ -4,7 +4,7 @@ import hmac
 import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -98,8 +98,9 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self._app
         try:
-            scope[_ASK_AGAIN] = partial(self._caller, scope)
-            scope[_CALLER] = await scope[_ASK_AGAIN]()
+            # Not bound to the scope, which would leave a cycle to collect after each request.
+            scope[_ASK_AGAIN] = self._caller
+            scope[_CALLER] = await self._caller(scope)
         except (HTTPException, Error) as error:
             app = await refuse(None, error)
         await app(scope, receive, send)
@@ -134,7 +135,7 @@ def _unauthorized(reason: str) -> HTTPException:
 async def is_still_allowed(request: Request) -> bool:
     """For a reply that goes on, while its token may be revoked."""
     try:
-        await request.scope[_ASK_AGAIN]()
+        await request.scope[_ASK_AGAIN](request.scope)
     except (HTTPException, Error):
         return False
     return True
