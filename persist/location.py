@@ -19,15 +19,22 @@ SQLITE_MAGIC = b"SQLite format 3\0"
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
 
 
-def resolve(location: str | os.PathLike[str]) -> Path:
-    """The store's real path, so that every name for it leads to the same lock."""
+def as_path(location: str | os.PathLike[str]) -> str:
+    """Refuses what names no file, which would pass for a file's name once it is made absolute."""
     text = os.fspath(location)
+    if text == MEMORY:
+        raise Invalid(f"{MEMORY} keeps nothing; give a file's path")
     if url := _URL.match(text):
         # The rest of a URL can hold a password.
         raise Invalid(f"{url[1]}:// stores are not supported; give a file's path, or {MEMORY}")
     if not text or "\0" in text:
         raise Invalid(f"{text!r} is not a path")
-    path = Path(os.path.realpath(os.path.expanduser(text)))
+    return os.path.expanduser(text)
+
+
+def resolve(location: str | os.PathLike[str]) -> Path:
+    """The store's real path, so that every name for it leads to the same lock."""
+    path = Path(os.path.realpath(text := as_path(location)))
     if text.endswith("/") or os.path.isdir(path):
         raise Invalid(f"{path} is a directory; name a file in it, such as {path / 'state.json'}")
     if os.path.exists(path) and not os.path.isfile(path):

@@ -16,6 +16,7 @@ from perdure.importers.dal import upgrade
 from perdure.persist.backend import Chunks, Progress
 from perdure.persist.copying import check_store, copy_store
 from perdure.persist.errors import StoreDamaged, StoreUnavailable
+from perdure.persist.location import as_path
 from perdure.persist.opening import read_backend
 from perdure.settings import MEMORY
 
@@ -128,7 +129,7 @@ class Backup(Operation[Report]):
     overwrite: bool = False
 
     async def perform(self, engine: Engine) -> Report:
-        target = Path(self.target).expanduser().absolute()
+        target = Path(as_path(self.target)).absolute()
         if self.overwrite:
             # What a degraded server holds is worth saving, but not in place of a real backup.
             _require_in_use(engine)

@@ -33,7 +33,7 @@ from perdure.operating import (
     Status,
 )
 from perdure.persist.errors import Error, Invalid, NotFound, StoreDamaged
-from perdure.persist.location import set_aside_from
+from perdure.persist.location import as_path, set_aside_from
 from perdure.settings import MEMORY, Settings
 from perdure.task_group import open_task_group
 
@@ -44,7 +44,7 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace TARGE
 
 def _absolute(path: str) -> str:
     """The store's holder may be in another folder, and a timer unit has no shell to expand `~`."""
-    return os.path.abspath(os.path.expanduser(path))
+    return os.path.abspath(as_path(path))
 
 
 def _perform(op: Operation[Any], settings: Settings, *, damage: StoreDamaged | None = None) -> Any:
