@@ -67,11 +67,13 @@ def _is_database(data: bytes) -> bool:
 def _read_sound_database(path: Path, found: Findings) -> bool:
     """SQLite itself is the better reader of a file in which it finds no fault."""
     with suppress(StoreDamaged, StoreUnavailable, sqlite3.Error, UnicodeDecodeError):
-        if not _content(path) or wal.torn_tail(Disk(), beside(path, "-wal")):
+        if not _content(path):
             return False
         with database.untouched(path) as uri, closing(database.connect(uri)) as connection:
             database.check_integrity(path, uri)
             if database.recognise(path, connection) != "current":
+                return False
+            if wal.torn_tail(Disk(), beside(path, "-wal")):
                 return False
             query = "SELECT CAST(key AS BLOB), CAST(value AS BLOB) FROM perdure_rows"
             rows = connection.execute(query).fetchall()

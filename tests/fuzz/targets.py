@@ -8,16 +8,25 @@ from pathlib import Path
 from zlib import crc32
 
 import orjson
+import trio
 
-from perdure import skill_files
+from perdure import catalog, skill_files  # noqa: F401  The catalog declares the letters.
+from perdure.actors.mending.mend import mend
+from perdure.actors.mending.shapes import check_row
 from perdure.importers import dal
+from perdure.importers.dal_salvage import salvage_dal
 from perdure.persist import codec, journal, records, snapshot
 from perdure.persist.errors import StoreDamaged, StoreTooNew
 from perdure.persist.journal import Journal, Tip
+from perdure.persist.salvage.findings import Findings
+from perdure.persist.salvage.reading import salvage
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 SNAPSHOT = SAMPLES / "format-2" / "state.json"
 JOURNAL = SAMPLES / "format-2" / "state.json.13.wal"
+DATABASE = SAMPLES / "format-2" / "state.db"
+# In an input for the salvage, this stands between a store's main file and its log.
+LOG_FOLLOWS = b"<log>"
 
 
 def sealed(data: bytes) -> bytes:
@@ -82,6 +91,27 @@ def read_skills(data: bytes) -> None:
     records.dump([skills, warnings])
 
 
+def salvage_store(data: bytes) -> None:
+    """It gives rows that pass a check and need no more mending, and a report that can be shown."""
+    main, _, log = data.partition(LOG_FOLLOWS)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "state")).write_bytes(main)
+        Path(folder, "state-wal" if main.startswith(b"SQL") else "state.13.wal").write_bytes(log)
+        try:
+            found, _ = salvage(path, salvage_dal)
+        except StoreTooNew:
+            return
+    mended = trio.run(mend, found, 0)
+    records.dump([found.lost, found.warnings, mended])
+    for key, value in found.rows.items():
+        check_row(key, value)
+    written = io.BytesIO()
+    snapshot.write_snapshot(written.write, Tip(0, 0), sorted(found.rows.items()))
+    assert snapshot.read_snapshot(SNAPSHOT, written).rows == found.rows
+    again = Findings(dict(found.rows))
+    assert (trio.run(mend, again, 0), again.lost) == ([], [])
+
+
 def _files(*patterns: str) -> Iterator[bytes]:
     return (file.read_bytes() for pattern in patterns for file in sorted(SAMPLES.glob(pattern)))
 
@@ -98,9 +128,18 @@ def _dal_snapshots() -> Iterator[bytes]:
     return (orjson.dumps(orjson.loads(text)) for text in _files("dal/*.json"))
 
 
+def _stores() -> Iterator[bytes]:
+    yield SNAPSHOT.read_bytes() + LOG_FOLLOWS + JOURNAL.read_bytes()
+    yield DATABASE.read_bytes()
+    # The log's header and its first three frames.
+    yield DATABASE.read_bytes() + LOG_FOLLOWS + next(_files("format-2/*-wal"))[: 32 + 3 * 4120]
+    yield from _files("dal/serve.json")
+
+
 TARGETS: dict[str, tuple[Callable[[bytes], None], list[bytes]]] = {
     "journal": (read_journal, [JOURNAL.read_bytes()]),
     "snapshot": (read_snapshot, [*_snapshots()]),
     "dal": (read_dal, [*_dal_snapshots()]),
     "skills": (read_skills, [*_files("dal/*.skill.dal")]),
+    "salvage": (salvage_store, [*_stores()]),
 }
