@@ -1,6 +1,7 @@
 """`perdure chaos` passes perdure, and fails what is broken."""
 
 import json
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -63,6 +64,12 @@ def test_the_example_passes_and_shows_progress():
     done = cli("chaos", "--app", ROOT / "examples" / "chaos_shop.py", "--kills", 6, "--seed", 2)
     assert done.stdout.endswith(" acknowledged, 0 lost, 0 duplicated\n")
     assert "Seed 2" in done.stderr and "3 kills" in done.stderr
+
+
+def test_the_app_in_the_manual_passes():
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "chaos.md").read_text(), re.S)
+    Path("tally.py").write_text(code)
+    assert cli_json("chaos", "--app", "tally:app", "--kills", 3, "--seed", 2)["acknowledged"] > 0
 
 
 def test_an_app_can_run_on_asyncio_and_print():

@@ -83,7 +83,9 @@ def test_the_model_catches(variant, monkeypatch):
             run_trial(seed)
 
 
-@pytest.mark.parametrize("variant", [broken.missing_sync, broken.missing_directory_sync])
+@pytest.mark.parametrize(
+    "variant", [broken.missing_sync, broken.missing_directory_sync, broken.ignored_checksum]
+)
 def test_kills_alone_do_not_catch(variant, monkeypatch):
     variant(monkeypatch)
     assert crash_the_bank("kill") > 10
