@@ -226,8 +226,11 @@ class _Crew:
 
     async def _renew(self, every_s: float) -> None:
         """Renewing is also how a turn learns that its task was cancelled or its agent deleted."""
-        while self._running:
+        while True:
+            # The sleep comes first, or each short turn would start a renewer of its own.
             await anyio.sleep(every_s)
+            if not self._running:
+                break
             # Set only now, since a deadline costs as much as a short turn's own code.
             for leash in self._running.values():
                 leash.tighten()

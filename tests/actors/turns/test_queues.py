@@ -69,6 +69,29 @@ async def test_competing_agents_share_a_queue_and_run_each_task_once(autojump_cl
         assert (counters.tasks_assigned, counters.tasks_completed) == (10, 10)
 
 
+async def test_a_backlog_goes_at_once_to_a_member_that_joins_or_resumes(autojump_clock):
+    started = {}
+
+    async def work(turn):
+        started.setdefault(turn.agent_name, round(trio.current_time()))
+        await trio.sleep(10)
+
+    async with perdure.open_runtime("memory:", behaviors={"ai": work}) as rt:
+        busy, resumed, joined = [await rt.spawn(name) for name in ("busy", "resumed", "joined")]
+        await busy.join("jobs")
+        await resumed.join("jobs")
+        await resumed.terminate()
+        for n in range(9):
+            await rt.assign("jobs", n)
+        await trio.sleep(2)
+        await joined.join("jobs")
+        await trio.sleep(2)
+        await resumed.resume()
+        await rt.idle()
+        assert started == {"busy": 0, "joined": 2, "resumed": 4}
+        assert trio.current_time() == pytest.approx(34, abs=0.5)
+
+
 async def test_blocks_that_wait_on_a_shared_queue_each_get_a_task():
     got = []
 
