@@ -12,7 +12,7 @@ from perdure.persist.disk import Disk, numbered, reporting
 from perdure.persist.errors import Conflict, NotFound, StoreDamaged, StoreLocked
 from perdure.persist.location import DiskKind, logs_of, resolve, set_aside_from
 from perdure.persist.opening import ReadOnlyBackend
-from perdure.persist.salvage.findings import Findings, Loss
+from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings, Loss
 from perdure.persist.salvage.reading import salvage
 from perdure.persist.threads import in_thread
 
@@ -45,6 +45,8 @@ async def repair(location: str, into: str | None = None) -> Repaired:
     source, found = salvaged.source, salvaged.found
     if found.lost and not found.rows:
         raise StoreDamaged(f"nothing in {source} can be read; restore a backup")
+    if salvaged.kind == "sqlite" and NO_CHECKSUMS not in found.warnings:
+        found.warnings.append(NO_CHECKSUMS)
     target = target or next(name for name in numbered(source, ".repaired") if not _is_taken(name))
     backend = ReadOnlyBackend(source, salvaged.kind, found.rows)
     rows = await copy_store(backend, target)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from perdure.persist import wal
-from perdure.persist.salvage.findings import Findings, is_row, key_from
+from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings, is_row, key_from
 from perdure.persist.salvage.journals import BROKEN_ORDER
 from perdure.persist.salvage.pages import (
     INDEX_INTERIOR,
@@ -59,10 +59,7 @@ def salvage_database(path: Path, data: bytes, log: bytes, found: Findings) -> by
         _take_strays(pages, table.reached, None if index.bad or mixed else indexed, found)
     for key in sorted(indexed - found.rows.keys() - {loss.where for loss in found.lost}):
         found.lose(key, "the index names this row, and no readable page holds it")
-    found.warnings.append(
-        f"{path.name} has no checksums, so its rows are unverified: a value that was changed and"
-        " is still valid goes unnoticed"
-    )
+    found.warnings.append(NO_CHECKSUMS)
     return None
 
 

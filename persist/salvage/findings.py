@@ -9,6 +9,11 @@ from perdure.persist import keys
 # Of the bytes that could not be read, a report quotes this many.
 _QUOTED_BYTES_MAX = 4096
 
+NO_CHECKSUMS = (
+    "this kind of store has no checksums, so a value that was changed and is still valid goes"
+    " unnoticed"
+)
+
 
 @dataclass(frozen=True)
 class Loss:

@@ -46,7 +46,8 @@ def write_crashed():
 
 
 def edit(file, old, new=None):
-    assert old in (data := file.read_bytes())
+    data = file.read_bytes()
+    assert old in data
     file.write_bytes(data.replace(old, bytes(len(old)) if new is None else new))
 
 
@@ -95,12 +96,12 @@ def test_a_row_of_the_wrong_shape_is_found_and_rebuilt(store):
     assert "agents/ada" in report["mended"]
 
 
-def test_a_changed_value_in_a_snapshot_is_kept_with_a_warning():
-    write(SNAPSHOT)
-    edit(SNAPSHOT, b"value 1", b"value 9")
-    report, _, memory = repair(SNAPSHOT)
+def test_a_changed_value_is_kept_with_a_warning(store):
+    write(store)
+    edit(store, b"value 1", b"value 9")
+    report, _, memory = repair(store)
     assert memory == MEMORY | {"k1": "value 9"}
-    assert "fails its checksum" in report["warnings"][0]
+    assert "goes unnoticed" in report["warnings"][0]
 
 
 def test_a_truncated_snapshot_keeps_the_rows_before_the_cut():

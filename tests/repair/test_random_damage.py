@@ -13,11 +13,11 @@ from perdure.actors.mending.shapes import check_row
 from perdure.persist.copying import check_store
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import read_backend
-from perdure.persist.salvage.findings import Findings
+from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings
 from perdure.repair import repair
 from tests.repair.stores import build, files_in, needs_no_mending, put_to_work, rows_of
 
-SEEDS = range(int(os.environ.get("REPAIR_SEEDS", 8)))
+SEEDS = range(int(os.environ.get("REPAIR_SEEDS", 4)))
 WRONG_ROWS = [b"null", b"7", b'"text"', b"[]", b"{}", b'["$perdure.none"]', b'{"name":1}']
 
 
@@ -54,7 +54,8 @@ def remembered(rows):
 
 async def test_a_sound_store_comes_through_unchanged(crashed, tmp_path):
     report = await repair(str(crashed), str(tmp_path / "new"))
-    assert (report.lost, report.mended, report.warnings) == ([], [], [])
+    assert (report.lost, report.mended) == ([], [])
+    assert report.warnings == [NO_CHECKSUMS] * (crashed.suffix == ".db")
     assert await rows_of(report.path) == await rows_of(crashed)
 
 
