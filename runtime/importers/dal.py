@@ -38,13 +38,15 @@ def upgrade(text: bytes) -> tuple[dict[str, bytes], list[str]]:
     """Returns the rows and the warnings. Raises `StoreDamaged`, naming the faulty field."""
     try:
         return _Importer().read(json.loads(text))
-    except (ValueError, RecursionError) as error:
+    except (ValueError, OverflowError, RecursionError) as error:
         raise StoreDamaged(f"dal's snapshot cannot be read: {error}") from error
 
 
 def _expect(value: Any, cls: type[T], where: str) -> T:
     if type(value) is not cls or (isinstance(value, str) and not is_unicode(value)):
         raise ValueError(f"{where} should be {cls.__name__}, not {value!r:.60}")
+    if isinstance(value, dict) and not is_unicode("".join(value)):
+        raise ValueError(f"a name in {where} is not Unicode text")
     return value
 
 
@@ -65,6 +67,11 @@ class _Record:
         if name not in self.rest:
             raise ValueError(f"{self.where} has no {name}")
         return _expect(self.rest.pop(name), cls, f"{self.where}.{name}")
+
+    def take_count(self, name: str) -> int:
+        if abs(count := self.take(name, int)) >= 2**63:
+            raise ValueError(f"{self.where}.{name} is out of range")
+        return count
 
     def take_optional(self, name: str, cls: type[T]) -> T | None:
         if self.rest.get(name) is None:
@@ -127,7 +134,7 @@ class _Importer:
             for index, item in enumerate(context.take(field, list)):
                 add(name, _Record(item, f"{context.where}.{field}[{index}]"))
         metrics = _Record(context.take("performance_metrics", dict), f"{context.where}.metrics")
-        counters = Counters(**{f.name: metrics.take(f.name, int) for f in fields(Counters)})
+        counters = Counters(**{f.name: metrics.take_count(f.name) for f in fields(Counters)})
         created_at = context.read_time("created_at", self._now)
         last_active = context.read_time("last_active", created_at)
         profile = Profile(

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import fields
 from typing import Any
+
+import orjson
 
 from perdure.actors.agent import MAILBOX_KIND
 from perdure.actors.records import Counters
 from perdure.importers.dal import upgrade
 from perdure.persist.errors import StoreDamaged
-from perdure.persist.salvage.findings import Findings
+from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings
 from perdure.persist.salvage.scraps import Scrap, Trail, scraps_of
 
 _AGENTS = "agent_contexts"
@@ -30,7 +33,7 @@ def salvage_dal(name: str, data: bytes, found: Findings) -> None:
         if not data.rstrip().endswith(b"}") or b'"evolution_store"' not in data:
             found.lose(f"{name} from offset {len(data)}", "its end is gone")
         found.rows, warnings = upgrade(json.dumps(document).encode())
-        warnings.append(f"{name} has no checksum, so a value that was changed goes unnoticed")
+        warnings.append(NO_CHECKSUMS)
     found.warnings += warnings
 
 
@@ -53,7 +56,7 @@ def _attributed(data: bytes, found: Findings) -> Iterator[Scrap]:
         if named != stated:
             owner, stated, seen = named, named, set()
         if scrap.readable and rest == ["agent_id"] and owner is None:
-            owner = str(json.loads(scrap.text.decode(errors="replace")))
+            owner = _name_in(scrap.text)
         if scrap.readable and rest[-1] and (tuple(rest) in seen):
             owner, seen = None, set()
         if scrap.readable and owner is None:
@@ -65,6 +68,13 @@ def _attributed(data: bytes, found: Findings) -> Iterator[Scrap]:
             owner, seen = None, set()
 
 
+def _name_in(text: bytes) -> str | None:
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(name := orjson.loads(text), str):
+            return name
+    return None
+
+
 def _add(document: dict[str, Any], scrap: Scrap) -> str | None:
     """Tries the piece by itself first. Gives the reason if the importer refuses it."""
     if not scrap.readable:
@@ -73,9 +83,9 @@ def _add(document: dict[str, Any], scrap: Scrap) -> str | None:
         value, trial = json.loads(scrap.text.decode()), _blank()
         _place(trial, scrap.trail, value)
         upgrade(json.dumps(trial).encode())
+        _place(document, scrap.trail, value)
     except (StoreDamaged, ValueError, RecursionError) as error:
         return str(error)
-    _place(document, scrap.trail, value)
     return None
 
 

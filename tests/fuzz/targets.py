@@ -101,6 +101,8 @@ def salvage_store(data: bytes) -> None:
             found, _ = salvage(path, salvage_dal)
         except StoreTooNew:
             return
+    # Clauses would start Prolog, which takes as long as dozens of other inputs.
+    found.rows = {key: value for key, value in found.rows.items() if "/clause/" not in key}
     mended = trio.run(mend, found, 0)
     records.dump([found.lost, found.warnings, mended])
     for key, value in found.rows.items():
