@@ -4,7 +4,9 @@ import io
 import json
 import re
 from contextlib import suppress
+from itertools import chain, pairwise
 from pathlib import Path
+from typing import cast
 
 import orjson
 
@@ -12,7 +14,7 @@ from perdure.persist.backend import FORMAT_VERSION
 from perdure.persist.errors import StoreDamaged
 from perdure.persist.journal import Tip
 from perdure.persist.salvage.findings import Findings, is_row, key_from
-from perdure.persist.salvage.scraps import Trail, scraps_of
+from perdure.persist.salvage.scraps import Scrap, Trail, scraps_of
 from perdure.persist.snapshot import Snapshot, read_snapshot
 
 _VERSION = re.compile(rb'(?<="version": )\d+')
@@ -31,7 +33,8 @@ def salvage_snapshot(path: Path, data: bytes, found: Findings) -> Tip | None:
                 return snapshot.tip
 
     ended = False
-    for trail, offset, text, readable in scraps_of(data, _is_whole):
+    for scrap, following in pairwise(chain(scraps_of(data, _is_whole), [None])):
+        trail, offset, text, readable = cast(Scrap, scrap)
         if trail[0] in _FRAME:
             ended = ended or trail[0] == "checksum"
             continue
@@ -39,8 +42,12 @@ def salvage_snapshot(path: Path, data: bytes, found: Findings) -> Tip | None:
         if key and readable and (value := _compact(text)):
             found.rows[key] = value
         else:
-            where = f"{path.name} at offset {offset}"
-            found.lose(key or where, f"{len(text):,} bytes of {where} are unreadable", text)
+            # Rows are in the order of their keys, so the neighbours say which ones may be gone.
+            before = next(reversed(found.rows), "the start")
+            after = following and following.trail[0] not in _FRAME and following.trail[-1]
+            reason = f"{len(text):,} bytes at offset {offset} are unreadable"
+            reason += f", with all rows between {before} and {after or 'the next readable one'}"
+            found.lose(key or f"{path.name} at offset {offset}", reason, text)
     if not ended:
         last = f"after {next(reversed(found.rows))}" if found.rows else "of the snapshot"
         found.lose(f"{path.name} from offset {len(data)}", f"its end is gone, with any rows {last}")

@@ -150,7 +150,7 @@ def _repair(settings: Settings, into: str | None, as_json: bool) -> None:
         return
     click.echo(f"Salvaged {report.rows:,} rows from {report.source} into {report.path}")
     if report.mended:
-        click.echo(f"{len(report.mended):,} rows were rebuilt, moved or removed to fit the others")
+        click.echo(f"Rows rebuilt, moved or removed to fit the others: {len(report.mended):,}")
     click.echo("Could not be read:" if report.lost else "Nothing was found to be lost")
     for loss in report.lost:
         click.echo(printable(f"  {loss.where}: {loss.reason}"))

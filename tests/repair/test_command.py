@@ -113,6 +113,14 @@ def test_a_truncated_snapshot_keeps_the_rows_before_the_cut():
     assert any("its end is gone" in loss["reason"] for loss in report["lost"])
 
 
+def test_a_hole_in_a_snapshot_is_told_by_the_rows_around_it():
+    write(SNAPSHOT)
+    edit(SNAPSHOT, b'1",\n    "agent/ada/memory/k2": "value')
+    report, _, memory = repair(SNAPSHOT)
+    assert memory.keys() == {"k0", "k3"}
+    assert "between agent/ada/memory/k0 and agent/ada/memory/k3" in report["lost"][0]["reason"]
+
+
 def test_a_damaged_version_is_not_taken_for_a_newer_one():
     write(SNAPSHOT)
     edit(SNAPSHOT, b'"version": 2', b'"version": 3')
