@@ -89,6 +89,7 @@ class Fuzzer:
             max_examples=EXAMPLES_PER_ROUND,
             deadline=None,
             database=None,
+            verbosity=hypothesis.Verbosity.quiet,
             phases=[hypothesis.Phase.generate],
             suppress_health_check=list(hypothesis.HealthCheck),
         )

@@ -1,4 +1,4 @@
-"""Fuzzes one reader: `python -m tests.fuzz.readers TARGET [libFuzzer's flags]`."""
+"""Fuzzes one reader: `python -m tests.fuzz.readers TARGET [libFuzzer's flags] [INPUT]`."""
 
 import random
 import re
@@ -37,7 +37,9 @@ def main(name: str, *flags: str) -> None:
     for number, seed in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(seed)
     limits = ["-timeout=10", "-max_len=65536", "-print_final_stats=1"]
-    arguments = [name, f"-artifact_prefix={corpus}-", *limits, *flags, str(corpus)]
+    arguments = [name, f"-artifact_prefix={corpus}-", *limits, *flags]
+    if all(flag.startswith("-") for flag in flags):
+        arguments.append(str(corpus))
     atheris.Setup(arguments, target, custom_mutator=mutate)
     atheris.Fuzz()
 

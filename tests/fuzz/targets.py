@@ -15,7 +15,7 @@ from perdure.actors.mending.mend import mend
 from perdure.actors.mending.shapes import check_row
 from perdure.importers import dal
 from perdure.importers.dal_salvage import salvage_dal
-from perdure.persist import codec, journal, records, snapshot
+from perdure.persist import journal, records, snapshot
 from perdure.persist.errors import StoreDamaged, StoreTooNew
 from perdure.persist.journal import Journal, Tip
 from perdure.persist.salvage.findings import Findings
@@ -69,7 +69,7 @@ def read_snapshot(data: bytes) -> None:
 
 
 def read_dal(data: bytes) -> None:
-    """It is refused as damaged, or gives rows that can be stored and decoded."""
+    """It is refused as damaged, or gives rows that can be stored and pass a check."""
     try:
         rows, warnings = dal.upgrade(data)
     except StoreDamaged as error:
@@ -77,8 +77,8 @@ def read_dal(data: bytes) -> None:
         return
     records.dump(warnings)
     snapshot.write_snapshot(len, Tip(0, 0), sorted(rows.items()))
-    for value in rows.values():
-        codec.decode(value)
+    for key, value in rows.items():
+        check_row(key, value)
 
 
 def read_skills(data: bytes) -> None:
