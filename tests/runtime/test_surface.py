@@ -21,8 +21,10 @@ from perdure.mcp.sets import load_tool_sets
 from perdure.settings import TOOL_SETS, Settings
 
 PUBLIC_MODULES = [
+    "chaos",
     "llm",
     "sync",
+    "testing",
     "adapters.langgraph",
     "adapters.openai_agents",
     "adapters.pydantic_ai",
