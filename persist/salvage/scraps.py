@@ -1,7 +1,8 @@
 """The values that can still be read in a damaged JSON document, each whole or not at all.
 
-Both perdure and dal indent by two spaces, so after a bad stretch the reading goes on at the next
-line of the same depth. A document in another layout is read up to its first fault.
+Both perdure and dal indent by two spaces, and an editor may make those four or a tab. After a bad
+stretch the reading goes on at the next line of the same depth. A document in another layout is
+read up to its first fault.
 """
 
 import json
@@ -16,6 +17,7 @@ _NAME = re.compile(r'("(?:[^"\\\n]|\\.)*+")\s*:\s*')
 _BETWEEN = re.compile(r"[\s,\]}]*+", re.ASCII)
 # A number that garbage follows may have lost digits.
 _ENDED = re.compile(r'(?<=["\]}])|\s*[,\]}\n]', re.ASCII)
+_OTHER_INDENT = re.compile(r'[^\n]{0,5}\n( {4}|\t)"')
 _DECODER = json.JSONDecoder(parse_int=str)
 
 
@@ -30,13 +32,15 @@ def scraps_of(data: bytes, is_whole: Callable[[Trail], bool]) -> Iterator[Scrap]
     """In the document's order. Values are taken apart until `is_whole` says so of their trail."""
     # In Latin-1 every byte is a character, so offsets agree and no byte is an error.
     text = data.decode("latin-1")
-    is_indented = not re.match(r"[^\n]{0,5}\n {3}", text)
+    other = _OTHER_INDENT.match(text)
+    indent = other[1] if other else "  "
+    is_indented = bool(other) or not re.match(r"[^\n]{0,5}\n {3}", text)
 
     def members(at: int, end: int, above: Trail) -> Iterator[Scrap]:
-        sibling = re.compile(rf"\n {{{2 * len(above) + 2}}}(?=[^\s\]}}])")
+        sibling = re.compile(rf"\n{indent * (len(above) + 1)}(?=[^\s\]}}])")
         while (at := _past(_BETWEEN, text, at, end)) < end:
             # After a stray bracket or a cut, a line may belong to something further in.
-            is_deeper = is_indented and text.endswith(" " * (2 * len(above) + 4), 0, at)
+            is_deeper = is_indented and text.endswith(indent * (len(above) + 2), 0, at)
             is_deeper = is_deeper and not is_whole((*above, None))
             named = None if is_deeper else _NAME.match(text, at, end)
             trail, start = (*above, _name_of(named)), named.end() if named else at

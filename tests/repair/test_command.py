@@ -104,6 +104,15 @@ def test_a_changed_value_is_kept_with_a_warning(store):
     assert "goes unnoticed" in report["warnings"][0]
 
 
+@pytest.mark.parametrize("indent", [4, "\t"])
+def test_a_typo_in_a_reindented_snapshot_costs_only_its_own_row(indent):
+    write(SNAPSHOT, MEMORY | {"k1": {"a/b": [1, 2]}})
+    SNAPSHOT.write_text(json.dumps(json.loads(SNAPSHOT.read_text()), indent=indent))
+    edit(SNAPSHOT, b'"a/b":', b'"a/b"')
+    _, lost, memory = repair(SNAPSHOT)
+    assert (lost, memory) == (["agent/ada/memory/k1"], without("k1"))
+
+
 def test_a_truncated_snapshot_keeps_the_rows_before_the_cut():
     write(SNAPSHOT)
     cut_at(SNAPSHOT, b"lue 3")
