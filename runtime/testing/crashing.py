@@ -45,8 +45,9 @@ def crash_everywhere(
 
     Both get a runtime and a list that outlives the crash, in which the scenario notes what was
     acknowledged. Each run has a new store, which `setup` prepares. The last of `crashes` is also
-    repeated at each call of the recovery. The first failure raises an `AssertionError` that
-    gives the value of `only` with which to repeat that run alone.
+    repeated at each call of the recovery. `check` raises, or returns False, if something is wrong.
+    The first failure raises an `AssertionError` that gives the value of `only` with which to
+    repeat that run alone.
     """
     __tracebackhide__ = True
     if trio.lowlevel.in_trio_run():
@@ -111,7 +112,7 @@ class _Trials:
         run = _Run(self, None)
         try:
             run.start()
-        except Exception as error:
+        except BaseException as error:
             error.add_note("This happened with no crash, and a clean exit before the check.")
             raise
         self.steps_max = max(_STEPS_FACTOR * run.steps, _STEPS_MAX_AT_LEAST)
@@ -123,13 +124,20 @@ class _Trials:
         try:
             reached = run.start()
         except Exception as error:
-            raise AssertionError(
-                f"after {' and '.join(run.story) or 'no crash'}: {error!r:.1000}\n"
-                f"The scenario had noted {run.notes!r:.1000}\n"
-                f"To repeat this run alone, pass seed={self.seed}, only={str(plan)!r}"
-            ) from error
+            raise AssertionError(self._account(run, plan, error)) from error
+        except BaseException as error:
+            # What `pytest.fail` and `pytest.raises` raise is no `Exception`.
+            error.add_note(self._account(run, plan, error))
+            raise
         self.crashed += reached
         return reached
+
+    def _account(self, run: "_Run", plan: _Plan, error: BaseException) -> str:
+        return (
+            f"after {' and '.join(run.story) or 'no crash'}: {error!r:.1000}\n"
+            f"The scenario had noted {run.notes!r:.1000}\n"
+            f"To repeat this run alone, pass seed={self.seed}, only={str(plan)!r}"
+        )
 
 
 class _Run(Instrument):
@@ -173,7 +181,8 @@ class _Run(Instrument):
                     return False
                 self.story.append(f"another {_moment(disk, plan.again)} of the recovery")
         async with disk.open_runtime(**trials.options) as runtime:
-            await self._finish("check", trials.check(runtime, self.notes))
+            if await self._finish("check", trials.check(runtime, self.notes)) is False:
+                raise AssertionError("the check returned False")
         return True
 
     async def _crash_recovery(self, disk: SimulatedDisk, how: Crash, after: int) -> bool:
@@ -183,12 +192,11 @@ class _Run(Instrument):
                 disk.heal()
         return disk.crashed
 
-    async def _finish(self, name: str, called: object) -> None:
+    async def _finish(self, name: str, called: object) -> object:
         if not isawaitable(called):
             raise Invalid(f"{name} must be an async function")
         with trio.move_on_after(_FOR_EVER_S) as self._waiting:
-            await called
-            return
+            return await called
         raise AssertionError(f"the {name} waits for something that never happens")
 
 

@@ -35,6 +35,23 @@ def test_a_failure_says_how_to_repeat_it_alone():
     assert str(second.value).partition("money")[0] == str(first.value).partition("money")[0]
 
 
+def test_a_check_that_returns_false_fails():
+    async def check(rt, notes):
+        return sum((await rt.agent("ada").memory()).values()) == 0
+
+    with pytest.raises(AssertionError, match=r"after a kill .*the check returned False"):
+        crash_everywhere(move_in_two_calls, check, setup=setup)
+
+
+def test_a_failure_of_pytests_own_says_how_to_repeat_it_too():
+    async def check(rt, notes):
+        if not notes:
+            pytest.fail("nothing was taken")
+
+    with pytest.raises(pytest.fail.Exception, match=r"(?s)nothing was taken.*only='kill@0'"):
+        crash_everywhere(move_in_two_calls, check, setup=setup)
+
+
 def test_every_call_is_tried_and_each_run_has_new_notes():
     seen = []
 
