@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Self
 
 from perdure.loading import describe
@@ -26,21 +27,35 @@ class Violation(AssertionError):
         return violation
 
 
-def assert_once(acknowledged: Iterable[Hashable], found: Iterable[Hashable]) -> None:
+def assert_once(acknowledged: Iterable[object], found: Iterable[object]) -> None:
     """Fail unless all that was acknowledged is found, and nothing is found twice.
 
     More may be found than was acknowledged, since a kill can fall between a write and its reply.
     """
-    counts = Counter(found)
-    lost = [item for item in dict.fromkeys(acknowledged) if item not in counts]
-    duplicated = [item for item, count in counts.items() if count > 1]
+    marked = [(_mark_of(item), item) for item in found]
+    counts = Counter(mark for mark, _ in marked)
+    expected = {_mark_of(item): item for item in acknowledged}
+    lost = [item for mark, item in expected.items() if mark not in counts]
+    duplicated = [item for mark, item in dict(marked).items() if counts[mark] > 1]
     if lost or duplicated:
         faults = {"lost": lost, "duplicated": duplicated}
         message = "; ".join(_listing(what, items) for what, items in faults.items() if items)
         raise Violation(message, len(lost), len(duplicated))
 
 
-def _listing(what: str, items: Sequence[Hashable]) -> str:
+def _mark_of(item: object) -> Hashable:
+    """Equal for equal items, and hashable even if they are dicts or lists, as most bodies are."""
+    with suppress(TypeError):
+        hash(item)
+        return item
+    if isinstance(item, dict):
+        return dict, frozenset((key, _mark_of(value)) for key, value in item.items())
+    if isinstance(item, list | tuple):
+        return type(item), tuple(map(_mark_of, item))
+    return frozenset(item) if isinstance(item, set) else item
+
+
+def _listing(what: str, items: Sequence[object]) -> str:
     examples = ", ".join(f"{item!r:.80}" for item in items[:_EXAMPLES_MAX])
     return f"{len(items):,} {what}: {examples}" + ", ..." * (len(items) > _EXAMPLES_MAX)
 
