@@ -7,6 +7,8 @@ import traceback
 from collections.abc import AsyncIterator, Awaitable, Mapping
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
+from inspect import isawaitable
+from types import CoroutineType
 from typing import Any
 
 import anyio
@@ -256,7 +258,9 @@ def _is_stop(error: BaseException) -> bool:
 
 
 def _finished(returned: Any) -> Awaitable[Any]:
-    return returned if hasattr(returned, "__await__") else _as_it_is(returned)
+    # The first test only spares the usual case a call.
+    waits = type(returned) is CoroutineType or isawaitable(returned)
+    return returned if waits else _as_it_is(returned)
 
 
 async def _as_it_is(value: Any) -> Any:

@@ -372,3 +372,16 @@ async def test_malformed_behaviors_are_refused_before_the_store_is_touched(behav
         async with perdure.open_runtime(store, behaviors=behaviors):
             pass
     assert not store.exists()
+
+
+async def test_a_result_that_has_every_attribute_is_not_taken_for_an_awaitable(autojump_clock):
+    @dataclass
+    class Lenient:
+        total: int
+
+        def __getattr__(self, name):
+            return None
+
+    async with perdure.open_runtime("memory:", behaviors={"ai": lambda turn: Lenient(3)}) as rt:
+        await rt.spawn("ada")
+        assert await rt.result(await rt.assign("ada", None)) == {"total": 3}
