@@ -95,7 +95,7 @@ def describe(error: BaseException) -> str:
     # The user's code may itself be installed, and is then where the error came in.
     own = [place for place in places if not place[0].startswith(libraries)] or places[:1]
     place = " ({}, line {})".format(*own[-1]) if own else ""
-    return f"{type(error).__name__}: {error}{place}"
+    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
 
 
 def _find(module: ModuleType, source: str) -> Any:

@@ -41,6 +41,8 @@ async def repair(location: str, into: str | None = None) -> Repaired:
     target = None if into is None else resolve(into)
     if target and _is_taken(target):
         raise Conflict(f"{target} exists, or a journal of it does; choose another name")
+    if target and target.name.endswith((".wal", "-wal", "-shm", "-journal", ".lock")):
+        raise Conflict(f"{target} would be taken for a part of another store; choose another name")
     salvaged = await _salvage_what_needs_it(resolve(location))
     source, found = salvaged.source, salvaged.found
     if found.lost and not found.rows:

@@ -27,7 +27,9 @@ def check(subject: Subject, timeout_s: float) -> Violation | None:
         copy = replace(subject, store=_copy_files(subject.store, Path(folder)))
         try:
             anyio.run(_judge, copy, acknowledged, timeout_s, backend=subject.app.loop)
-        except Exception as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # What `pytest.fail` raises is no Exception.
             return Violation.from_error("the check", error)
     return None
 
@@ -51,7 +53,7 @@ async def _judge(subject: Subject, acknowledged: list[Any], timeout_s: float) ->
             await rt.idle()
         require(
             not waiting.cancelled_caught,
-            f"the behaviors still had work after {timeout_s:g} s; one may be failing over and over",
+            f"the behaviors still had work after {timeout_s:g} s; any errors are in the output",
         )
         verdict = await subject.app.invariant(rt, acknowledged)
     require(verdict is not False, "the invariant returned False")

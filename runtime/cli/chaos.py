@@ -168,7 +168,7 @@ def _note(text: str) -> None:
 
 
 def _counts(report: Report) -> str:
-    return f"{report.kills:,} kills, {report.acknowledged:,} acknowledged"
+    return f"{report.kills:,} kill{'s' * (report.kills != 1)}, {report.acknowledged:,} acknowledged"
 
 
 @contextmanager

@@ -32,7 +32,7 @@ from perdure.operating import (
     Restore,
     Status,
 )
-from perdure.persist.errors import Error, Invalid, NotFound, StoreDamaged
+from perdure.persist.errors import DAMAGE_CURE, Error, Invalid, NotFound, StoreDamaged
 from perdure.persist.location import as_path, set_aside_from
 from perdure.settings import MEMORY, Settings
 from perdure.task_group import open_task_group
@@ -132,7 +132,7 @@ def check(repair: bool, into: str | None, as_json: bool, **flags: Any) -> None:
     _tell(report := _perform(Check(), settings), "{path} is sound: {rows}", as_json)
     for aside in set_aside_from(Path(report.path)):
         command = f"perdure check --repair --store {shlex.quote(str(aside))}"
-        click.echo(f"A damaged store was set aside. To salvage it: {command}", err=True)
+        click.echo(f"A damaged store was set aside. Delete it, or salvage it: {command}", err=True)
 
 
 def _repair(settings: Settings, into: str | None, as_json: bool) -> None:
@@ -186,7 +186,7 @@ def restore(source: str, as_json: bool, **flags: Any) -> None:
     try:
         _perform(Check(), settings)
     except StoreDamaged as found:
-        damage = found
+        damage = StoreDamaged(str(found).partition(f"; {DAMAGE_CURE}")[0])
     except NotFound:
         pass
     report = _perform(Restore(source), replace(settings, on_damage="set_aside"), damage=damage)

@@ -43,6 +43,10 @@ async def says_no(rt, acknowledged):
     return False
 
 
+async def gives_up(rt, acknowledged):
+    raise SystemExit("out of patience")
+
+
 async def nothing_torn(rt, acknowledged):
     assert not (warnings := (await rt.status()).warnings), warnings
 
@@ -65,6 +69,7 @@ unkeyed = replace(sound, workload=append_without_a_key)
 hasty = replace(sound, workload=acknowledge_first)
 asserting = replace(sound, invariant=stays_empty)
 refusing = replace(sound, invariant=says_no)
+exiting = replace(sound, invariant=gives_up)
 wary = replace(sound, invariant=nothing_torn)
 failing = replace(sound, workload=fail)
 leaving = replace(sound, workload=leave)

@@ -106,6 +106,7 @@ def test_a_kill_in_an_append_tears_the_batch(backend):
     [
         ("asserting", "it is not empty"),
         ("refusing", "returned False"),
+        ("exiting", "the check failed: SystemExit: out of patience"),
         ("failing", "the workload failed: RuntimeError: out of tea"),
         ("leaving", "ended by itself, with status 3"),
     ],

@@ -269,10 +269,10 @@ def test_a_held_store_is_refused(store):
         assert "is in use by process" in run(f"check --repair --store {store}", 1)
 
 
-def test_a_target_that_exists_is_refused():
+def test_a_target_that_exists_or_would_pass_for_a_journal_is_refused():
     write(SNAPSHOT)
     write(DATABASE)
-    for target in (SNAPSHOT, DATABASE):
+    for target in (SNAPSHOT, DATABASE, "state.json.9.wal"):
         assert "choose another name" in refusal(f"--store state.json --into {target}")
 
 
