@@ -6,7 +6,7 @@ from typing import Literal, Protocol
 
 FORMAT_VERSION = 2
 
-Kind = Literal["file", "sqlite", "memory"]
+Kind = Literal["file", "sqlite", "postgresql", "memory"]
 
 # A key, and one JSON value as compact UTF-8 text.
 Row = tuple[str, bytes]

@@ -4,12 +4,13 @@ import secrets
 import sqlite3
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
 
 from perdure.persist import database, replay
-from perdure.persist.backend import Backend, Progress, Row
+from perdure.persist.backend import Backend, Chunks, Progress, Row
 from perdure.persist.disk import Disk, Draft, make_folders, reporting
 from perdure.persist.errors import (
     DAMAGE_CURE,
@@ -31,13 +32,28 @@ from perdure.persist.location import (
 from perdure.persist.lock import Lock, lock_path, lock_to_visit
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import Opened, logger
+from perdure.persist.postgres.address import is_postgres
 from perdure.persist.snapshot import SnapshotWriter
 from perdure.persist.threads import in_thread
 
 
+@dataclass
+class Tally:
+    total: int
+    progress: Progress | None
+    done: int = 0
+
+    async def count(self, chunks: Chunks) -> Chunks:
+        async for chunk in chunks:
+            yield chunk
+            self.done += len(chunk)
+            if self.progress:
+                self.progress(self.done, self.total)
+
+
 async def copy_store(
     source: Backend,
-    target: Path,
+    target: Path | str,
     *,
     backend: DiskKind | None = None,
     overwrite: bool = False,
@@ -47,6 +63,14 @@ async def copy_store(
 
     The copy's kind follows `backend`, then the extension of `target`, then the source.
     """
+    if is_postgres(target):
+        # Imported late, since psycopg is an extra.
+        from perdure.persist.postgres.opening import fill
+
+        tally = Tally(await source.count(""), progress)
+        async with source.everything() as chunks:
+            await fill(target, tally.count(chunks), overwrite=overwrite)
+        return tally.done
     path = await in_thread(resolve, target)
     kind = kind_for_new(path, backend, "sqlite" if source.kind == "sqlite" else "file")
     destination = _Destination(Disk(), path, _path_of(source), overwrite=overwrite)

@@ -78,4 +78,10 @@ class OutcomeUnknown(Error):
     """The change may or may not be stored. Repeat the call with the same idempotency key."""
 
 
+def error_named(name: str) -> type[Error]:
+    """For one that another process has raised. An unknown name gives the base."""
+    found = globals().get(name)
+    return found if isinstance(found, type) and issubclass(found, Error) else Error
+
+
 DAMAGE_CURE = "restore a backup, or salvage what can be read with `perdure check --repair`"

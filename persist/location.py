@@ -26,7 +26,11 @@ def as_path(location: str | os.PathLike[str]) -> str:
         raise Invalid(f"{MEMORY} keeps nothing; give a file's path")
     if url := _URL.match(text):
         # The rest of a URL can hold a password.
-        raise Invalid(f"{url[1]}:// stores are not supported; give a file's path, or {MEMORY}")
+        if url[1].lower() in ("postgres", "postgresql"):
+            raise Invalid(
+                "this needs a file's path; where a database will do, its URL must be text"
+            )
+        raise Invalid(f"{url[1]}:// stores are not supported; give a path or a postgresql:// URL")
     if not text or "\0" in text:
         raise Invalid(f"{text!r} is not a path")
     return os.path.expanduser(text)

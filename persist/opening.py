@@ -25,6 +25,8 @@ from perdure.persist.location import (
 )
 from perdure.persist.lock import lock_to_visit, lock_to_write
 from perdure.persist.memory import MemoryBackend
+from perdure.persist.postgres.address import is_postgres
+from perdure.persist.postgres.roster import NodeOptions
 from perdure.persist.threads import in_thread
 from perdure.persist.upgrading import Upgrade
 
@@ -41,7 +43,7 @@ class Opened:
     """A backend, and what happened on the way to it."""
 
     backend: Backend
-    # Absolute, with symbolic links resolved. None for `memory:`.
+    # Absolute, with symbolic links resolved. None for `memory:` and for PostgreSQL.
     path: Path | None
     warnings: list[str] = field(default_factory=list)
     # Why changes are kept in memory only.
@@ -50,6 +52,12 @@ class Opened:
     set_aside: list[Path] = field(default_factory=list)
     # Whether this process holds the store's lock.
     held: bool = False
+    # Of a database, without its password.
+    url: str | None = None
+
+    @property
+    def location(self) -> str:
+        return self.url or str(self.path or MEMORY)
 
     def warn(self, warning: str) -> None:
         self.warnings.append(warning)
@@ -81,12 +89,14 @@ async def open_backend(
     upgrade: Upgrade | None = None,
     disk: Disk | None = None,
     damage: StoreDamaged | None = None,
+    node: NodeOptions | None = None,
 ) -> AsyncIterator[Opened]:
     """Open a store for writing, creating, migrating or repairing it as needed.
 
     `backend` applies to a new store only. With "degrade", a store that is too new or cannot be
     written is left alone, and what can be read of it is served from memory. `damage` is some
-    that the caller has found, and that opening alone would not.
+    that the caller has found, and that opening alone would not. A PostgreSQL database is joined
+    as a `node`, or else refused: it is never set aside or served from memory.
     """
     if on_damage not in ("raise", "set_aside"):
         raise Invalid(f"on_damage is 'raise' or 'set_aside', not {on_damage!r}")
@@ -94,6 +104,10 @@ async def open_backend(
         raise Invalid(f"on_unavailable is 'raise' or 'degrade', not {on_unavailable!r}")
     if os.fspath(location) == MEMORY:
         yield Opened(MemoryBackend(), None)
+        return
+    if is_postgres(location):
+        async with _in_postgres(location, node or NodeOptions()) as opened:
+            yield opened
         return
 
     await trio.lowlevel.checkpoint()
@@ -120,11 +134,25 @@ async def read_backend(
     """Open an existing store for reading, and change none of its files."""
     if os.fspath(location) == MEMORY:
         raise NotFound(f"{MEMORY} keeps nothing that could be read")
+    if is_postgres(location):
+        async with _in_postgres(location, None) as opened:
+            yield opened
+        return
     await trio.lowlevel.checkpoint()
     opener = _Opener(Disk(), await in_thread(resolve, location), upgrade)
     async with opener.resources:
         await opener.read()
         yield opener.opened
+
+
+@asynccontextmanager
+async def _in_postgres(location: str, node: NodeOptions | None) -> AsyncIterator[Opened]:
+    # Imported late, since psycopg is an extra.
+    from perdure.persist.postgres.opening import open_postgres
+
+    await trio.lowlevel.checkpoint()
+    async with open_postgres(location, node) as backend:
+        yield Opened(backend, None, url=str(backend.database.address))
 
 
 class _Opener:

@@ -12,7 +12,6 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Awaitable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -26,6 +25,7 @@ from perdure.persist.backend import FORMAT_VERSION, Chunks, Kind, Row, Writes
 from perdure.persist.database import INSERT, SELECT, translating
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 from perdure.persist.keys import end_of
+from perdure.persist.lookups import Lookups
 from perdure.persist.memory import ROW_OVERHEAD_BYTES, in_chunks
 from perdure.persist.portal import Portal
 from perdure.persist.threads import Committer, acquire_quickly, in_thread
@@ -56,16 +56,6 @@ _LOOK_UP = f"{SELECT} WHERE key IN (SELECT value FROM json_each(?))"
 _NOT_WRITTEN = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_BUSY)
 
 
-@dataclass
-class _Lookup:
-    """Gets that share a query."""
-
-    keys: set[str] = field(default_factory=set)
-    done: trio.Event = field(default_factory=trio.Event)
-    found: dict[str, bytes] = field(default_factory=dict)
-    error: Exception | None = None
-
-
 class SqliteBackend:
     kind: Kind = "sqlite"
 
@@ -86,8 +76,7 @@ class SqliteBackend:
         self._writer_lock = trio.Lock()
         # None stands for a key that is known to be absent.
         self._cache: LRUCache[str, bytes | None] = LRUCache(CACHE_BYTES_MAX, _cost)
-        self._gathering: _Lookup | None = None
-        self._lookup_lock = trio.Lock()
+        self._lookups = Lookups(self._look_up)
         # The keys being looked up that no commit has written since the query began.
         self._cacheable: set[str] = set()
 
@@ -137,32 +126,17 @@ class SqliteBackend:
     async def get(self, key: str) -> bytes | None:
         if key in self._cache:
             return self._cache[key]
-        # Only a query that has not begun is sure to see every commit that has returned.
-        if lookup := self._gathering:
-            lookup.keys.add(key)
-            await lookup.done.wait()
-        else:
-            lookup = self._gathering = _Lookup({key})
-            with trio.CancelScope(shield=True):  # Others are waiting for it.
-                await self._look_up(lookup)
-        if lookup.error:
-            raise lookup.error
-        return lookup.found.get(key)
+        return await self._lookups.get(key)
 
-    @trio.lowlevel.enable_ki_protection
-    async def _look_up(self, lookup: _Lookup) -> None:
-        async with self._lookup_lock:
-            self._gathering = None
-            self._cacheable = lookup.keys
-            try:
-                lookup.found = dict(await self._read(_LOOK_UP, _json(list(lookup.keys))))
-                for key in self._cacheable:
-                    self._remember(key, lookup.found.get(key))
-            except Exception as error:
-                lookup.error = error
-            finally:
-                self._cacheable = set()
-                lookup.done.set()
+    async def _look_up(self, keys: set[str]) -> dict[str, bytes]:
+        self._cacheable = keys
+        try:
+            found = dict(await self._read(_LOOK_UP, _json(list(keys))))
+            for key in self._cacheable:
+                self._remember(key, found.get(key))
+        finally:
+            self._cacheable = set()
+        return found
 
     def _remember(self, key: str, value: bytes | None) -> None:
         if value is None or len(value) <= CACHED_VALUE_BYTES_MAX:

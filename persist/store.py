@@ -2,7 +2,7 @@
 
 Changes are staged into the open batch. A commit starts as soon as anything is staged, and what
 arrives during it forms the next batch, so one sync serves everyone who was waiting. Batches
-become durable in order. Whoever holds a reply passes it to `Batch.then`, the output gate.
+become durable in order. Whoever holds a reply passes it to `release`, the output gate.
 """
 
 from collections.abc import Callable
@@ -85,16 +85,22 @@ class Store:
         """Take back a new row that `batch` was to create, if its commit has not started."""
         return not batch.started and batch.writes.pop(key, None) is not None
 
+    def release(self, gate: Batch, reply: Callable[[], object]) -> None:
+        gate.then(reply)
+
     async def wait_for_room(self) -> None:
         await self._room.park()
 
-    async def get(self, key: str) -> bytes | None:
-        """Read a row, staged changes included. What follows from it must pass the gate."""
+    async def peek(self, key: str) -> bytes | None:
+        """Read any row, staged changes included. What follows from it must pass the gate."""
         if key in self._open.writes:
             return self._open.writes[key]
         if key in self._committing.writes:
             return self._committing.writes[key]
         return await self._backend.get(key)
+
+    # The same, for a row that only this store's actors write, and that it may therefore cache.
+    get = peek
 
     async def scan(
         self, prefix: str, *, after: str | None = None, limit: int | None = None, gate: Batch
@@ -128,8 +134,11 @@ class Store:
             self._committing = batch
             batch.started, self.congested = True, False
             self._room.unpark_all()
-            began = trio.current_time()
-            if batch.writes:
-                await self._backend.commit(batch.writes)
-                self._on_commit(len(batch.writes), trio.current_time() - began)
+            await self._commit(batch)
             batch._finish()
+
+    async def _commit(self, batch: Batch) -> None:
+        if batch.writes:
+            began = trio.current_time()
+            await self._backend.commit(batch.writes)
+            self._on_commit(len(batch.writes), trio.current_time() - began)

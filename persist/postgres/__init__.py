@@ -1,0 +1,1 @@
+"""The PostgreSQL backend. Only `address` and `roster` can be imported without psycopg."""

@@ -1,0 +1,108 @@
+"""The tables, and the checks that a database can keep a store safely."""
+
+from psycopg import sql
+
+from perdure.persist.backend import FORMAT_VERSION
+from perdure.persist.errors import NotFound, StoreDamaged, StoreTooNew, StoreUnavailable
+from perdure.persist.postgres.address import Address
+from perdure.persist.postgres.connections import Connection, run_script
+
+SCHEMA_VERSION = 1
+
+# An index entry holds 2,700 bytes and a key can be longer, so its end is indexed by a digest.
+HEAD = "left({0}, 500)"
+PLACE = HEAD + ", (CASE WHEN length({0}) > 500 THEN sha256({0}::bytea) ELSE '' END)"
+
+
+def within(start: str, end: str) -> str:
+    """The condition for keys from `start` up to `end`, in a form that the index serves."""
+    first, last = HEAD.format(start), HEAD.format(end)
+    return f"{HEAD.format('key')} BETWEEN {first} AND {last} AND key >= {start} AND key < {end}"
+
+
+_CREATE = f"""
+    CREATE TABLE perdure_version (schema integer NOT NULL, rows integer NOT NULL);
+    INSERT INTO perdure_version VALUES ({SCHEMA_VERSION}, {FORMAT_VERSION});
+
+    CREATE TABLE perdure_rows (key text COLLATE "C" NOT NULL, value text NOT NULL)
+        WITH (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.02);
+    CREATE UNIQUE INDEX ON perdure_rows ({PLACE.format("key")});
+
+    CREATE SEQUENCE perdure_tokens;
+    CREATE TABLE perdure_nodes (
+        id bigint PRIMARY KEY,
+        token bigint NOT NULL UNIQUE,
+        shards integer[] NOT NULL,
+        joined timestamptz NOT NULL,
+        expires timestamptz NOT NULL,
+        about json NOT NULL
+    );
+
+    -- Calls under way. A crash of the database fails them anyway, so they need no sync.
+    CREATE UNLOGGED TABLE perdure_mail (
+        receiver bigint NOT NULL,
+        number bigint GENERATED ALWAYS AS IDENTITY,
+        sender bigint NOT NULL,
+        body bytea NOT NULL,
+        PRIMARY KEY (receiver, number)
+    );
+"""
+_SURVEY = """
+    SELECT current_setting('server_encoding'),
+        EXISTS (SELECT FROM pg_namespace WHERE nspname = {schema}),
+        EXISTS (SELECT FROM pg_tables WHERE schemaname = {schema} AND tablename = 'perdure_version')
+"""
+_VERSIONS = """
+    SELECT schema, rows, ARRAY (
+        SELECT relname::text FROM pg_class WHERE relpersistence <> 'p'
+            AND oid IN ('perdure_rows'::regclass, 'perdure_nodes'::regclass)
+    ) FROM perdure_version
+"""
+# Nodes that start together take turns at creating the tables.
+_CREATION_LOCK = 0x70657264_75726500
+
+
+async def create(connection: Connection, schema: str) -> None:
+    """In the caller's transaction."""
+    [(_, has_schema, has_store)] = await run_script(connection, _SURVEY, schema=schema)
+    if not has_store:
+        # Even with IF NOT EXISTS, creating a schema takes a right that its owner may lack.
+        script = "CREATE SCHEMA {name};" * (not has_schema) + "SET LOCAL search_path = {name};"
+        await run_script(connection, script + _CREATE, name=sql.Identifier(schema))
+
+
+async def prepare(connection: Connection, address: Address, *, writing: bool) -> None:
+    """Create the tables for one who is `writing`, and raise if the store cannot be used."""
+    [(encoding, _, has_store)] = await run_script(connection, _SURVEY, schema=address.schema)
+    if encoding != "UTF8":
+        raise StoreUnavailable(f"{address} has the encoding {encoding}; create it as UTF8")
+    if writing:
+        [(fsync,)] = await run_script(connection, "SHOW fsync")
+        require_fsync(address, fsync)
+    if not has_store:
+        if not writing:
+            raise NotFound(f"there is no store at {address}")
+        async with connection.transaction():
+            await run_script(connection, "SELECT pg_advisory_xact_lock({n})", n=_CREATION_LOCK)
+            await create(connection, address.schema)
+    if len(versions := await run_script(connection, _VERSIONS)) != 1:
+        raise StoreDamaged(f"{address} is damaged: perdure_version must have exactly one row")
+    [(schema_version, format_version, unlogged)] = versions
+    if schema_version > SCHEMA_VERSION or format_version > FORMAT_VERSION:
+        raise StoreTooNew(
+            f"{address} has schema version {schema_version} and format {format_version}, and this "
+            f"release knows only {SCHEMA_VERSION} and {FORMAT_VERSION}; upgrade perdure"
+        )
+    if writing and unlogged:
+        raise StoreUnavailable(
+            f"{address}: {unlogged[0]} is unlogged, so a crash would empty it; "
+            f"run ALTER TABLE {address.schema}.{unlogged[0]} SET LOGGED"
+        )
+
+
+def require_fsync(address: Address, setting: str) -> None:
+    if setting != "on":
+        raise StoreUnavailable(
+            f"{address} runs with fsync = off, so a power cut could lose or damage anything "
+            "that it has acknowledged; set fsync = on"
+        )
