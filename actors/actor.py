@@ -92,14 +92,21 @@ class Actor:
             self._bell.ring()
 
     def retire_if_idle(self) -> bool:
-        self._retired = (
+        if (
             not (self._due or self._parked)
             and self._rows.gate.synced
             and (self.machine is None or self.machine.can_passivate)
-        )
-        if self._retired and self._bell is not None:
-            self._bell.ring()
+        ):
+            self.retire()
         return self._retired
+
+    def retire(self) -> list[Mail]:
+        """End an actor that has no mail due, and give the mail that it had set aside."""
+        parked, self._parked = self._parked, {}
+        self._retired = True
+        if self._bell is not None:
+            self._bell.ring()
+        return [mail for waiting in parked.values() for mail in waiting]
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
@@ -159,7 +166,7 @@ class Actor:
     def _stage(self, mail: Mail, cause: Call | None = None) -> None:
         rows, node = self._rows, self._node
         if rows.writes or rows.letters:
-            letters = node.bus.seal(rows.letters, rows.writes) if rows.letters else ()
+            letters = node.bus.seal(rows.letters, rows.writes, bool(cause)) if rows.letters else ()
             rows.gate = node.store.stage(rows.writes)
             for letter in letters:
                 letter.batch = rows.gate
@@ -181,7 +188,7 @@ class Actor:
         if call.wrote is not None and not call.wrote.synced:
             # A forwarded call may have left changes with other actors.
             self._rows.gate = self._node.store.newest
-        self._rows.gate.then(call.release)
+        self._node.store.release(self._rows.gate, call.release)
 
     def _consume(self, letter: Letter) -> None:
         if self._node.store.unstage(letter.key, letter.batch):
@@ -190,14 +197,7 @@ class Actor:
             self._rows.delete(letter.key)
         self._stage(letter, letter.cause)
         self._node.bus.delivered(letter)
-        self._discharge(letter)
-
-    def _discharge(self, letter: Letter) -> None:
-        if call := letter.cause:
-            letter.cause = None
-            call.letters_out -= 1
-            if not call.letters_out:
-                self._node.store.newest.then(call.release)
+        self._node.bus.discharge(letter)
 
     def _park(self, mail: Mail, topic: Hashable) -> None:
         if isinstance(mail, Call):
@@ -205,7 +205,7 @@ class Actor:
                 return
             self._node.hold(mail, partial(self._unpark, mail, topic))
         else:
-            self._discharge(mail)
+            self._node.bus.discharge(mail)
         self._parked.setdefault(topic, {})[mail] = None
         if topic == ROOM:
             self._node.waiting_for_room[self] = None
@@ -232,7 +232,7 @@ class Actor:
         elif isinstance(mail.op, Bury):
             logger.error("the letter %s stays in the store, unapplied: %s", mail.key, reply)
             self._node.bus.delivered(mail)
-            self._discharge(mail)
+            self._node.bus.discharge(mail)
         else:
             rows.send(bury_letter(mail.key, letter_text(mail.op), str(reply), self._node.now()))
             self._consume(mail)

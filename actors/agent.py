@@ -95,9 +95,10 @@ class AgentState:
     def inbox_size(self) -> int:
         return self.inbox_tail - self.inbox_head
 
-    def holds_waiting(self, source: Source, process: str) -> bool:
+    def holds_waiting(self, source: Source, processes: set[str]) -> bool:
         """Whether it holds an input of that source on which nobody is working."""
-        return self.held is not None and self.held.source == source and self.held.holder != process
+        held = self.held
+        return held is not None and held.source == source and held.holder not in processes
 
 
 def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | None:
@@ -130,8 +131,8 @@ class Agent(Machine):
         )
         self._changed = self._stirred = False
         if (held := self.state.held) and held.holder and not self.node.leases.is_working(self.name):
-            # Our own leases are lost only to a failure of the store, which is not the input's.
-            if held.holder != self.node.process:
+            # A living process loses a lease only to a failure of the store, not of the input.
+            if held.holder not in self.node.processes:
                 held.failures, held.crashes = held.failures + 1, held.crashes + 1
                 held.error = CRASHED
             held.holder = None

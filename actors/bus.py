@@ -45,16 +45,22 @@ class MessageBus:
 
     async def load(self) -> None:
         for key, text in await self._node.backend.scan(PREFIX):
-            self._next_number = int(key.removeprefix(PREFIX)) + 1
-            try:
-                name, fields = orjson.loads(text)
-                op = records.structure(fields, LETTERS[name])
-            except Exception as error:
-                op = bury_letter(key, Encoded(text), f"unreadable: {error!r}", self._node.now())
-            self.carry_letter(Letter(op, key, op.owner()))
+            # One that several nodes have left has more segments.
+            self._next_number = int(key.split("/")[1]) + 1
+            self.carry_letter(self.read(key, text))
 
-    def seal(self, ops: list[Operation[Any]], writes: dict[str, bytes | None]) -> list[Letter]:
-        """Add the letters' rows to a change."""
+    def read(self, key: str, text: bytes) -> Letter:
+        try:
+            name, fields = orjson.loads(text)
+            op = records.structure(fields, LETTERS[name])
+        except Exception as error:
+            op = bury_letter(key, Encoded(text), f"unreadable: {error!r}", self._node.now())
+        return Letter(op, key, op.owner())
+
+    def seal(
+        self, ops: list[Operation[Any]], writes: dict[str, bytes | None], awaited: bool
+    ) -> list[Letter]:
+        """Add the letters' rows to a change. They are `awaited` if a caller waits for them."""
         letters = []
         for op in ops:
             key = PREFIX + keys.counter(self._next_number)
@@ -80,6 +86,15 @@ class MessageBus:
         self._node.announce_room()
         if not self.in_transit:
             self._node.scheduler.lull()
+
+    def discharge(self, letter: Letter) -> None:
+        """The call that caused the letter need wait for it no longer."""
+        if call := letter.cause:
+            letter.cause = None
+            call.letters_out -= 1
+            if not call.letters_out:
+                store = self._node.store
+                store.release(store.newest, call.release)
 
     def in_transit_to(self, receiver: Address | None) -> int:
         return self.in_transit.get(receiver, 0)

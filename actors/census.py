@@ -29,10 +29,10 @@ class Depths:
     messages: Counter[str]
     tasks: Counter[str]
 
-    def add_agent(self, name: str, state: agent.AgentState, process: str) -> None:
-        if waiting := state.inbox_size + state.holds_waiting("message", process):
+    def add_agent(self, name: str, state: agent.AgentState, processes: set[str]) -> None:
+        if waiting := state.inbox_size + state.holds_waiting("message", processes):
             self.messages[name] = waiting
-        if state.held is not None and state.holds_waiting("task", process):
+        if state.held is not None and state.holds_waiting("task", processes):
             self.tasks[task_queue.queue_of(state.held.name) or name] += 1
 
     def add_queue(self, name: str, queue: task_queue.QueueState) -> None:
@@ -55,7 +55,7 @@ async def count_dead_letters(backend: Backend) -> int:
     return read_record(dead_letters.TALLY_KEY, tally, dead_letters.Tally).count
 
 
-async def measure_depths(backend: Backend, process: str) -> Depths:
+async def measure_depths(backend: Backend, processes: set[str]) -> Depths:
     """Only looks where a hint says that work waits, so idle agents cost nothing.
 
     A terminated agent has no hint, so its inbox is counted only when a census is taken instead.
@@ -65,20 +65,20 @@ async def measure_depths(backend: Backend, process: str) -> Depths:
         for prefix in (hints.AGENTS, hints.QUEUES)
     ]
     if len(agents) + len(queues) > _PICKED_MAX:
-        return (await take_census(backend, process))[1]
+        return (await take_census(backend, processes))[1]
     depths = Depths(Counter(), Counter())
     for name in agents:
-        depths.add_agent(name, await read_agent_state(backend, name), process)
+        depths.add_agent(name, await read_agent_state(backend, name), processes)
     for name in queues:
         depths.add_queue(name, await read_queue_state(backend, name))
     return depths
 
 
-async def take_census(backend: Backend, process: str) -> tuple[Census, Depths]:
+async def take_census(backend: Backend, processes: set[str]) -> tuple[Census, Depths]:
     depths, evicted, dropped = Depths(Counter(), Counter()), 0, 0
     async for name, state in read_named(backend, agent.STATES, agent.AgentState):
         evicted, dropped = evicted + state.evicted, dropped + state.dropped
-        depths.add_agent(name, state, process)
+        depths.add_agent(name, state, processes)
     async for name, queue in read_named(backend, task_queue.STATES, task_queue.QueueState):
         evicted, dropped = evicted + queue.evicted, dropped + queue.dropped
         depths.add_queue(name, queue)

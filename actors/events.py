@@ -24,10 +24,14 @@ class Feed:
     def follow(self, node: object) -> None:
         """A new node comes of a restore or a failed commit, whose changes nobody was told of."""
         if self._node is not None and self._node() is not node:
-            self._recent.clear()
-            self.count += 1
-            self._grown.unpark_all()
+            self.miss()
         self._node = weakref.ref(node)
+
+    def miss(self) -> None:
+        """Tell every reader that there may be changes which it has not seen."""
+        self._recent.clear()
+        self.count += 1
+        self._grown.unpark_all()
 
     def add(self, changes: list[Change]) -> None:
         self._recent.extend(changes)

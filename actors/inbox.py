@@ -33,7 +33,7 @@ async def _accept(agent: Agent, message: Message[Encoded], *, by_letter: bool) -
 
 async def count_sent(receiver: Machine, sender: str | None) -> None:
     """An outside caller may send in an agent's name."""
-    if sender is not None and await receiver.rows.get(profile_key(sender)):
+    if sender is not None and await receiver.node.store.peek(profile_key(sender)):
         receiver.rows.send(CountSent(sender))
 
 
@@ -111,7 +111,7 @@ async def waiting(
     """One that waits for another attempt comes first. One that is being worked on is left out."""
     agent.require()
     state, messages = agent.state, []
-    if state.held is not None and state.holds_waiting("message", agent.node.process):
+    if state.held is not None and state.holds_waiting("message", agent.node.processes):
         if offset == 0 and limit != 0:
             messages.append(await agent.rows.require(state.held.row, Message[Encoded]))
         offset = max(0, offset - 1)
@@ -145,7 +145,7 @@ class TakeMessages(ForAgent[list[Message[Encoded]]]):
         messages = await waiting(agent, 0, self.limit)
         for message in messages:
             state = agent.state
-            if state.held is not None and state.holds_waiting("message", agent.node.process):
+            if state.held is not None and state.holds_waiting("message", agent.node.processes):
                 agent.let_go(state.held)
             else:
                 agent.rows.delete(agent.pass_first_message())

@@ -95,12 +95,12 @@ class GetAgent(ForAgent[AgentInfo[Encoded]]):
         profile, state = agent.require(), agent.state
         queue = await agent.rows.peek(task_queue.state_key(agent.name), QueueState) or QueueState()
         assigned = state.counters.tasks_assigned + queue.assigned
-        process, working = agent.node.process, agent.node.leases.is_working(agent.name)
+        processes, working = agent.node.processes, agent.node.leases.is_working(agent.name)
         return AgentInfo(
             **vars(replace(profile, status="active") if working else profile),
             last_active=state.last_active or profile.created_at,
-            messages_waiting=state.inbox_size + state.holds_waiting("message", process),
-            tasks_waiting=queue.waiting + state.holds_waiting("task", process),
+            messages_waiting=state.inbox_size + state.holds_waiting("message", processes),
+            tasks_waiting=queue.waiting + state.holds_waiting("task", processes),
             evicted=state.evicted + queue.evicted,
             dropped=state.dropped + queue.dropped,
             counters=replace(state.counters, tasks_assigned=assigned),

@@ -86,9 +86,9 @@ class Rows:
 
     async def peek(self, key: str, as_type: type[T]) -> T | None:
         """Read another actor's row. Whatever is staged may have changed it, so wait for all."""
-        record = await self.load(key, as_type)
+        text = self.writes[key] if key in self.writes else await self._node.store.peek(key)
         self.gate = self._node.store.newest
-        return record
+        return None if text is None else read_record(key, text, as_type)
 
     async def scan(
         self, prefix: str, *, after: str | None = None, limit: int | None = None

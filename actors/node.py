@@ -1,9 +1,12 @@
 """The live actors of one store, from a boot until a failed commit or the close."""
 
+from __future__ import annotations
+
 import math
 import random
 from collections import OrderedDict
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import trio
 
@@ -12,22 +15,21 @@ from perdure.actors.agent import TURN, Agent
 from perdure.actors.alarms import Alarms
 from perdure.actors.bus import MessageBus
 from perdure.actors.clock import is_mock, wall_clock
-from perdure.actors.events import Feed
 from perdure.actors.kb.process import Processes
-from perdure.actors.limits import Limits
 from perdure.actors.machine import ROOM, read_record
 from perdure.actors.mail import Call, Mail
-from perdure.actors.meters import Meters
 from perdure.actors.operation import Address
 from perdure.actors.retention import SWEPT_KEY
 from perdure.actors.turns.leases import Lease, Leases
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.resuming import resume
 from perdure.actors.turns.scheduler import Scheduler
-from perdure.persist.backend import Backend
 from perdure.persist.errors import Error
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.store import Store
+
+if TYPE_CHECKING:
+    from perdure.actors.system import System
 
 # Past this many, idle actors are passivated without waiting for their time.
 ACTIVE_MAX = 10_000
@@ -37,23 +39,15 @@ _TIMER_NAP_S_MAX = 10
 
 
 class Node:
-    def __init__(
-        self,
-        backend: Backend,
-        limits: Limits,
-        meters: Meters,
-        feed: Feed,
-        process: str,
-        nursery: trio.Nursery,
-        perform: Callable[[Mail], None],
-    ) -> None:
-        self.backend = backend
-        self.limits = limits
-        self.meters = meters
-        self.feed = feed
-        self.process = process
+    def __init__(self, system: System, nursery: trio.Nursery, store: type[Store] = Store) -> None:
+        self.backend = backend = system.backend
+        self.limits = limits = system.limits
+        self.meters = meters = system.meters
+        self.feed = system.feed
+        self.process = system.process
+        self.processes = system.processes
         self.now = wall_clock()
-        self.store = Store(backend, more_coming=lambda: self.in_motion > 0, on_commit=meters.commit)
+        self.store = store(backend, more_coming=lambda: self.in_motion > 0, on_commit=meters.commit)
         self.bus = MessageBus(self)
         # The same time as `trio.current_time`, in one call and not three.
         self.clock = trio.lowlevel.current_clock().current_time
@@ -72,7 +66,7 @@ class Node:
         # Once it is, mail is dropped: the system answers calls, and a boot finds letters.
         self.stopped = False
         self._nursery = nursery
-        self._perform = perform
+        self._perform = system.start_job
         self._random = random.Random()
         self._sweeping = False
 
@@ -81,10 +75,23 @@ class Node:
         self._nursery.start_soon(self.alarms.run, name="timeouts")
         self._nursery.start_soon(self._timers.run, name="timers")
         self.swept_at = read_record(SWEPT_KEY, await self.backend.get(SWEPT_KEY) or b"0", float)
-        await resume(self)
-        await self.bus.load()
+        await self.load()
         self._nursery.start_soon(self.bus.run, name="message bus")
         await self.wait_settled()
+
+    async def load(self) -> None:
+        await resume(self)
+        await self.bus.load()
+
+    def owns(self, name: str) -> bool:
+        """Whether the actors of that name are this node's."""
+        return True
+
+    async def listen(self) -> None:
+        """Return once the feed has the changes of all nodes."""
+
+    async def depart(self) -> None:
+        """Leave the other nodes, once all calls are answered."""
 
     async def wind_down(self) -> None:
         """Give every lease back, so that a clean exit costs no input an attempt."""
@@ -118,7 +125,7 @@ class Node:
     def answer(self, call: Call, value: object) -> None:
         """Reply from outside any actor. The answer may depend on anything that is staged."""
         call.value = value
-        self.store.newest.then(call.release)
+        self.store.release(self.store.newest, call.release)
 
     def hold(self, call: Call, let_go: Callable[[], object]) -> None:
         """Watch over a call that waits. Whoever takes it up again clears its alarm."""
@@ -132,10 +139,13 @@ class Node:
             self.answer(call, None)
 
         call.on_abandon = abandon
-        if call.op.timeout is not None:
-            if call.deadline is None:
-                call.deadline = self.clock() + call.op.timeout
+        self.start_timeout(call)
+        if call.deadline is not None:
             self.alarms.set(call, call.deadline, time_out)
+
+    def start_timeout(self, call: Call) -> None:
+        if call.deadline is None and call.op.timeout is not None:
+            call.deadline = self.clock() + call.op.timeout
 
     def _release(self, lease: Lease, error: str | None) -> None:
         self.deliver(Call(Release(lease.agent, lease.token, error), lambda _: None))

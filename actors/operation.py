@@ -41,6 +41,8 @@ class Spec:
     role: Role
     writes: bool
     result_type: Any
+    # Its name in `DECLARED`.
+    key: str
 
 
 @dataclass(slots=True)
@@ -107,15 +109,18 @@ class Operation(Generic[R]):
 
 OPERATIONS: dict[str, type[Operation[Any]]] = {}
 LETTERS: dict[str, type[Operation[Any]]] = {}
+# All of them, steps too, as one node names them to another.
+DECLARED: dict[str, type[Operation[Any]]] = {}
 
 
 def _declare(
     registry: dict[str, type[Operation[Any]]], name: str, role: Role, writes: bool
 ) -> Callable[[C], C]:
     def declare(cls: Any) -> Any:
-        cls.spec = Spec(name, role, writes, get_args(cls.__orig_bases__[0])[0])
+        key = name if registry is OPERATIONS else f"{name}/{cls.__name__.strip('_')}"
+        cls.spec = Spec(name, role, writes, get_args(cls.__orig_bases__[-1])[0], key)
         # Frozen for the type checker only: enforcing it makes each one four times as dear to build.
-        registry[name] = dataclass(cls, repr=False, eq=False)
+        registry[name] = DECLARED[key] = dataclass(cls, repr=False, eq=False)
         return cls
 
     return declare
@@ -133,5 +138,5 @@ def letter(name: str) -> Callable[[C], C]:
 
 
 @dataclass_transform(frozen_default=True)
-def step(of: str) -> Callable[[C], C]:
-    return _declare({}, of, "admin", False)
+def step(of: str, *, writes: bool = False) -> Callable[[C], C]:
+    return _declare({}, of, "admin", writes)

@@ -32,6 +32,15 @@ def first_of(group: BaseException) -> BaseException:
     return group
 
 
+def _node_type(backend: Backend) -> type[Node]:
+    if backend.kind != "postgresql":
+        return Node
+    # Imported here, since it needs psycopg.
+    from perdure.actors.cluster.node import ClusterNode
+
+    return ClusterNode
+
+
 class _Pause:
     def __init__(self) -> None:
         self.begun, self.ended, self.over = trio.Event(), trio.Event(), trio.Event()
@@ -60,6 +69,11 @@ class System:
         self.feed = Feed()
         # Tells this opening of the store from all others.
         self.process = secrets.token_hex(6)
+        # That of each node that shares the store, this one included.
+        self.processes = {self.process}
+        # The kinds whose behaviors run in this process, and the agent for whom a model answers.
+        self.behaviors: list[str] = []
+        self.model_agent: str | None = None
         # None while calls are refused, for the reason in `outage`.
         self.node: Node | None = None
         self.outage = "the runtime is starting"
@@ -81,7 +95,7 @@ class System:
             self._pending.add(call)
             (self.node.bus.carry if call.op.by_bus else self.node.deliver)(call)
         elif call.op.owner() is None and not call.op.scheduled:
-            self._start_job(call)
+            self.start_job(call)
         else:
             call.fail(StoreUnavailable(self.outage))
 
@@ -174,15 +188,7 @@ class System:
 
     async def _live(self) -> None:
         async with trio.open_nursery() as nursery:
-            node = Node(
-                self.backend,
-                self.limits,
-                self.meters,
-                self.feed,
-                self.process,
-                nursery,
-                self._start_job,
-            )
+            node = _node_type(self.backend)(self, nursery)
             try:
                 await self._serve(node)
             finally:
@@ -201,6 +207,7 @@ class System:
         self.node = None
         await node.wind_down()
         self._halt(CLOSED if self._closing else self.outage)
+        await node.depart()
 
     def _halt(self, reason: str, cause: Error | None = None) -> None:
         """Answer every call that an actor still holds."""
@@ -211,7 +218,7 @@ class System:
             else:
                 call.fail(StoreUnavailable(reason))
 
-    def _start_job(self, call: Mail) -> None:
+    def start_job(self, call: Mail) -> None:
         if not isinstance(call, Call):
             raise TypeError("a letter always has an actor to receive it")
         self._pending.discard(call)

@@ -125,7 +125,7 @@ class TaskQueue(Machine):
         if self.state.next_number:
             for key, text in await self.rows.scan(self.prefix + "slot/"):
                 self._index(read_record(key, text, Slot))
-        self._members = Members()
+        self._members = Members(self.node.owns)
         if self.state.joined:
             for key, text in await self.rows.scan(members_prefix(self.name)):
                 agent = keys.unescape(key.rpartition("/")[2])
@@ -190,7 +190,7 @@ class TaskQueue(Machine):
 
     @property
     def has_members(self) -> bool:
-        return any(self._members.by_kind.values())
+        return any((self._members.elsewhere, *self._members.by_kind.values()))
 
     def set_member(self, agent: str, kind: str | None) -> None:
         key = members_prefix(self.name) + keys.escape(agent)
@@ -231,7 +231,11 @@ class TaskQueue(Machine):
         self.rows.save(_slot_key(self.prefix, slot), slot)
 
     def is_running(self, slot: Slot) -> bool:
-        return slot.taker is not None and self.node.leases.is_working(slot.taker)
+        """An agent on another node is taken to be at work."""
+        taker = slot.taker
+        return taker is not None and (
+            self.node.leases.is_working(taker) or not self.node.owns(taker)
+        )
 
     def _as_it_stands(self, task: Task[Encoded], slot: Slot) -> Task[Encoded]:
         if slot.taker is None and not slot.attempts:

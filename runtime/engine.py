@@ -15,7 +15,8 @@ from perdure.links import Link, ThreadLink
 from perdure.persist.disk import Disk
 from perdure.persist.errors import StoreDamaged
 from perdure.persist.opening import Opened, open_backend
-from perdure.settings import Settings
+from perdure.persist.postgres.roster import NodeOptions
+from perdure.settings import MEMORY, Settings
 from perdure.skills import load_file_skills
 from perdure.task_group import open_task_group
 from perdure.threaded import Main, in_a_thread
@@ -36,11 +37,8 @@ class Engine(System):
         self.opened = opened
         self.settings = settings
         self.file_skills, self.skill_warnings = load_file_skills(settings.skills_path)
-        # The kinds whose behaviors run in this process, and the agent for whom a model answers.
-        self.behaviors: list[str] = []
-        self.model_agent: str | None = None
         self.work: Work | None = None
-        self.durable = opened.path is not None and opened.degraded is None
+        self.durable = opened.location != MEMORY and opened.degraded is None
 
 
 @dataclass(frozen=True)
@@ -87,13 +85,15 @@ async def _run(settings: Settings, mode: Mode, started: Callable[[Engine], objec
                 upgrade=upgrade,
                 damage=mode.damage,
                 disk=mode.disk,
+                node=NodeOptions(settings.node_lease, guest=not settings.take_shards),
             ) as opened,
             answer_on_socket(engine := Engine(opened, settings)),
         ):
             await engine.run(lambda: started(engine))
     except StoreDamaged as damage:
         # SQLite's pages are read on demand, so the boot can meet damage that the opening did not.
-        if engine is None or engine.serving or mode.damage or settings.on_damage == "raise":
+        at_boot = engine is not None and engine.opened.path is not None and not engine.serving
+        if not at_boot or mode.damage or settings.on_damage == "raise":
             raise
         await _run(settings, replace(mode, damage=damage), started)
 

@@ -62,8 +62,8 @@ async def serve(name: str | None, settings: Settings, announce: Callable[[str], 
                 # uvicorn raises the signal again after its shutdown, before the store is closed.
                 for number in (signal.SIGTERM, signal.SIGINT):
                     signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-                path = engine.opened.path
-                kept = f"state in {path}" if engine.durable else "state is NOT being saved"
+                place = engine.opened.location
+                kept = f"state in {place}" if engine.durable else "state is NOT being saved"
                 reachable = _url(_LOOPBACK_FOR.get(host, host), port)
                 # In one write, since a reader may close the pipe after the first line.
                 announce(

@@ -4,21 +4,40 @@ import datetime as dt
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 from perdure.actors.census import Census, take_census
 from perdure.actors.operation import Operation, operation
 from perdure.actors.records import Text
 from perdure.engine import Engine, Work
 from perdure.importers.dal import upgrade
-from perdure.persist.backend import Chunks, Progress
-from perdure.persist.copying import check_store, copy_store
+from perdure.persist.backend import Progress
+from perdure.persist.copying import Tally, check_store, copy_store
 from perdure.persist.errors import StoreDamaged, StoreUnavailable
 from perdure.persist.location import as_path
 from perdure.persist.opening import read_backend
-from perdure.settings import MEMORY
+from perdure.persist.postgres.address import is_postgres, parse_address
+
+if TYPE_CHECKING:
+    from perdure.persist.postgres.backend import PostgresBackend
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeStatus:
+    """One of the nodes that share a PostgreSQL database."""
+
+    host: str
+    pid: int
+    release: str
+    # Tells it from another node with the same host and pid.
+    process: str
+    shards: list[int]
+    # A guest takes shards only while there are no other nodes.
+    guest: bool
+    behaviors: list[str]
+    model_agent: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +60,8 @@ class Status(Census):
     rejected: int
     commits: int
     failed_commits: int
+    # On PostgreSQL, oldest first. `behaviors` and `model_agent` then cover all of them.
+    nodes: list[NodeStatus] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -68,8 +89,16 @@ def _require_in_use(engine: Engine) -> None:
         raise StoreUnavailable(f"the store is not in use: {engine.opened.degraded}")
 
 
-def _location(engine: Engine) -> str:
-    return str(engine.opened.path or MEMORY)
+def cluster_of(engine: Engine) -> "PostgresBackend | None":
+    return cast("PostgresBackend", engine.backend) if engine.opened.url else None
+
+
+async def _list_nodes(engine: Engine) -> list[NodeStatus]:
+    cluster = cluster_of(engine)
+    return [
+        NodeStatus(**{name: getattr(member, name) for name in NodeStatus.__annotations__})
+        for member in (await cluster.roster() if cluster else ())
+    ]
 
 
 @operation("status", "read-only")
@@ -79,22 +108,26 @@ class GetStatus(Operation[Status]):
     async def perform(self, engine: Engine) -> Status:
         opened, meters = engine.opened, engine.meters
         outage = engine.outage if engine.serving and engine.node is None else None
-        census, _ = await take_census(engine.backend, engine.process)
+        nodes = await _list_nodes(engine)
+        processes = {engine.process, *(node.process for node in nodes)}
+        census, _ = await take_census(engine.backend, processes)
+        hosts: list[Engine | NodeStatus] = [engine, *nodes]
         return Status(
             **vars(census),
-            location=_location(engine),
+            location=engine.opened.location,
             backend=engine.backend.kind,
             health="recovering" if outage else "degraded" if opened.degraded else "ok",
             reason=outage or opened.degraded,
             durable=engine.durable,
             pid=os.getpid() if engine.serving else None,
-            behaviors=engine.behaviors,
-            model_agent=engine.model_agent,
+            behaviors=list(dict.fromkeys(kind for host in hosts for kind in host.behaviors)),
+            model_agent=next(filter(None, (host.model_agent for host in hosts)), None),
             warnings=opened.warnings + engine.skill_warnings,
             set_aside=[str(path) for path in opened.set_aside],
             rejected=meters.overflows["reject"] + meters.overflows["bury"],
             commits=meters.commits,
             failed_commits=meters.failed_commits,
+            nodes=nodes,
         )
 
 
@@ -117,19 +150,20 @@ class Check(Operation[Report]):
         _require_in_use(engine)
         with _reporting(engine, "checking") as progress:
             rows = await check_store(engine.opened, progress=progress, check_row=check_row)
-        return Report(_location(engine), rows, engine.opened.warnings)
+        return Report(engine.opened.location, rows, engine.opened.warnings)
 
 
 @operation("backup", "admin", writes=False)
 class Backup(Operation[Report]):
-    """Write a consistent copy of the store to one file on its machine, while writes go on."""
+    """Write a consistent copy of the store to a file on its machine, or to a database."""
 
     target: Text
     backend: Literal["file", "sqlite"] | None = None
     overwrite: bool = False
 
     async def perform(self, engine: Engine) -> Report:
-        target = Path(as_path(self.target)).absolute()
+        in_database = is_postgres(self.target)
+        target = self.target if in_database else Path(as_path(self.target)).absolute()
         if self.overwrite:
             # What a degraded server holds is worth saving, but not in place of a real backup.
             _require_in_use(engine)
@@ -141,7 +175,8 @@ class Backup(Operation[Report]):
                 overwrite=self.overwrite,
                 progress=progress,
             )
-        return Report(str(target), rows, engine.opened.warnings)
+        shown = parse_address(self.target) if in_database else target
+        return Report(str(shown), rows, engine.opened.warnings)
 
 
 @operation("compact", "admin")
@@ -156,7 +191,9 @@ class Compact(Operation[Report]):
         path = engine.opened.path
         kept = sorted(p for p in path.parent.iterdir() if _is_kept_copy(p, path)) if path else []
         warnings = [f"{copy} was left alone, and may hold what was purged" for copy in kept]
-        return Report(_location(engine), await engine.backend.count(""), warnings)
+        if engine.opened.url:
+            warnings.append("PostgreSQL's own log, replicas and backups may hold what was purged")
+        return Report(engine.opened.location, await engine.backend.count(""), warnings)
 
 
 def _is_kept_copy(file: Path, store: Path) -> bool:
@@ -177,11 +214,16 @@ class Restore(Operation[Report]):
             with _reporting(engine, "checking the backup") as progress:
                 rows = await check_store(source, progress=progress)
             async with engine.paused("the store is being restored"):
-                previous = await _save_present_state(engine)
+                cluster = cluster_of(engine)
+                previous = None if cluster else await _save_present_state(engine)
                 with _reporting(engine, "restoring") as progress:
                     async with source.backend.everything() as chunks:
-                        await engine.backend.replace(_counted(chunks, rows, progress))
-        return Report(_location(engine), rows, source.warnings, previous)
+                        counted = Tally(rows, progress).count(chunks)
+                        if cluster is None:
+                            await engine.backend.replace(counted)
+                        else:
+                            previous = await cluster.restore(counted)
+        return Report(engine.opened.location, rows, source.warnings, previous)
 
 
 async def _save_present_state(engine: Engine) -> str | None:
@@ -195,11 +237,3 @@ async def _save_present_state(engine: Engine) -> str | None:
             cure = "stop the process that holds the store, and restore again"
             raise StoreDamaged(f"{error}. To do that, {cure}") from None
     return target
-
-
-async def _counted(chunks: Chunks, total: int, progress: Progress) -> Chunks:
-    done = 0
-    async for chunk in chunks:
-        yield chunk
-        done += len(chunk)
-        progress(done, total)

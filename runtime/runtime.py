@@ -20,6 +20,8 @@ from perdure.pages import Pages
 from perdure.persist.codec import decode, encode
 from perdure.persist.disk import Disk
 from perdure.persist.errors import TaskFailed, TimedOut
+from perdure.persist.location import as_path
+from perdure.persist.postgres.address import is_postgres
 from perdure.settings import Settings, load_settings
 from perdure.skills import ListSkills
 from perdure.tracing import current_trace
@@ -36,8 +38,8 @@ async def open_runtime(
 ) -> AsyncIterator["Runtime"]:
     """Open a store, under trio or asyncio, and close it cleanly on exit.
 
-    `location` is a `.json` file, a `.db` file for SQLite, or `"memory:"`. Without one, it comes
-    from the environment, `agent.toml` or `dal.toml`, as do the settings that are not given.
+    `location` is a `.json` file, a `.db` file for SQLite, a `postgresql://` URL, or `"memory:"`.
+    Without one, it comes from the environment, `agent.toml` or `dal.toml`, as do the settings.
     `behaviors` maps a kind of agent to the function that takes its turns while the block runs.
     """
     async with run_runtime(settings_for(location, settings), behaviors) as runtime:
@@ -247,6 +249,5 @@ class Runtime:
 
     async def backup(self, target: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a consistent copy of the store to one file, while writes go on."""
-        await self._link.call(
-            operating.Backup(os.path.abspath(os.path.expanduser(target)), overwrite=overwrite)
-        )
+        place = target if is_postgres(target) else os.path.abspath(as_path(target))
+        await self._link.call(operating.Backup(place, overwrite=overwrite))

@@ -5,12 +5,14 @@ import math
 import os
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from perdure.actors.limits import Limits
 from perdure.persist.errors import Invalid
+from perdure.persist.postgres.address import is_postgres, parse_address
+from perdure.persist.postgres.roster import NodeOptions
 
 MEMORY = "memory:"
 TOOL_SETS = ("agents", "pages", "zpm", "swipl")
@@ -38,9 +40,12 @@ _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 class Settings(Limits):
     runtime_persist: bool = True
     runtime_backend: Literal["file", "sqlite"] | None = None
-    runtime_path: str | None = None
+    # A URL may hold a password.
+    runtime_path: str | None = field(default=None, repr=False)
     on_damage: Literal["raise", "set_aside"] = "raise"
     control_socket: bool = True
+    node_lease: float = NodeOptions.lease_s
+    take_shards: bool = True
 
     concurrency: int = 256
     skills_path: str = ".dal"
@@ -64,6 +69,10 @@ class Settings(Limits):
         if self.runtime_path is not None:
             return os.path.expanduser(self.runtime_path)
         return ".dal/agent_runtime" + (".db" if self.runtime_backend == "sqlite" else ".json")
+
+    @property
+    def shown_location(self) -> str:
+        return str(parse_address(self.location)) if is_postgres(self.location) else self.location
 
 
 _TYPES = get_type_hints(Settings)

@@ -129,7 +129,9 @@ def _means_gone(error: Error) -> bool:
 @asynccontextmanager
 async def shared_link(settings: Settings) -> AsyncIterator[SharedLink]:
     """For trio. Unless `settings.strict`, a store that cannot be used is served from memory."""
-    settings = replace(settings, on_damage="raise" if settings.strict else "set_aside")
+    settings = replace(
+        settings, on_damage="raise" if settings.strict else "set_aside", take_shards=False
+    )
     async with open_task_group() as group:
         link = SharedLink(settings, group)
         await link.connect()

@@ -34,6 +34,8 @@ class ReadEvents(Operation[Events]):
     async def perform(self, system: System) -> Events:
         feed, prefix = system.feed, f"{system.process}-"
         feed.wanted = True
+        if system.node is not None:
+            await system.node.listen()
         _notice_reboot(system)
         digits = str(feed.count) if self.after is None else self.after.removeprefix(prefix)
         known = digits.isdecimal() and (self.after is None or self.after.startswith(prefix))

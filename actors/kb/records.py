@@ -1,7 +1,6 @@
 """What goes into a knowledge base, and what comes out."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from perdure.persist.records import NULL, Encoded
@@ -77,7 +76,7 @@ class Belief:
     """`status` is "in" while an assumption justifies the fact."""
 
     status: Literal["in", "out"]
-    justifications: Sequence[str]
+    justifications: list[str]
     source: str | None
 
 
@@ -87,7 +86,7 @@ class Predicate:
     arity: int
     facts: int
     rules: int
-    samples: Sequence[str] = ()
+    samples: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -109,9 +108,9 @@ class Caller:
 @dataclass(frozen=True)
 class References:
     facts: int
-    callers: Sequence[Caller]
+    callers: list[Caller]
     # Pairs of an assumption and a fact of the predicate that it justifies.
-    assumed: Sequence[Sequence[str]]
+    assumed: list[list[str]]
 
 
 @dataclass(frozen=True)
@@ -129,4 +128,4 @@ class Renamed:
     facts: int
     rules: int
     assumptions: int
-    rewritten: Sequence[Rewrite]
+    rewritten: list[Rewrite]

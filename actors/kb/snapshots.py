@@ -9,7 +9,7 @@ from perdure.actors.kb import history
 from perdure.actors.kb.base import ForKb, KnowledgeBase, Stored
 from perdure.actors.kb.records import Snapshot
 from perdure.actors.machine import read_record
-from perdure.actors.operation import operation
+from perdure.actors.operation import operation, step
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
 
@@ -42,6 +42,24 @@ def _text(stored: Stored, with_file: bool) -> str:
     if isinstance(stored, str):
         return stored
     return stored[0] + f" % from {orjson.dumps(stored[1]).decode()}" * with_file
+
+
+@step("kb_dump")
+class ListClauses(ForKb[list[tuple[int, str]]]):
+    """Part of a dump, with the number of each clause."""
+
+    kb: str
+    after: int | None
+    limit: int
+
+    async def apply(self, kb: KnowledgeBase) -> list[tuple[int, str]]:
+        prefix = kb.prefix + "clause/"
+        after = None if self.after is None else prefix + keys.counter(self.after)
+        clauses = []
+        for key, text in await kb.rows.scan(prefix, after=after, limit=self.limit):
+            stored = orjson.loads(text)
+            clauses.append((int(key[len(prefix) :]), stored if type(stored) is str else stored[0]))
+        return clauses
 
 
 @operation("kb_dump", "read-only")

@@ -64,6 +64,7 @@ _SHAPES: dict[str, Any] = {
     "sweeper/last": float,
     # The bus makes a dead letter of one that it cannot read.
     "letter/#": Any,
+    "letter/#/#/**": Any,
     "dead-letters/item/#": Bury,
     "dead-letters/id/*/#": Any,
     "dead-letters/tally": Tally,

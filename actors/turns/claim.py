@@ -102,7 +102,7 @@ class Claim(Operation[Claimed | None]):
             self._wait(token, node, call)
 
     def _go_to(self, agent: str, token: str, node: Node, call: Call) -> None:
-        call.op = _Open(agent, token, self, self.timeout)
+        call.op = Open(agent, token, self, self.timeout)
         node.deliver(call)
 
     def _wait(self, token: str, node: Node, call: Call) -> None:
@@ -116,7 +116,7 @@ class Claim(Operation[Claimed | None]):
 
 
 @step("claim")
-class _Open(ForAgent[Any]):
+class Open(ForAgent[Any]):
     agent: str
     token: str
     claim: Claim

@@ -112,7 +112,7 @@ class Commit(ForAgent[Claimed | None]):
 
     async def apply(self, agent: Agent) -> Forward | Wait | Refuse | None:
         if self.repeatable and await Retained(agent, "commit").get(self.lease):
-            return self._go_on()
+            return self.go_on()
         lease, held = agent.require_lease(self.lease)
         if self.next is not None:
             self.next.check()
@@ -138,9 +138,9 @@ class Commit(ForAgent[Claimed | None]):
             await _consume(agent, held, item, result)
         else:
             _migrated(agent, held, self.state_version)
-        return self._go_on()
+        return self.go_on()
 
-    def _go_on(self) -> Forward | None:
+    def go_on(self) -> Forward | None:
         if self.next is None:
             return None
         if self.next.lease is not None or not self.repeatable:

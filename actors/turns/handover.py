@@ -1,6 +1,6 @@
 """How a task moves between its queue and an agent: by letters, so that a lease has one owner."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from perdure.actors import tasks
 from perdure.actors.agent import TERMINATED, Agent, ForAgent
@@ -20,15 +20,24 @@ class Fetch(ForQueue[Any]):
     then: Operation[Any]
 
     async def apply(self, queue: TaskQueue) -> Forward:
-        await queue.look_for_agent()
-        if self.agent is not None and (slot := queue.next_waiting()):
-            queue.rows.send(Hand(self.agent, await queue.read(slot)))
-            queue.set_taker(slot, self.agent)
+        await hand_over(queue, self.agent)
         return Forward(self.then)
+
+
+async def hand_over(queue: TaskQueue, agent: str | None) -> bool:
+    await queue.look_for_agent()
+    if agent is None or (slot := queue.next_waiting()) is None:
+        return False
+    queue.rows.send(Hand(agent, await queue.read(slot)))
+    queue.set_taker(slot, agent)
+    return True
 
 
 @letter("hand")
 class Hand(ForAgent[None]):
+    # The claim that has caused it follows it to the agent anyway.
+    background: ClassVar[bool] = True
+
     agent: str
     task: Task[Encoded]
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from perdure.actors.machine import read_named
 from perdure.actors.task_queue import members_prefix
 from perdure.actors.turns import hints
-from perdure.actors.turns.stock import Stock
+from perdure.actors.turns.stock import Members, Stock
 
 if TYPE_CHECKING:
     from perdure.actors.node import Node
@@ -15,10 +15,13 @@ if TYPE_CHECKING:
 
 async def resume(node: Node) -> None:
     async for agent, hint in read_named(node.backend, hints.AGENTS, hints.AgentHint):
-        node.scheduler.report(agent, hint.kind, hint, (), node.now())
+        if node.owns(agent):
+            node.scheduler.report(agent, hint.kind, hint, (), node.now())
     async for queue, waiting in read_named(node.backend, hints.QUEUES, hints.QueueHint):
+        if not node.owns(queue):
+            continue
         # The first fetch loads the queue, which then reports how many there really are.
-        stock = Stock(queue, waiting=1, priority=waiting.priority, guessed=True)
+        stock = Stock(queue, Members(node.owns), waiting=1, priority=waiting.priority, guessed=True)
         if waiting.kind is not None:
             stock.members.add(queue, waiting.kind)
         if waiting.joined:

@@ -1,5 +1,6 @@
 """What the scheduler knows of a task queue that is not empty."""
 
+import itertools
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,23 +9,32 @@ from typing import get_args
 from perdure.actors.records import TaskPriority
 
 _RANKS = {priority: -rank for rank, priority in enumerate(get_args(TaskPriority))}
+_stamps = itertools.count(1)
 
 
 class Members:
-    """The agents that take a queue's tasks, by kind."""
+    """The agents that take a queue's tasks: this node's by kind, and the others with theirs."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_here: Callable[[str], bool] = lambda agent: True) -> None:
+        self._is_here = is_here
+        self.elsewhere: dict[str, str] = {}
+        # New whenever `elsewhere` changes.
+        self.stamp = 0
         self.by_kind: dict[str, OrderedDict[str, None]] = {}
         # The kinds of which none was free. It spares a search for each task that joins a backlog.
         self.all_busy: set[str] = set()
 
     def add(self, agent: str, kind: str) -> None:
-        if agent not in self.by_kind.get(kind, ()):
+        if not self._is_here(agent):
+            self.elsewhere[agent], self.stamp = kind, next(_stamps)
+        elif agent not in self.by_kind.get(kind, ()):
             self.discard(agent)
             self.all_busy.discard(kind)
             self.by_kind.setdefault(kind, OrderedDict())[agent] = None
 
     def discard(self, agent: str) -> None:
+        if self.elsewhere.pop(agent, None) is not None:
+            self.stamp = next(_stamps)
         for names in self.by_kind.values():
             names.pop(agent, None)
 

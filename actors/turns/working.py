@@ -59,17 +59,23 @@ class WaitIdle(Operation[bool | None]):
     timeout: float | None = None
 
     def arrive(self, node: Node, call: Call) -> None:
-        scheduler = node.scheduler
-        if not (node.bus.in_transit or scheduler.has_work(self.kinds)):
+        if not hold_while_busy(node, call, self.kinds):
             node.answer(call, True)
-            return
-        stop = partial(scheduler.on_lull.pop, call, None)
 
-        def look_again() -> None:
-            stop()
-            node.alarms.clear(call)
-            # By the bus, so that the change under way has sent its letters by then.
-            node.bus.carry(call)
 
-        scheduler.on_lull[call] = look_again
-        node.hold(call, stop)
+def hold_while_busy(node: Node, call: Call, kinds: Sequence[str]) -> bool:
+    """Whether there is work. The call then arrives again when that may have run out."""
+    scheduler = node.scheduler
+    if not (node.bus.in_transit or scheduler.has_work(kinds)):
+        return False
+    stop = partial(scheduler.on_lull.pop, call, None)
+
+    def look_again() -> None:
+        stop()
+        node.alarms.clear(call)
+        # By the bus, so that the change under way has sent its letters by then.
+        node.bus.carry(call)
+
+    scheduler.on_lull[call] = look_again
+    node.hold(call, stop)
+    return True

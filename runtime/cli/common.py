@@ -45,7 +45,10 @@ def left_out(flag: str, what: str) -> Callable[[Command], Command]:
 
 def store_options(command: Command) -> Command:
     store = click.option(
-        "--store", "runtime_path", metavar="PATH", help="The store: a .json or a .db file."
+        "--store",
+        "runtime_path",
+        metavar="PATH",
+        help="A .json or .db file, or a postgresql:// URL.",
     )
     backend = click.option(
         "--backend", "runtime_backend", metavar="file|sqlite", help="The kind of a new store."

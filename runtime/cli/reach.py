@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import AsyncIterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +18,12 @@ from perdure.importers.dal import upgrade
 from perdure.links import Link
 from perdure.operating import GetProgress
 from perdure.persist.disk import Disk, reporting
-from perdure.persist.errors import Invalid, StoreDamaged, StoreLocked, StoreUnavailable
+from perdure.persist.errors import Invalid, NotFound, StoreDamaged, StoreLocked, StoreUnavailable
 from perdure.persist.location import logs_of, resolve
 from perdure.persist.lock import lock_path
 from perdure.persist.opening import read_backend
 from perdure.persist.overlay import OverlayBackend
+from perdure.persist.postgres.address import is_postgres
 from perdure.settings import MEMORY, Settings
 from perdure.task_group import open_task_group
 
@@ -46,9 +48,21 @@ def is_missing(settings: Settings) -> bool:
     """A journal alone is a damaged store, and a lock file alone may be a degraded server's."""
     if settings.location == MEMORY:
         return False
+    if is_postgres(settings.location):
+        # In a thread, since the caller may have a loop running or none.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(anyio.run, _has_no_tables, settings, backend="trio").result()
     path = resolve(settings.location)
     with reporting(f"read {path}"):
         return not (path.exists() or lock_path(path).exists() or logs_of(Disk(), path))
+
+
+async def _has_no_tables(settings: Settings) -> bool:
+    try:
+        async with read_backend(settings.location):
+            return False
+    except NotFound:
+        return True
 
 
 @asynccontextmanager
@@ -92,12 +106,17 @@ async def _inspect(stack: AsyncExitStack, settings: Settings) -> Link:
 
 
 async def _open(stack: AsyncExitStack, settings: Settings, damage: StoreDamaged | None) -> Link:
-    return (await stack.enter_async_context(start_engine(settings, damage=damage))).link
+    # A command is over too soon for shards to be worth moving to it.
+    starting = start_engine(replace(settings, take_shards=False), damage=damage)
+    return (await stack.enter_async_context(starting)).link
 
 
 async def _read(stack: AsyncExitStack, settings: Settings) -> Link:
     """Whatever the actors change as they boot, such as a timer that is due, stays in memory."""
     opened = await stack.enter_async_context(read_backend(settings.location, upgrade=upgrade))
+    if opened.url:
+        # Other nodes may be changing the rows, so only their holders can answer.
+        return await _open(stack, settings, None)
     engine = Engine(replace(opened, backend=OverlayBackend(opened.backend)), settings)
     started = anyio.Event()
     (await stack.enter_async_context(open_task_group())).start_soon(engine.run, started.set)

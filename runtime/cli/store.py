@@ -34,6 +34,8 @@ from perdure.operating import (
 )
 from perdure.persist.errors import DAMAGE_CURE, Error, Invalid, NotFound, StoreDamaged
 from perdure.persist.location import as_path, set_aside_from
+from perdure.persist.postgres.address import is_postgres
+from perdure.persist.postgres.roster import SHARDS
 from perdure.settings import MEMORY, Settings
 from perdure.task_group import open_task_group
 
@@ -44,7 +46,7 @@ overwrite_option = click.option("--overwrite", is_flag=True, help="Replace TARGE
 
 def _absolute(path: str) -> str:
     """The store's holder may be in another folder, and a timer unit has no shell to expand `~`."""
-    return os.path.abspath(as_path(path))
+    return path if is_postgres(path) else os.path.abspath(as_path(path))
 
 
 def _perform(op: Operation[Any], settings: Settings, *, damage: StoreDamaged | None = None) -> Any:
@@ -88,6 +90,19 @@ def _tell(report: Report, sentence: str, as_json: bool) -> None:
         click.echo(f"The state that it replaced is in {report.previous}")
 
 
+def _holders(found: Status) -> list[tuple[str, str]]:
+    if not found.nodes:
+        return [("held by", f"process {found.pid}" if found.pid else "nobody")]
+    held = sum(len(node.shards) for node in found.nodes)
+    rows = [("shards", f"{held} of {SHARDS} held")]
+    for node in found.nodes:
+        facts = [f"process {node.pid} on {node.host}", f"{len(node.shards)} shards"]
+        facts += ["guest"] * node.guest + [f"perdure {node.release}"]
+        facts += [f"behaviors: {', '.join(node.behaviors)}"] * bool(node.behaviors)
+        rows.append(("node", ", ".join(facts)))
+    return rows
+
+
 @click.command()
 @store_options
 @json_option
@@ -103,7 +118,7 @@ def status(as_json: bool, **flags: Any) -> None:
         [
             ("store", f"{found.location} ({found.backend})"),
             ("health", found.health + (f": {found.reason}" if found.reason else "")),
-            ("held by", f"process {found.pid}" if found.pid else "nobody"),
+            *_holders(found),
             ("agents", f"{found.agents:,}"),
             ("waiting", f"{found.messages_waiting:,} messages, {found.tasks_waiting:,} tasks"),
             ("dead letters", f"{found.dead_letters:,}"),
@@ -130,7 +145,7 @@ def check(repair: bool, into: str | None, as_json: bool, **flags: Any) -> None:
     if into is not None:
         raise click.UsageError("--into goes with --repair")
     _tell(report := _perform(Check(), settings), "{path} is sound: {rows}", as_json)
-    for aside in set_aside_from(Path(report.path)):
+    for aside in [] if is_postgres(report.path) else set_aside_from(Path(report.path)):
         command = f"perdure check --repair --store {shlex.quote(str(aside))}"
         click.echo(f"A damaged store was set aside. Delete it, or salvage it: {command}", err=True)
 
@@ -143,6 +158,8 @@ def _repair(settings: Settings, into: str | None, as_json: bool) -> None:
 
     if settings.location == MEMORY:
         raise Invalid("persistence is off, so there is no store to repair; name one with --store")
+    if is_postgres(settings.location):
+        raise Invalid("--repair works on files; `perdure backup` makes one of a database's rows")
     with Console(stderr=True).status("salvaging"):
         report = trio.run(repair, settings.location, into)
     if as_json:
@@ -225,7 +242,7 @@ def migrate(
 def compact(as_json: bool, **flags: Any) -> None:
     """Rewrite the store's files, so that nothing purged or deleted is left in them."""
     if is_missing(settings := settings_from(flags)):
-        raise NotFound(f"there is no store at {settings.location}")
+        raise NotFound(f"there is no store at {settings.shown_location}")
     _tell(report := _perform(Compact(), settings), "Compacted {path}: {rows}", as_json)
     for warning in report.warnings:
         click.echo(f"Warning: {warning}", err=True)

@@ -7,43 +7,24 @@ from typing import Any
 import orjson
 from starlette.responses import PlainTextResponse, Response
 
-from perdure.actors.kb.base import ForKb, KnowledgeBase
 from perdure.actors.kb.queries import Close, Query
 from perdure.actors.kb.reasoning import Explain, ListKnowledgeBases
 from perdure.actors.kb.records import Step
 from perdure.actors.kb.snapshots import (
     DeleteSnapshot,
     Dump,
+    ListClauses,
     ListSnapshots,
     RestoreSnapshot,
     SaveSnapshot,
 )
-from perdure.actors.operation import step
 from perdure.console.urls import url
 from perdure.console.visit import ASKED, Handlers, Visit
 from perdure.http.guard import is_from_elsewhere
-from perdure.persist import keys
 from perdure.persist.errors import Invalid, PrologError
 
 PROOF_DEPTH_MAX = 40
 PROOF_STEPS_MAX = 2000
-
-
-@step("kb_dump")
-class _ListClauses(ForKb[list[tuple[int, str]]]):
-    """Part of a dump, with the number of each clause. Like a dump, it needs no Prolog."""
-
-    kb: str
-    after: int | None
-
-    async def apply(self, kb: KnowledgeBase) -> list[tuple[int, str]]:
-        prefix = kb.prefix + "clause/"
-        after = None if self.after is None else prefix + keys.counter(self.after)
-        clauses = []
-        for key, text in await kb.rows.scan(prefix, after=after, limit=ASKED):
-            stored = orjson.loads(text)
-            clauses.append((int(key[len(prefix) :]), stored if type(stored) is str else stored[0]))
-        return clauses
 
 
 @dataclass(frozen=True)
@@ -68,7 +49,7 @@ async def bases(visit: Visit) -> Response:
 
 
 async def clauses(visit: Visit) -> Response:
-    found = await visit.call(_ListClauses(name := visit["name"], visit.number("after")))
+    found = await visit.call(ListClauses(name := visit["name"], visit.number("after"), ASKED))
     return visit.show("kb_clauses", name=name, paged=visit.by_cursor(found, lambda row: row[0]))
 
 

@@ -8,7 +8,8 @@ from perdure.http.exchange import reply
 
 async def overview(visit: Visit) -> Response:
     vitals = visit.vitals
-    return visit.show("overview", totals=await vitals.totals(), pulse=await vitals.pulse())
+    totals, pulse = await vitals.totals(), await vitals.pulse()
+    return visit.show("overview", totals=totals, pulse=pulse, nodes=vitals.nodes())
 
 
 async def sample(visit: Visit) -> Response:

@@ -8,7 +8,8 @@ from perdure.actors.agent import PROFILES
 from perdure.actors.census import count_dead_letters, measure_depths
 from perdure.actors.operation import Operation, step
 from perdure.engine import Engine, Running
-from perdure.settings import MEMORY
+from perdure.operating import cluster_of
+from perdure.persist.postgres.roster import Member
 
 DEEPEST = 5
 
@@ -53,7 +54,7 @@ class Pulse:
 @step("status")
 class _Count(Operation[Totals]):
     async def perform(self, engine: Engine) -> Totals:
-        depths = await measure_depths(engine.backend, engine.process)
+        depths = await measure_depths(engine.backend, engine.processes)
         return Totals(
             at=time.time(),
             agents=await engine.backend.count(PROFILES),
@@ -94,11 +95,17 @@ class Vitals:
             state="recovering" if outage else "degraded" if opened.degraded else "ok",
             reason=outage or opened.degraded,
             durable=engine.durable,
-            location=str(opened.path or MEMORY),
+            location=opened.location,
             backend=engine.backend.kind,
             behaviors=engine.behaviors,
             warnings=opened.warnings + engine.skill_warnings,
         )
+
+    def nodes(self) -> list[tuple[Member, bool]]:
+        """As of this node's last renewal, each with whether it is this one."""
+        if (cluster := cluster_of(self._engine)) is None:
+            return []
+        return [(member, member.id == cluster.lease.id) for member in cluster.lease.roster]
 
     async def pulse(self) -> Pulse:
         return await self._link.call(_TakePulse())

@@ -73,7 +73,7 @@ def _of_process(engine: Engine) -> Iterator[Metric]:
 @step("metrics")
 class _Measure(Operation[bytes]):
     async def perform(self, engine: Engine) -> bytes:
-        census, depths = await take_census(engine.backend, engine.process)
+        census, depths = await take_census(engine.backend, engine.processes)
         deepest = GaugeMetricFamily(
             "perdure_queue_depth", f"The {_DEEPEST} deepest of each type", labels=["type", "name"]
         )

@@ -10,12 +10,13 @@ from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect
-from starlette.routing import BaseRoute
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import BaseRoute, Route
 
 from perdure.engine import Engine
 from perdure.http.events import event_route
-from perdure.http.exchange import refuse
+from perdure.http.exchange import refuse, reply
 from perdure.http.guard import Guard, Policy
 from perdure.http.native import native_routes
 from perdure.links import Link
@@ -34,6 +35,16 @@ class _Server(uvicorn.Server):
         # Streams and long polls would never finish by themselves.
         self._stopping.set()
         await super().shutdown(sockets)
+
+
+def ready_route(engine: Engine, stopping: asyncio.Event) -> Route:
+    """Whether calls are served now. `/health` says only that the process is alive."""
+
+    async def ready(request: Request) -> Response:
+        state = "stopping" if stopping.is_set() else "ready" if engine.node else "recovering"
+        return reply({"status": state}, 200 if state == "ready" else 503)
+
+    return Route("/ready", ready)
 
 
 def build_server(
@@ -56,6 +67,7 @@ def build_server(
     app = Starlette(
         routes=[
             *routes,
+            ready_route(engine, stopping),
             event_route(link, stopping),
             *native_routes(link, stopping, durable=engine.durable),
         ],

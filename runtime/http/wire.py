@@ -30,7 +30,4 @@ def error_body(error: Exception) -> dict[str, str]:
 
 
 def error_from(body: dict[str, str]) -> errors.Error:
-    known: dict[str, type[errors.Error]] = {
-        cls.__name__: cls for cls in (*errors.Error.__subclasses__(), *STATUS_OF)
-    }
-    return known.get(body["type"], errors.Error)(body["error"])
+    return errors.error_named(body["type"])(body["error"])

@@ -1,0 +1,198 @@
+"""Carries calls between nodes, and their replies, as mail in the database.
+
+So a node opens no port, and only who may write the store's tables can call one. A call is taken
+at most once, and never before the letters that were synced when it was sent.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import orjson
+import trio
+
+from perdure.actors.actor import as_reply
+from perdure.actors.bell import Bell
+from perdure.actors.mail import Call
+from perdure.actors.operation import DECLARED, Operation
+from perdure.persist import records
+from perdure.persist.errors import Invalid, OutcomeUnknown, StoreUnavailable, TooLarge, error_named
+from perdure.persist.postgres.post import Post
+
+if TYPE_CHECKING:
+    from perdure.actors.cluster.node import ClusterNode
+
+# How long mail waits if its notification is lost.
+POLL_S = 0.25
+_NOTE_BYTES_MAX = 256 * 1024 * 1024
+_SENDING_BYTES = 32 * 1024 * 1024
+
+# Takes a call's value, and its error or None.
+Answered = Callable[[Any, Exception | None], object]
+
+
+@dataclass(slots=True, eq=False)
+class Errand:
+    number: int
+    peer: int
+    op: Operation[Any]
+    answered: Answered
+    abandoned: bool = False
+
+
+class Courier:
+    def __init__(self, node: ClusterNode, post: Post) -> None:
+        self.errands: dict[int, Errand] = {}
+        # Held to keep letters from coming in.
+        self.receiving = trio.Lock()
+        self._node = node
+        self._post = post
+        self._numbers = itertools.count()
+        self._serving: defaultdict[int, dict[int, Call]] = defaultdict(dict)
+        self._outbox: list[tuple[int, bytes]] = []
+        self._nudged: set[int] = set()
+        self._gone: set[int] = set()
+        self._bell = Bell()
+        self._sending = trio.Lock()
+        self._hinted = trio.Event()
+
+    def ask(self, peer: int, op: Operation[Any], answered: Answered) -> Errand:
+        """If the peer goes away, the error says whether it had taken the call."""
+        errand = Errand(next(self._numbers), peer, op, answered)
+        self.errands[errand.number] = errand
+        try:
+            self.tell(peer, "call", errand.number, op.spec.key, op)
+        except TooLarge as error:
+            self._settle(errand.number, None, error)
+        return errand
+
+    def abandon(self, errand: Errand) -> None:
+        """An answer still comes, since it may hold something that must be given back."""
+        if errand.number in self.errands:
+            errand.abandoned = True
+            self.tell(errand.peer, "abandon", errand.number)
+
+    def tell(self, peer: int, *note: object) -> None:
+        if len(text := records.dump(note)) > _NOTE_BYTES_MAX:
+            raise TooLarge(f"{_NOTE_BYTES_MAX >> 20} MiB is the most that passes between nodes")
+        self._outbox.append((peer, text))
+        self._bell.ring()
+
+    def nudge(self, peer: int) -> None:
+        self._nudged.add(peer)
+        self._bell.ring()
+
+    def hint(self) -> None:
+        self._hinted.set()
+
+    @trio.lowlevel.enable_ki_protection
+    async def keep_sending(self) -> None:
+        while True:
+            while not (self._outbox or self._nudged or self._gone):
+                await self._bell.wait()
+            gone, self._gone = self._gone, set()
+            stranded = [errand for errand in self.errands.values() if errand.peer in gone]
+            await self.flush()
+            for peer in gone:
+                await self._give_up(peer, [errand for errand in stranded if errand.peer == peer])
+            await trio.lowlevel.checkpoint()
+
+    async def flush(self) -> None:
+        async with self._sending:
+            notes, self._outbox = self._outbox, []
+            nudged, self._nudged = self._nudged, set()
+            bundles: defaultdict[int, list[bytes]] = defaultdict(list)
+            size = 0
+            for peer, text in notes:
+                bundles[peer].append(text)
+                if (size := size + len(text)) > _SENDING_BYTES:
+                    await self._send(bundles, set())
+                    bundles, size = defaultdict(list), 0
+            if bundles or nudged:
+                await self._send(bundles, nudged)
+
+    async def _send(self, bundles: dict[int, list[bytes]], nudged: set[int]) -> None:
+        mail = [(peer, b"[%b]" % b",".join(texts)) for peer, texts in bundles.items()]
+        await self._post.send(mail, nudged)
+
+    async def _give_up(self, peer: int, errands: list[Errand]) -> None:
+        bodies = await self._post.withdraw(peer)
+        untaken = {note[1] for body in bodies for note in orjson.loads(body) if note[0] == "call"}
+        for errand in errands:
+            error = StoreUnavailable if errand.number in untaken else OutcomeUnknown
+            self._settle(errand.number, None, error("the node that had the call is gone"))
+
+    @trio.lowlevel.enable_ki_protection
+    async def keep_receiving(self) -> None:
+        while True:
+            with trio.move_on_after(POLL_S):
+                await self._hinted.wait()
+            self._hinted = trio.Event()
+            async with self.receiving:
+                await self.collect()
+
+    async def collect(self) -> None:
+        # Noted first, since a node that joins meanwhile is not among the live ones either.
+        peers = {errand.peer for errand in self.errands.values()} | self._serving.keys()
+        delivery = await self._post.receive(self._node.shards)
+        self._node.bus.take_in(delivery.letters)
+        for sender, body in delivery.mail:
+            for kind, *content in orjson.loads(body):
+                # A call from a node that is gone has failed for its caller, who may have moved on.
+                if kind != "call" or sender in delivery.live:
+                    self._open(sender, kind, content)
+        for peer in peers - delivery.live:
+            for call in self._serving.pop(peer, {}).values():
+                call.abandon()
+            self._node.lending.recall(peer)
+            self._gone.add(peer)
+            self._bell.ring()
+
+    def _open(self, sender: int, kind: str, content: list[Any]) -> None:
+        match kind, content:
+            case "call", [number, key, fields]:
+                self._serve(sender, number, key, fields)
+            case "value", [number, value] if errand := self.errands.get(number):
+                self._settle(number, records.structure(value, errand.op.spec.result_type), None)
+            case "error", [number, name, message]:
+                self._settle(number, None, error_named(name)(message))
+            case "abandon", [number] if call := self._serving[sender].pop(number, None):
+                call.abandon()
+                self._refuse(sender, number, StoreUnavailable("the call was abandoned"))
+            case "applied", [key]:
+                self._node.bus.hear_applied(key)
+            case "events", [changes]:
+                self._node.feed.hear([(type, about) for type, about in changes])
+
+    def _settle(self, number: int, value: Any, error: Exception | None) -> None:
+        if errand := self.errands.pop(number, None):
+            errand.answered(value, error)
+
+    def _serve(self, sender: int, number: int, key: str, fields: Any) -> None:
+        try:
+            op = records.structure(fields, DECLARED[key])
+        except Exception as error:
+            reason = f"the node that must perform {key} runs another release: {error!r}"
+            self._refuse(sender, number, Invalid(reason))
+            return
+        call = self._serving[sender][number] = Call(op, partial(self._reply, sender, number))
+        self._node.take_call(call)
+
+    def _reply(self, sender: int, number: int, call: Call) -> None:
+        self._serving[sender].pop(number, None)
+        try:
+            self.tell(sender, "value", number, call.result())
+        except Exception as error:
+            self._refuse(sender, number, as_reply(error, call.op.spec.name))
+        else:
+            self._node.lending.note(sender, call.value)
+
+    def _refuse(self, sender: int, number: int, error: Exception) -> None:
+        # The message may quote text that is not valid Unicode.
+        message = str(error).encode(errors="backslashreplace").decode()
+        self.tell(sender, "error", number, type(error).__name__, message)

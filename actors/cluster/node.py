@@ -1,0 +1,319 @@
+"""One node among several, from its joining until it loses its lease or leaves.
+
+When its share of the shards changes, it holds new calls back, lets the mail in motion settle and
+drops its actors. The store then has all there is to know, so handing a shard over is one update.
+Turns on the shards that it keeps go on meanwhile.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import trio
+
+from perdure.actors.actor import as_reply
+from perdure.actors.agent import Agent
+from perdure.actors.census import count_dead_letters
+from perdure.actors.cluster.boards import Boards
+from perdure.actors.cluster.bus import ClusterBus
+from perdure.actors.cluster.courier import Courier
+from perdure.actors.cluster.feed import SharedFeed
+from perdure.actors.cluster.idle import wait_idle
+from perdure.actors.cluster.lending import Lending
+from perdure.actors.cluster.relay import Relay
+from perdure.actors.cluster.scheduler import ClusterScheduler
+from perdure.actors.mail import Call, Mail
+from perdure.actors.node import Node
+from perdure.actors.operation import Forward, Operation
+from perdure.actors.system import first_of
+from perdure.actors.turns.claim import Claim
+from perdure.actors.turns.release import Release
+from perdure.actors.turns.working import Renew, WaitIdle
+from perdure.persist.errors import Error, StoreUnavailable
+from perdure.persist.postgres.backend import PostgresBackend
+from perdure.persist.postgres.post import Post
+from perdure.persist.postgres.roster import shard_of, share_of
+from perdure.persist.postgres.store import FencedStore
+
+if TYPE_CHECKING:
+    from perdure.actors.system import System
+
+R = TypeVar("R")
+
+_TICK_S = 1
+# How long a handover waits for a Prolog query.
+_QUERY_GRACE_S = 1
+_LEASES_OF_PATIENCE = 3
+
+
+class ClusterNode(Node):
+    backend: PostgresBackend
+    store: FencedStore
+    bus: ClusterBus
+    scheduler: ClusterScheduler
+    feed: SharedFeed
+
+    def __init__(self, system: System, nursery: trio.Nursery) -> None:
+        super().__init__(system, nursery, FencedStore)
+        self.lease = self.backend.lease
+        self.shards: frozenset[int] = frozenset()
+        # How long a call waits for a shard to find its next holder.
+        self.patience_s = _LEASES_OF_PATIENCE * self.lease.seconds
+        self._system = system
+        self._post = Post(self.backend.database, self.lease)
+        self.courier = Courier(self, self._post)
+        self.bus = ClusterBus(self, self._post)
+        self.boards = Boards(self)
+        self.lending = Lending(self)
+        self.feed = SharedFeed(system.feed, self.courier.tell)
+        self._renew_scheduler()
+        self._holders: dict[int, int] = {}
+        # The calls that wait for the shards to stop changing.
+        self._held: list[Call] | None = None
+        self._news = trio.Event()
+        self._resharding = trio.Lock()
+
+    @property
+    def behaviors(self) -> list[str]:
+        return self._system.behaviors
+
+    def owns(self, name: str) -> bool:
+        return shard_of(name) in self.shards
+
+    def holder_of(self, name: str) -> int | None:
+        return self._holders.get(shard_of(name))
+
+    def nudge_holder(self, shard: int) -> None:
+        if peer := self._holders.get(shard):
+            self.courier.nudge(peer)
+
+    # Calls
+
+    def deliver(self, mail: Mail) -> None:
+        op = mail.op
+        if not isinstance(mail, Call) or self.stopped:
+            super().deliver(mail)
+        elif self._held is not None:
+            self._held.append(mail)
+        elif (address := op.owner()) is None:
+            if not (mail.done or self._spread(mail)):
+                super().deliver(mail)
+        elif actor := self.actors.get(address):
+            actor.post(mail)
+        elif self.owns(address[1]):
+            self._activate(address).post(mail)
+        else:
+            Relay(self, mail, address).start()
+
+    def _spread(self, call: Call) -> bool:
+        """Whether the call concerns the other nodes' schedulers too, and has been seen to."""
+        op = call.op
+        if type(op) is Claim:
+            return self.lending.claim(call, op)
+        if type(op) is Renew:
+            return self.lending.renew(call, op)
+        if type(op) is WaitIdle:
+            self.attend(call, partial(wait_idle, self, op.kinds), op.timeout)
+        return type(op) is WaitIdle
+
+    def hold(self, call: Call, let_go: Callable[[], object]) -> None:
+        super().hold(call, let_go)
+        # It may wait only because no turn starts now, so a timeout would say what is not true.
+        if self.scheduler.closed:
+            self.alarms.clear(call)
+
+    def take_call(self, call: Call) -> None:
+        """From another node, which asks again if it was wrong about who holds the shard."""
+        op = call.op
+        address = (Agent, op.agent) if isinstance(op, Claim) and op.agent else op.owner()
+        if address is None or self._held is not None or self.owns(address[1]):
+            self._system.submit(call)
+        else:
+            call.fail(StoreUnavailable("its shard has moved"))
+
+    async def ask(self, peer: int | None, op: Operation[R]) -> R:
+        """With no peer, this node is asked directly."""
+        done = trio.Event()
+        call = Call(op, lambda _: done.set())
+
+        def answered(value: Any, error: Exception | None) -> None:
+            call.value, call.error = value, error
+            call.release()
+
+        if peer is None:
+            self.deliver(call)
+        else:
+            call.on_abandon = partial(self.courier.abandon, self.courier.ask(peer, op, answered))
+        try:
+            await done.wait()
+        finally:
+            if not self.stopped:
+                call.abandon()
+        return cast(R, call.result())
+
+    def attend(
+        self, call: Call, job: Callable[[], Awaitable[Any]], timeout: float | None = None
+    ) -> None:
+        """Answer a call with what a task of its own returns, or with None after the timeout."""
+
+        async def run() -> None:
+            outcome = None
+            try:
+                with scope:
+                    outcome = await job()
+            except Exception as error:
+                call.fail(as_reply(cast(Exception, first_of(error)), call.op.spec.name))
+            if isinstance(outcome, Forward):
+                call.op, call.on_abandon = outcome.to, None
+                self.deliver(call)
+            elif not call.done:
+                call.value = outcome
+                call.release()
+
+        # Even a timeout of 0 allows for the asking itself.
+        scope = trio.move_on_after(math.inf if timeout is None else max(timeout, 0.1))
+        call.on_abandon = scope.cancel
+        self.start_soon(run)
+
+    def start_soon(self, job: Callable[[], Awaitable[object]]) -> None:
+        self._nursery.start_soon(job)
+
+    async def listen(self) -> None:
+        if not self.feed.listening:
+            self.feed.wanted = self.feed.listening = True
+            await self.boards.refresh_briefly()
+
+    # Shards
+
+    async def boot(self) -> None:
+        self.lease.on_change = self._hear_news
+        self.lease.describe(process=self.process)
+        await self._nursery.start(self._listen)
+        self.shards = await self.backend.take(self._share())
+        self._read_roster()
+        await super().boot()
+        for job in (self.courier.keep_sending, self.courier.keep_receiving, self._mind_roster):
+            self._nursery.start_soon(job)
+
+    async def _listen(self, task_status: trio.TaskStatus[None]) -> None:
+        try:
+            await self._post.listen(self.courier.hint)
+            task_status.started()
+            await trio.sleep_forever()
+        finally:
+            await self._post.aclose()
+
+    def _hear_news(self) -> None:
+        self._news.set()
+        self.courier.hint()
+
+    def _read_roster(self) -> None:
+        if self.lease.failure is not None:
+            raise self.lease.failure
+        others = [member for member in self.lease.roster if member.id != self.lease.id]
+        self._holders = {shard: member.id for member in others for shard in member.shards}
+        self.processes.clear()
+        self.processes.update([self.process, *(member.process for member in others)])
+        self.feed.keep_listeners({member.id for member in others})
+        if (peers := set(self._holders.values())) != self.boards.peers.keys():
+            self.boards.follow(peers)
+            self._system.feed.miss()
+
+    @trio.lowlevel.enable_ki_protection
+    async def _mind_roster(self) -> None:
+        while True:
+            self._news = trio.Event()
+            self._read_roster()
+            async with self._resharding:
+                if not self.bus.closed and self._share() != self.shards:
+                    await self._reshard()
+                    continue
+            await self._tick()
+            with trio.move_on_after(_TICK_S):
+                await self._news.wait()
+
+    async def _tick(self) -> None:
+        self.boards.changed()
+        self.lending.tidy()
+        self.lease.describe(behaviors=list(self.behaviors), model_agent=self._system.model_agent)
+        # The dead letters may be another node's, which wakes nobody here when it makes room.
+        if self.waiting_for_room:
+            with suppress(Error):
+                if await count_dead_letters(self.backend) < self.limits.dead_letter_cap:
+                    self.announce_room()
+
+    def _share(self) -> set[int]:
+        return share_of(self.lease.id, self.lease.roster)
+
+    async def _reshard(self) -> None:
+        async with self.courier.receiving:
+            held = self._held = self.scheduler.hand_over()
+            self.boards.follow(set())
+            await self._settle()
+            share = self._share()
+            for lease in list(self.leases.by_token.values()):
+                if not lease.started or shard_of(lease.agent) not in share:
+                    super().deliver(Call(Release(lease.agent, lease.token), lambda _: None))
+            await self._settle()
+            # A letter that was set aside is found again in the store, by its next holder.
+            for actor in self.actors.values():
+                held += (mail for mail in actor.retire() if isinstance(mail, Call))
+            self.actors.clear()
+            self.waiting_for_room.clear()
+            self.shards = await self.backend.take(share)
+            self.store.forget()
+            self._renew_scheduler()
+            await self.load()
+            self._read_roster()
+            self._held = None
+            self.boards.changed()
+            for call in held:
+                self.alarms.clear(call)
+                call.on_abandon = None
+                self.deliver(call)
+
+    async def _settle(self) -> None:
+        with trio.move_on_after(_QUERY_GRACE_S):
+            await self.wait_settled()
+        self.prolog.interrupt_reads()
+        await self.wait_settled()
+        self.prolog.closing = False
+
+    def _renew_scheduler(self) -> None:
+        self.scheduler = ClusterScheduler(
+            self.leases,
+            self._timers,
+            self._nudge,
+            staffed=lambda: self._system.behaviors,
+            changed=self.boards.changed,
+        )
+
+    async def wind_down(self) -> None:
+        async with self._resharding, self.courier.receiving:
+            self.bus.closed = True
+            self.scheduler.close()
+        await self._hear_from_others()
+        await super().wind_down()
+
+    async def _hear_from_others(self) -> None:
+        """Wait for the changes that they are making for us, but not for what may take for ever."""
+        with trio.move_on_after(self.lease.seconds):
+            while self.bus.awaited or any(
+                errand.op.spec.writes and (errand.abandoned or type(errand.op) is not Claim)
+                for errand in self.courier.errands.values()
+            ):
+                await trio.sleep(0.005)
+
+    async def depart(self) -> None:
+        """All calls are answered by now. Nothing that happens here can lose a change."""
+        self.stopped = True
+        self.lease.on_change = lambda: None
+        with suppress(Error):
+            async with self.courier.receiving:
+                await self.courier.flush()
+                self._nursery.cancel_scope.cancel()
+                await self.lease.leave()
