@@ -19,9 +19,11 @@ from perdure.runtime import Runtime, run_runtime
 from perdure.settings import Settings, load_settings
 
 BUILT_IN = "perdure.chaos.built_in:app"
+BUILT_IN_FOR_NODES = "perdure.chaos.branches:app"
 
 # Each kill costs the open turns an attempt, and would soon make dead letters of healthy inputs.
-_DEFAULTS = {"max_attempts": 1000, "control_socket": False}
+# A short lease makes for a short wait for a frozen node.
+_DEFAULTS = {"max_attempts": 1000, "control_socket": False, "node_lease": 1.5}
 _OF_THE_STORE = {
     "backend",
     "on_damage",
@@ -94,13 +96,17 @@ class Subject:
     store: Path
     acks: Path
     backend: DiskKind | None = None
+    # Of a database, to use in place of the file.
+    url: str | None = None
 
     @property
     def app(self) -> App:
         return load_app(self.spec)
 
+    @property
+    def settings(self) -> Settings:
+        given, location = _settings_of(self.app), self.url or str(self.store)
+        return Settings(**given, runtime_path=location, runtime_backend=self.backend)
+
     def open(self, disk: Disk | None = None) -> AbstractAsyncContextManager[Runtime]:
-        settings = Settings(
-            **_settings_of(self.app), runtime_path=str(self.store), runtime_backend=self.backend
-        )
-        return run_runtime(settings, self.app.behaviors, disk)
+        return run_runtime(self.settings, self.app.behaviors, disk)

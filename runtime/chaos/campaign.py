@@ -16,8 +16,9 @@ from perdure.chaos.app import BUILT_IN, Subject, load_app
 from perdure.chaos.checking import check
 from perdure.chaos.children import Tell, child_running
 from perdure.chaos.killing import live_and_kill
-from perdure.chaos.plans import Plan, Point, plan_stores
+from perdure.chaos.plans import Plan, plan_stores
 from perdure.chaos.violations import Violation, require
+from perdure.persist.backend import Kind
 from perdure.persist.location import DiskKind
 
 _STORE_NAMES = {"file": "state.json", "sqlite": "state.db"}
@@ -26,7 +27,7 @@ _STORE_NAMES = {"file": "state.json", "sqlite": "state.db"}
 @dataclass(kw_only=True)
 class Report:
     seed: int
-    backend: DiskKind
+    backend: Kind
     kills: int = 0
     acknowledged: int = 0
     lost: int = 0
@@ -35,7 +36,7 @@ class Report:
     seconds: float = 0
     violation: str | None = None
     # The point of the kill before the violation, and the folder with the store that it left.
-    last_point: Point | None = None
+    last_point: str | None = None
     kept: str | None = None
 
 
@@ -83,9 +84,9 @@ class Campaign:
             dal.leave_store(subject)
         before = report.acknowledged - _count_lines(subject.acks)
         for plan in plans:
-            report.last_point = live_and_kill(subject, plan, output, self.timeout_s)
+            report.last_point = live_and_kill(subject, plan, output, self.timeout_s).value
             report.kills += 1
-            report.points[report.last_point.value] += 1
+            report.points[report.last_point] += 1
             report.acknowledged = before + _count_lines(subject.acks)
             with child_running(partial(_check, subject, self.timeout_s), output) as child:
                 # The check has the same limit on its wait for the behaviors, and then says more.

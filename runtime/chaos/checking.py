@@ -26,7 +26,7 @@ def check(subject: Subject, timeout_s: float) -> Violation | None:
     with tempfile.TemporaryDirectory(prefix="perdure-check-") as folder:
         copy = replace(subject, store=_copy_files(subject.store, Path(folder)))
         try:
-            anyio.run(_judge, copy, acknowledged, timeout_s, backend=subject.app.loop)
+            anyio.run(judge, copy, acknowledged, timeout_s, backend=subject.app.loop)
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # What `pytest.fail` raises is no Exception.
@@ -46,7 +46,7 @@ def _copy_files(store: Path, folder: Path) -> Path:
     return folder / store.name
 
 
-async def _judge(subject: Subject, acknowledged: list[Any], timeout_s: float) -> None:
+async def judge(subject: Subject, acknowledged: list[Any], timeout_s: float) -> None:
     async with subject.open() as rt:
         await rt._link.call(Check())
         with anyio.move_on_after(timeout_s) as waiting:

@@ -29,6 +29,10 @@ class Child:
         self._process = process
         self._messages = messages
 
+    def signal(self, number: int) -> None:
+        if self._process.pid is not None and self._process.is_alive():
+            os.kill(self._process.pid, number)
+
     def listen(self, timeout_s: float) -> object:
         """Its next message, or None if there is none in time. A `Violation` is raised."""
         if not self._messages.poll(timeout_s):

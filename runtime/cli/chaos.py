@@ -5,6 +5,7 @@ The kit is imported only when it runs, so that the other commands start no slowe
 
 from __future__ import annotations
 
+import importlib
 import math
 import random
 import sys
@@ -25,6 +26,7 @@ from perdure.persist.location import MEMORY, DiskKind, resolve
 
 if TYPE_CHECKING:
     from perdure.chaos.campaign import Report
+    from perdure.chaos.cluster import ClusterCampaign
 
 _SECONDS_MAX = 24 * 3600
 # The shares of a rig's cuts that may fall in the opening of the store, and in or after a fold.
@@ -68,6 +70,11 @@ timeout_option = click.option(
     "--seed", type=click.IntRange(0, 2**63 - 1), help="Repeat the kills of an earlier run."
 )
 @click.option("--backend", type=_BACKENDS, default="file", show_default=True)
+@click.option(
+    "--nodes",
+    type=click.IntRange(1, 16),
+    help="Run so many nodes on a PostgreSQL of its own. Each fault then counts as a kill.",
+)
 @app_option
 @click.option(
     "--lifetime",
@@ -83,6 +90,7 @@ def chaos(
     kills: int,
     seed: int | None,
     backend: DiskKind,
+    nodes: int | None,
     app: str | None,
     lifetime: float,
     timeout: float,
@@ -98,17 +106,24 @@ def chaos(
     from perdure.chaos.campaign import Campaign
     from perdure.chaos.sqlite_traps import can_trap_writes
 
-    campaign = Campaign(
-        spec=_load(app),
-        backend=backend,
-        kills=kills,
-        seed=random.randrange(2**32) if seed is None else seed,
-        lifetime_s=lifetime,
-        timeout_s=timeout,
-    )
-    if backend == "sqlite" and not can_trap_writes():
-        _note("this Python hides SQLite's writes, so kills meant for them land at random")
-    click.echo(f"Seed {campaign.seed}: {kills:,} kills on the {backend} backend", err=True)
+    seed = random.randrange(2**32) if seed is None else seed
+    plan: dict[str, Any] = {
+        "kills": kills,
+        "seed": seed,
+        "lifetime_s": lifetime,
+        "timeout_s": timeout,
+    }
+    campaign: Campaign | ClusterCampaign
+    if nodes is None:
+        campaign = Campaign(spec=_load(app), backend=backend, **plan)
+        if backend == "sqlite" and not can_trap_writes():
+            _note("this Python hides SQLite's writes, so kills meant for them land at random")
+        click.echo(f"Seed {seed}: {kills:,} kills on the {backend} backend", err=True)
+    else:
+        if context.get_parameter_source("backend") is ParameterSource.COMMANDLINE:
+            raise click.UsageError("--nodes runs on PostgreSQL, so it takes no --backend")
+        campaign = _cluster_campaign(app, nodes, plan)
+        click.echo(f"Seed {seed}: {kills:,} faults among {nodes} nodes on PostgreSQL", err=True)
     with _progress(kills) as show:
         report = campaign.run(show)
     if as_json:
@@ -124,6 +139,15 @@ def chaos(
         sys.exit(1)
     if not report.acknowledged:
         _note(_NOTHING_TO_LOSE)
+
+
+def _cluster_campaign(app: str | None, nodes: int, plan: dict[str, Any]) -> ClusterCampaign:
+    # First, since it says what to install if psycopg is missing.
+    importlib.import_module("perdure.persist.postgres.opening")
+    from perdure.chaos.app import BUILT_IN_FOR_NODES
+    from perdure.chaos.cluster import ClusterCampaign
+
+    return ClusterCampaign(spec=_load(app or BUILT_IN_FOR_NODES), nodes=nodes, **plan)
 
 
 def _refuse_options_before_a_command(context: click.Context) -> None:
