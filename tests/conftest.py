@@ -1,7 +1,9 @@
 import os
+import secrets
 
 import pytest
 
+from perdure.chaos.postgres import scratch_postgres
 from perdure.persist import lock
 from tests.support import Server
 
@@ -13,7 +15,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setattr(lock, "VISIT_PATIENCE_S", 0.3)
     for name in list(os.environ):
-        if name.startswith(("DAL_", "PERDURE_", "OPENAI_", "ANTHROPIC_")):
+        if name.startswith(("DAL_", "PERDURE_", "OPENAI_", "ANTHROPIC_", "PG")):
             monkeypatch.delenv(name)
 
 
@@ -21,6 +23,18 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
 def store(request, tmp_path):
     """The path of a new store, on each disk backend in turn."""
     return tmp_path / request.param
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with scratch_postgres("-c", "max_connections=200") as server:
+        yield server
+
+
+@pytest.fixture
+def url(postgres):
+    """A new store in PostgreSQL."""
+    return f"{postgres.url}&schema=test_{secrets.token_hex(6)}"
 
 
 @pytest.fixture

@@ -84,9 +84,9 @@ async def test_depths_agree_with_a_census_and_read_no_idle_agent():
         for _ in range(2):
             await rt.send("busy", "message")
             await rt.assign("busy", "task")
-        _, counted = await census.take_census(backend, engine.process)
+        _, counted = await census.take_census(backend, engine.processes)
         scanned.clear()
-        assert await census.measure_depths(backend, engine.process) == counted
+        assert await census.measure_depths(backend, engine.processes) == counted
         assert counted.messages == counted.tasks == {"busy": 2}
         assert all(prefix.startswith("wake/") for prefix in scanned)
 

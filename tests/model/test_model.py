@@ -12,3 +12,9 @@ def test_the_runtime_agrees_with_the_model(mode, seed):
     counts = run_trial(seed, mode)
     assert counts["answered"] > ROUNDS
     assert counts["crashed"] or mode == "sqlite"
+
+
+def test_nodes_that_come_and_go_agree_with_the_model(url):
+    counts = run_trial(0, "nodes", url=url, rounds=8)
+    assert counts["answered"] > 8
+    assert counts["joined"] > 1

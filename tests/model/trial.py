@@ -8,7 +8,7 @@ clients then repeat them.
 
 import logging
 from collections import Counter, deque
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from copy import deepcopy
 from itertools import combinations
 from pathlib import Path
@@ -19,6 +19,7 @@ import trio
 from trio.testing import MockClock
 
 import perdure
+from perdure.chaos.postgres import scratch_postgres
 from perdure.task_group import open_task_group
 from perdure.testing import SimulatedDisk
 from perdure.testing.simulation import simulate
@@ -38,8 +39,8 @@ from tests.model.world import (
     read_facts,
 )
 
-# With no threads, a seed repeats itself. The other two have the real ones, and the real time.
-MODES = ("simulated", "threads", "sqlite")
+# With no threads, a seed repeats itself. The others have the real ones, and the real time.
+MODES = ("simulated", "threads", "sqlite", "nodes")
 CRASHES = ("kill", "cut", "tear", "tear")
 ROUNDS = 30
 # Each crash costs an open turn an attempt, so only so many come in a row.
@@ -48,10 +49,12 @@ SETTINGS = {"max_attempts": 6, "retry_delay": 0.001}
 PATIENCE_S = 60
 
 
-def run_trial(seed, mode="simulated", *, crashes=CRASHES):
+def run_trial(seed, mode="simulated", *, crashes=CRASHES, url=None, rounds=ROUNDS):
     """Returns counts of what happened. A failure has the last events, and how to repeat it."""
-    with TemporaryDirectory() as folder:
-        trial = Trial(Path(folder), seed, mode, crashes)
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        if mode == "nodes" and url is None:
+            url = stack.enter_context(scratch_postgres()).url
+        trial = Trial(Path(folder), seed, mode, crashes, url, rounds)
         try:
             with _faults_of_the_runtime(trial.worker.complaints):
                 if mode == "simulated":
@@ -83,8 +86,10 @@ def _faults_of_the_runtime(complaints):
 
 
 class Trial:
-    def __init__(self, folder, seed, mode, crashes):
-        self.folder, self.mode, self.crashes = folder, mode, crashes
+    def __init__(self, folder, seed, mode, crashes, url, rounds):
+        self.folder, self.mode, self.crashes, self.url = folder, mode, crashes, url
+        self.rounds = rounds
+        self.can_crash = mode in ("simulated", "threads")
         self.rng, self.dealer = Random(f"faults {seed}"), Dealer(Random(seed))
         self.disk = SimulatedDisk(folder, seed=seed)
         self.world, self.worker = World(), Worker()
@@ -102,12 +107,34 @@ class Trial:
         options = {"behaviors": {"worker": self.worker}, **SETTINGS}
         if self.mode == "sqlite":
             return perdure.open_runtime(self.folder / "state.db", control_socket=False, **options)
+        if self.mode == "nodes":
+            return self.among_nodes(options)
         return self.disk.open_runtime(**options)
+
+    @asynccontextmanager
+    async def among_nodes(self, options):
+        """One other node has no behavior, and so lends its turns. One more comes and goes."""
+
+        async def come_and_go():
+            while not done.is_set():
+                with trio.move_on_after(self.rng.uniform(0, 0.4)):
+                    await done.wait()
+                async with perdure.open_runtime(self.url, **self.rng.choice([options, SETTINGS])):
+                    self.note("joined")
+                    with trio.move_on_after(self.rng.uniform(0, 0.4)):
+                        await done.wait()
+
+        done = trio.Event()
+        async with perdure.open_runtime(self.url, **SETTINGS), open_task_group() as group:
+            group.start_soon(come_and_go)
+            async with perdure.open_runtime(self.url, **options) as rt:
+                yield rt
+            done.set()
 
     async def run(self):
         async with self.open() as rt:
             await self.set_up(rt)
-        while self.counts["round"] < ROUNDS:
+        while self.counts["round"] < self.rounds:
             try:
                 async with self.open() as rt:
                     await self.live(rt)
@@ -135,9 +162,9 @@ class Trial:
         """From an opening until a crash or a clean exit."""
         rng = self.rng
         await self.compare(rt)
-        if self.mode != "sqlite" and rng.random() < 0.1:
+        if self.can_crash and rng.random() < 0.1:
             self.crash()  # All that the comparison has read must be on the disk.
-        while self.counts["round"] < ROUNDS:
+        while self.counts["round"] < self.rounds:
             await trio.lowlevel.checkpoint()
             self.note("round", self.counts["round"])
             self.plan_a_fault()
@@ -164,7 +191,7 @@ class Trial:
         if days := self.downtime_days:
             self.downtime_days = 0
             await self.pass_days(days)
-        may_crash = self.mode != "sqlite" and self.crashes_in_a_row < CRASHES_IN_A_ROW_MAX
+        may_crash = self.can_crash and self.crashes_in_a_row < CRASHES_IN_A_ROW_MAX
         if may_crash and self.rng.random() < 0.3:
             self.crash(after=self.rng.randrange(25))
 
@@ -196,7 +223,7 @@ class Trial:
 
     def plan_a_fault(self):
         rng = self.rng
-        if self.mode == "sqlite":
+        if not self.can_crash:
             return
         if rng.random() < 0.2:
             error, after = rng.choice(["EIO", "ENOSPC"]), rng.randrange(12)
@@ -210,8 +237,7 @@ class Trial:
         upsets = {
             "simulated": ["close", "cancel", "crash", "crash", "full"],
             "threads": ["close", "crash", "crash", "full"],
-            "sqlite": ["close"] * 5,
-        }[self.mode]
+        }.get(self.mode, ["close"] * 5)
         upset = self.rng.choice(upsets) if scripts and self.rng.random() < 0.35 else None
         rounds, glances = int(self.rng.expovariate(1 / 40)), Random(self.rng.random())
         with trio.fail_after(PATIENCE_S):
@@ -252,6 +278,10 @@ class Trial:
             outcome = await command.run(rt)
         except (*REFUSALS, perdure.TaskFailed) as error:
             outcome = type(error)
+        if outcome is perdure.LeaseLost and self.mode == "nodes":
+            self.note("moved", command)
+            await self.perform(rt, client, command)
+            return
         del self.in_doubt[client]
         self.note("answered", command)
         expected = command.apply(self.world)

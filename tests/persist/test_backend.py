@@ -17,12 +17,18 @@ AWKWARD = {
     "deep": b"[" * 140 + b"]" * 140,
     "large": b'"%b"' % (b"x" * 4_300_000),
     "empty": b'""',
+    # Longer than PostgreSQL can index, and alike but for their ends.
+    **{f"long/{random.Random(1).randbytes(3000).hex()}/{end}": b"1" for end in ("b", "a", "c")},
 }
 
 
-@pytest.fixture(params=["memory:", "state.json", "state.db"])
-async def backend(request, tmp_path):
-    location = request.param if request.param == "memory:" else tmp_path / request.param
+@pytest.fixture(params=["memory:", "state.json", "state.db", "url"])
+def location(request):
+    return request.getfixturevalue("url") if request.param == "url" else request.param
+
+
+@pytest.fixture
+async def backend(location):
     async with open_backend(location) as opened:
         yield opened.backend
 

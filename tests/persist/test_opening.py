@@ -92,7 +92,7 @@ async def test_content_decides_the_kind_then_the_setting_then_the_name(tmp_path,
 
 
 async def test_what_is_no_place_for_a_store_is_invalid(tmp_path):
-    url = "postgresql://ada:hunter2@db.invalid/state"
+    url = "mysql://ada:hunter2@db.invalid/state"
     os.mkfifo(tmp_path / "pipe")
     for location in (url, Path(url), tmp_path, f"{tmp_path}/new/", tmp_path / "pipe", "", "a\0"):
         with pytest.raises(Invalid) as caught:

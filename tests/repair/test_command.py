@@ -276,7 +276,7 @@ def test_a_target_that_exists_or_would_pass_for_a_journal_is_refused():
         assert "choose another name" in refusal(f"--store state.json --into {target}")
 
 
-@pytest.mark.parametrize("target", ["memory:", "postgresql://ada:secret@localhost/db"])
+@pytest.mark.parametrize("target", ["memory:", "mysql://ada:secret@localhost/db"])
 def test_a_target_that_is_no_file_does_not_become_one(target):
     write(SNAPSHOT)
     before = files_in(".")

@@ -3,6 +3,8 @@
 Each is what `write` left when it killed itself, journal and all:
 
     python -m tests.runtime.test_formats FOLDER/state.json
+
+The one for PostgreSQL is `pg_dump --inserts --no-owner` of its schema, less the comments.
 """
 
 import datetime as dt
@@ -16,6 +18,7 @@ import pytest
 import trio
 
 import perdure
+from tests.cluster.support import sql
 from tests.support import SAMPLES, bodies
 
 VALUE = {"when": dt.date(2026, 3, 2), "price": Decimal("1.50"), 7: (b"\0", 2**70, {"é"})}
@@ -53,17 +56,23 @@ async def write(store):
             os.kill(os.getpid(), signal.SIGKILL)
 
 
-@pytest.mark.parametrize("name", ["state.json", "state.db"])
-async def test_format_2_opens_whole(name, tmp_path):
+@pytest.fixture(params=["state.json", "state.db", "postgres.sql"])
+def location(request, tmp_path):
+    sample = shutil.copytree(SAMPLES / "format-2", tmp_path / "copy") / request.param
+    if sample.suffix != ".sql":
+        return sample
+    url = request.getfixturevalue("postgres").url
+    sql(url, sample.read_text())
+    return f"{url}&schema=format_2"
+
+
+async def test_format_2_opens_whole(location):
     handled = []
 
     async def handle(turn):
         handled.append((turn.body, turn.attempt, await turn.once("pay", trio.lowlevel.checkpoint)))
 
-    folder = shutil.copytree(SAMPLES / "format-2", tmp_path / "copy")
-    async with perdure.open_runtime(
-        folder / name, behaviors={"ai": handle}, retention=YEARS_100
-    ) as rt:
+    async with perdure.open_runtime(location, behaviors={"ai": handle}, retention=YEARS_100) as rt:
         clerk = rt.agent("clerk/1")
         await rt.send("clerk/1", "open", sender="x", idempotency_key="k")
         await rt.publish("news", "published")

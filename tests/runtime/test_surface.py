@@ -17,6 +17,7 @@ from perdure.http.dal import DalRoutes
 from perdure.http.events import event_route
 from perdure.http.metrics import metrics_route
 from perdure.http.pages import page_routes
+from perdure.http.server import ready_route
 from perdure.mcp.sets import load_tool_sets
 from perdure.settings import TOOL_SETS, Settings
 
@@ -98,6 +99,7 @@ def surface():
         *DalRoutes(None, "", None, None, degraded=False).routes(),
         metrics_route(None),
         event_route(None, None),
+        ready_route(None, None),
         *page_routes(None, durable=True),
     ]:
         yield from (f"http {method} {route.path}" for method in route.methods - {"HEAD"})
