@@ -63,7 +63,7 @@ def langgraph_steps() -> float:
         return max(steps_a_second(run_until, threads) for threads in THREAD_COUNTS)
 
 
-def dbos_steps() -> float:
+def dbos_steps(url: str | None = None) -> float:
     """A workflow that passes its state through one step after another."""
     from dbos import DBOS
 
@@ -79,7 +79,7 @@ def dbos_steps() -> float:
     with scratch() as folder:
         with closing(sqlite3.connect(folder / "db")) as db:
             db.execute("PRAGMA journal_mode=WAL")
-        url = f"sqlite:///{folder / 'db'}"
+        url = url or f"sqlite:///{folder / 'db'}"
         DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
         DBOS.launch()
         try:
@@ -89,7 +89,7 @@ def dbos_steps() -> float:
 
 
 @asynccontextmanager
-async def ring(store: Path, size: int, seconds: float) -> AsyncIterator[perdure.Runtime]:
+async def ring(store: Path | str, size: int, seconds: float) -> AsyncIterator[perdure.Runtime]:
     """Agents that each pass a message to the next, for so long."""
     names = [f"a{n}" for n in range(size)]
     neighbor = dict(zip(names, names[1:] + names[:1], strict=True))
@@ -113,10 +113,10 @@ async def set_going(rt: perdure.Runtime, size: int) -> None:
             nursery.start_soon(rt.send, f"a{n}", 0)
 
 
-async def turns_a_second(size: int) -> float:
+async def turns_a_second(size: int, url: str | None = None, seconds: float = SECONDS) -> float:
     """The turns are counted from what was stored."""
     with scratch() as folder:
-        async with ring(folder / "state.json", size, SECONDS) as rt:
+        async with ring(url or folder / "state.json", size, seconds) as rt:
             start = time.perf_counter()
             await set_going(rt, size)
             await rt.idle()
