@@ -51,7 +51,7 @@ def is_missing(settings: Settings) -> bool:
     if is_postgres(settings.location):
         # In a thread, since the caller may have a loop running or none.
         with ThreadPoolExecutor(1) as pool:
-            return pool.submit(anyio.run, _has_no_tables, settings, backend="trio").result()
+            return pool.submit(lambda: anyio.run(_has_no_tables, settings, backend="trio")).result()
     path = resolve(settings.location)
     with reporting(f"read {path}"):
         return not (path.exists() or lock_path(path).exists() or logs_of(Disk(), path))
