@@ -30,7 +30,9 @@ def as_path(location: str | os.PathLike[str]) -> str:
             raise Invalid(
                 "this needs a file's path; where a database will do, its URL must be text"
             )
-        raise Invalid(f"{url[1]}:// stores are not supported; give a path or a postgresql:// URL")
+        raise Invalid(
+            f"{url[1]}:// stores are not supported; give a file's path, or a postgresql:// URL"
+        )
     if not text or "\0" in text:
         raise Invalid(f"{text!r} is not a path")
     return os.path.expanduser(text)
