@@ -127,7 +127,7 @@ def dead(context: click.Context, /, **flags: Any) -> None:
 
 def _not_here(name: str, what: str) -> click.Command:
     def refuse(**_: Any) -> NoReturn:
-        raise click.ClickException(f"perdure leaves out dal's {what}; see docs/cli.md")
+        raise click.ClickException(f"perdure leaves out dal's {what}; see docs/dal.md")
 
     return click.Command(
         name,
