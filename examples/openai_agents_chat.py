@@ -1,6 +1,6 @@
 """A chat on the OpenAI Agents SDK that remembers earlier runs. It needs no API key.
 
-pip install 'perdure[openai-agents]'
+pip install '.[openai-agents]'
 python examples/openai_agents_chat.py "I am Ada"
 python examples/openai_agents_chat.py "Who am I?"
 """

@@ -1,6 +1,6 @@
 """A chat on pydantic-ai that remembers earlier runs. It needs no API key.
 
-pip install 'perdure[pydantic-ai]'
+pip install '.[pydantic-ai]'
 python examples/pydantic_ai_chat.py "I am Ada"
 python examples/pydantic_ai_chat.py "Who am I?"
 """
