@@ -198,6 +198,8 @@ class System:
 
     async def _serve(self, node: Node) -> None:
         await node.boot()
+        # A boot can end without noticing that its opener has gone, and nobody would close it.
+        await trio.lowlevel.checkpoint_if_cancelled()
         self.node, self.serving = node, True
         while self._after_boot:
             self._after_boot.pop()()

@@ -146,9 +146,9 @@ class Post:
 
     async def aclose(self) -> None:
         async def close() -> None:
-            if self._listening is not None:
-                self._listening.cancel()
-                await asyncio.wait([self._listening])
+            # Before Python 3.12, a `wait_for` inside psycopg can swallow a cancellation.
+            while self._listening is not None and self._listening.cancel():
+                await asyncio.wait([self._listening], timeout=_LISTEN_AGAIN_S)
             for line in (self._outward, self._inward, self._listener):
                 await line.close()
 
