@@ -257,7 +257,7 @@ class CopyThread(ForAgent[None]):
         return Forward(_TakeCopy(self.target, rows))
 
 
-@step("copy_thread")
+@step("copy_thread", writes=True)
 class _TakeCopy(ForAgent[None]):
     agent: str
     rows: dict[str, Encoded]

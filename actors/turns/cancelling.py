@@ -34,7 +34,7 @@ class Cancel(tasks.ForTask[bool]):
         return True
 
 
-@step("cancel")
+@step("cancel", writes=True)
 class _Revoke(ForAgent[bool]):
     agent: str
     ref: str
@@ -46,7 +46,7 @@ class _Revoke(ForAgent[bool]):
         return Forward(_Confirm(self.ref, agent.name))
 
 
-@step("cancel")
+@step("cancel", writes=True)
 class _Confirm(ForRef[bool]):
     ref: str
     asked: str

@@ -11,11 +11,14 @@ import pytest
 import trio
 
 import perdure
+from perdure.actors.cluster.node import ClusterNode
+from perdure.actors.turns.cancelling import _Revoke
+from perdure.actors.turns.claim import Claim
 from perdure.chaos.postgres import scratch_postgres
 from perdure.persist.postgres import post
 from perdure.persist.postgres.lease import Lease
 from tests.cluster.support import cluster, name_on, node_of, sql
-from tests.support import bodies, cli_json, until
+from tests.support import bodies, cli_json, outcome_of, until
 
 TROUBLE = (perdure.StoreUnavailable, perdure.OutcomeUnknown)
 
@@ -141,6 +144,38 @@ async def test_calls_fail_when_the_database_stops_answering(url):
                 os.kill(pid, signal.SIGCONT)
         await insist(agent.remember, "k", 2)
         assert await agent.recall("k") == 2
+
+
+async def test_a_cancellation_at_the_end_of_the_boot_leaves_no_node_behind(url, monkeypatch):
+    boot = ClusterNode.boot
+
+    async def boot_and_cancel(node):
+        await boot(node)
+        scope.cancel()
+
+    monkeypatch.setattr(ClusterNode, "boot", boot_and_cancel)
+    with trio.CancelScope() as scope:
+        async with perdure.open_runtime(url):
+            pytest.fail("it was opened")
+    assert sql(url, "TABLE perdure_nodes") == []
+
+
+async def test_a_cancel_that_another_node_may_have_applied_is_in_doubt(url, monkeypatch):
+    revoke = _Revoke.apply
+
+    async def revoke_as_the_asker_fails(op, agent):
+        node_of(a).backend.database.sever()
+        await until(lambda: results)
+        return await revoke(op, agent)
+
+    async with cluster(url, None, None) as (a, b):
+        queue, worker, results = name_on(a, "jobs"), await a.spawn(name_on(b)), {}
+        await worker.join(queue)
+        task = await a.assign(queue, None)
+        await b._link.call(Claim(agent=worker.name, timeout=20))
+        monkeypatch.setattr(_Revoke, "apply", revoke_as_the_asker_fails)
+        await outcome_of(results, "cancel", a.cancel(task))
+        assert type(results["cancel"]) is perdure.OutcomeUnknown
 
 
 def test_three_nodes_lose_nothing_through_every_fault():
