@@ -21,7 +21,14 @@ from perdure.actors.bell import Bell
 from perdure.actors.mail import Call
 from perdure.actors.operation import DECLARED, Operation
 from perdure.persist import records
-from perdure.persist.errors import Invalid, OutcomeUnknown, StoreUnavailable, TooLarge, error_named
+from perdure.persist.errors import (
+    Error,
+    Invalid,
+    OutcomeUnknown,
+    StoreUnavailable,
+    TooLarge,
+    error_named,
+)
 from perdure.persist.postgres.post import Post
 
 if TYPE_CHECKING:
@@ -43,6 +50,33 @@ class Errand:
     op: Operation[Any]
     answered: Answered
     abandoned: bool = False
+
+
+class Served(Call):
+    """A call that another node has sent."""
+
+    __slots__ = ()
+
+
+def _dump(note: object) -> bytes:
+    """The checks on arguments let subclasses of `str` and `tuple` pass, such as enums."""
+    return orjson.dumps(
+        note,
+        default=lambda part: list(part) if isinstance(part, tuple) else orjson.Fragment(part),
+        option=orjson.OPT_NON_STR_KEYS,
+    )
+
+
+def as_received(op: Operation[Any]) -> Operation[Any]:
+    """The journey to another node turns a delay of 5 into 5.0, and a list into a tuple."""
+    return records.load(_dump(op), type(op))
+
+
+def _read_reply(op: Operation[Any], value: Any) -> tuple[Any, Exception | None]:
+    try:
+        return records.structure(value, op.spec.result_type), None
+    except Exception as error:
+        return None, Error(f"the node that performed {op.spec.key} runs another release: {error!r}")
 
 
 class Courier:
@@ -67,8 +101,8 @@ class Courier:
         self.errands[errand.number] = errand
         try:
             self.tell(peer, "call", errand.number, op.spec.key, op)
-        except TooLarge as error:
-            self._settle(errand.number, None, error)
+        except Exception as error:
+            self._settle(errand.number, None, as_reply(error, op.spec.name))
         return errand
 
     def abandon(self, errand: Errand) -> None:
@@ -78,7 +112,7 @@ class Courier:
             self.tell(errand.peer, "abandon", errand.number)
 
     def tell(self, peer: int, *note: object) -> None:
-        if len(text := records.dump(note)) > _NOTE_BYTES_MAX:
+        if len(text := _dump(note)) > _NOTE_BYTES_MAX:
             raise TooLarge(f"{_NOTE_BYTES_MAX >> 20} MiB is the most that passes between nodes")
         self._outbox.append((peer, text))
         self._bell.ring()
@@ -123,9 +157,10 @@ class Courier:
     async def _give_up(self, peer: int, errands: list[Errand]) -> None:
         bodies = await self._post.withdraw(peer)
         untaken = {note[1] for body in bodies for note in orjson.loads(body) if note[0] == "call"}
-        for errand in errands:
-            error = StoreUnavailable if errand.number in untaken else OutcomeUnknown
-            self._settle(errand.number, None, error("the node that had the call is gone"))
+        # One that was asked just now may have gone out, and come back, with the rest.
+        for number in sorted(untaken.union(errand.number for errand in errands)):
+            error = StoreUnavailable if number in untaken else OutcomeUnknown
+            self._settle(number, None, error("the node that had the call is gone"))
 
     @trio.lowlevel.enable_ki_protection
     async def keep_receiving(self) -> None:
@@ -158,7 +193,7 @@ class Courier:
             case "call", [number, key, fields]:
                 self._serve(sender, number, key, fields)
             case "value", [number, value] if errand := self.errands.get(number):
-                self._settle(number, records.structure(value, errand.op.spec.result_type), None)
+                self._settle(number, *_read_reply(errand.op, value))
             case "error", [number, name, message]:
                 self._settle(number, None, error_named(name)(message))
             case "abandon", [number] if call := self._serving[sender].pop(number, None):
@@ -180,7 +215,7 @@ class Courier:
             reason = f"the node that must perform {key} runs another release: {error!r}"
             self._refuse(sender, number, Invalid(reason))
             return
-        call = self._serving[sender][number] = Call(op, partial(self._reply, sender, number))
+        call = self._serving[sender][number] = Served(op, partial(self._reply, sender, number))
         self._node.take_call(call)
 
     def _reply(self, sender: int, number: int, call: Call) -> None:
@@ -188,7 +223,10 @@ class Courier:
         try:
             self.tell(sender, "value", number, call.result())
         except Exception as error:
-            self._refuse(sender, number, as_reply(error, call.op.spec.name))
+            reply = as_reply(error, call.op.spec.name)
+            if call.error is None and call.wrote is not None:
+                reply = Error(f"the change is stored, but its reply cannot be sent: {reply}")
+            self._refuse(sender, number, reply)
         else:
             self._node.lending.note(sender, call.value)
 

@@ -16,11 +16,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import trio
 
 from perdure.actors.actor import as_reply
-from perdure.actors.agent import Agent
 from perdure.actors.census import count_dead_letters
 from perdure.actors.cluster.boards import Boards
 from perdure.actors.cluster.bus import ClusterBus
-from perdure.actors.cluster.courier import Courier
+from perdure.actors.cluster.courier import Courier, Served, as_received
 from perdure.actors.cluster.feed import SharedFeed
 from perdure.actors.cluster.idle import wait_idle
 from perdure.actors.cluster.lending import Lending
@@ -30,7 +29,7 @@ from perdure.actors.mail import Call, Mail
 from perdure.actors.node import Node
 from perdure.actors.operation import Forward, Operation
 from perdure.actors.system import first_of
-from perdure.actors.turns.claim import Claim
+from perdure.actors.turns.claim import Claim, Open
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew, WaitIdle
 from perdure.persist.errors import Error, StoreUnavailable
@@ -45,9 +44,16 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 
 _TICK_S = 1
-# How long a handover waits for a Prolog query.
-_QUERY_GRACE_S = 1
+# How long a handover waits for a Prolog query, or to hear that a letter has been applied.
+_GRACE_S = 1
 _LEASES_OF_PATIENCE = 3
+_MOVED = "its shard has moved"
+
+
+async def _wait_while(busy: Callable[[], object], patience_s: float) -> None:
+    with trio.move_on_after(patience_s):
+        while busy():
+            await trio.sleep(0.005)
 
 
 class ClusterNode(Node):
@@ -102,10 +108,15 @@ class ClusterNode(Node):
         elif (address := op.owner()) is None:
             if not (mail.done or self._spread(mail)):
                 super().deliver(mail)
-        elif actor := self.actors.get(address):
-            actor.post(mail)
-        elif self.owns(address[1]):
-            self._activate(address).post(mail)
+        elif address in self.actors or self.owns(address[1]):
+            if op.idempotency_key is not None and not isinstance(mail, Served):
+                # Its receipt must fit a repeat that comes by way of another node.
+                with suppress(Exception):
+                    mail.op = as_received(op)
+            (self.actors.get(address) or self._activate(address)).post(mail)
+        elif isinstance(mail, Served) and isinstance(op, Open):
+            # If it were passed on, its lease would last as long as this node, not as its worker's.
+            mail.fail(StoreUnavailable(_MOVED))
         else:
             Relay(self, mail, address).start()
 
@@ -128,12 +139,11 @@ class ClusterNode(Node):
 
     def take_call(self, call: Call) -> None:
         """From another node, which asks again if it was wrong about who holds the shard."""
-        op = call.op
-        address = (Agent, op.agent) if isinstance(op, Claim) and op.agent else op.owner()
+        address = call.op.owner()
         if address is None or self._held is not None or self.owns(address[1]):
             self._system.submit(call)
         else:
-            call.fail(StoreUnavailable("its shard has moved"))
+            call.fail(StoreUnavailable(_MOVED))
 
     async def ask(self, peer: int | None, op: Operation[R]) -> R:
         """With no peer, this node is asked directly."""
@@ -160,6 +170,7 @@ class ClusterNode(Node):
     ) -> None:
         """Answer a call with what a task of its own returns, or with None after the timeout."""
 
+        @trio.lowlevel.enable_ki_protection
         async def run() -> None:
             outcome = None
             try:
@@ -199,6 +210,7 @@ class ClusterNode(Node):
         for job in (self.courier.keep_sending, self.courier.keep_receiving, self._mind_roster):
             self._nursery.start_soon(job)
 
+    @trio.lowlevel.enable_ki_protection
     async def _listen(self, task_status: trio.TaskStatus[None]) -> None:
         try:
             await self._post.listen(self.courier.hint)
@@ -262,6 +274,8 @@ class ClusterNode(Node):
             # A letter that was set aside is found again in the store, by its next holder.
             for actor in self.actors.values():
                 held += (mail for mail in actor.retire() if isinstance(mail, Call))
+            for call in held:
+                self.alarms.clear(call)
             self.actors.clear()
             self.waiting_for_room.clear()
             self.shards = await self.backend.take(share)
@@ -272,12 +286,11 @@ class ClusterNode(Node):
             self._held = None
             self.boards.changed()
             for call in held:
-                self.alarms.clear(call)
                 call.on_abandon = None
                 self.deliver(call)
 
     async def _settle(self) -> None:
-        with trio.move_on_after(_QUERY_GRACE_S):
+        with trio.move_on_after(_GRACE_S):
             await self.wait_settled()
         self.prolog.interrupt_reads()
         await self.wait_settled()
@@ -296,17 +309,20 @@ class ClusterNode(Node):
         async with self._resharding, self.courier.receiving:
             self.bus.closed = True
             self.scheduler.close()
-        await self._hear_from_others()
         await super().wind_down()
+        # A letter may call for one back to this node, which takes none in now. Both are stored.
+        await _wait_while(lambda: self.bus.awaited, _GRACE_S)
+        await _wait_while(self._has_changes_elsewhere, self.lease.seconds)
+        for key in list(self.bus.awaited):
+            self.bus.hear_applied(key)
+        await self.wait_settled()
 
-    async def _hear_from_others(self) -> None:
-        """Wait for the changes that they are making for us, but not for what may take for ever."""
-        with trio.move_on_after(self.lease.seconds):
-            while self.bus.awaited or any(
-                errand.op.spec.writes and (errand.abandoned or type(errand.op) is not Claim)
-                for errand in self.courier.errands.values()
-            ):
-                await trio.sleep(0.005)
+    def _has_changes_elsewhere(self) -> bool:
+        """A claim does not count while its worker waits, which may be for ever."""
+        return any(
+            errand.op.spec.writes and (errand.abandoned or type(errand.op) is not Claim)
+            for errand in self.courier.errands.values()
+        )
 
     async def depart(self) -> None:
         """All calls are answered by now. Nothing that happens here can lose a change."""

@@ -8,6 +8,9 @@ import pytest
 import trio
 
 import perdure
+from perdure.actors.cluster import node
+from perdure.actors.cluster.bus import ClusterBus
+from perdure.actors.lifecycle import Spawn
 from perdure.persist.postgres.roster import SHARDS, Member, shard_of, share_of
 from tests.cluster.support import balanced, cluster, name_on, node_of
 from tests.support import bodies, outcome_of, until
@@ -113,3 +116,75 @@ async def test_waits_and_timers_follow_the_shards_of_a_node_that_leaves(url):
         await stays.send(waiter.name, "hello")
         results["timer"] = await take(sleeper)
     assert results == {"message": "hello", "timer": "ring"}
+
+
+async def test_a_turn_outlives_the_node_at_which_its_claim_first_waited(url):
+    results, started, go = {}, trio.Event(), trio.Event()
+
+    async def take():
+        async with agent.turn():
+            started.set()
+            await go.wait()
+
+    async def run_first(task_status):
+        async with perdure.open_runtime(url) as rt:
+            task_status.started(rt)
+            await started.wait()
+        results["first"] = "left"
+
+    async with (
+        perdure.open_runtime(url, take_shards=False) as guest,
+        anyio.create_task_group() as group,
+    ):
+        await balanced(first := await group.start(run_first))
+        agent = await guest.spawn(next(n for n in map(str, range(999)) if shard_of(n) == 63))
+        group.start_soon(outcome_of, results, "turn", take())
+        await until(lambda: node_of(first).meters.claims)
+        async with perdure.open_runtime(url) as second:
+            await until(lambda: node_of(second).meters.claims)
+            await guest.send(agent.name, None)
+            await until(lambda: "first" in results)
+            await balanced(second)
+            await until(lambda: len(node_of(second).courier._serving) == 1)
+            go.set()
+            await until(lambda: "turn" in results)
+    assert results["turn"] is None
+
+
+async def test_a_node_that_leaves_acknowledges_a_call_whose_letter_is_still_out(url, monkeypatch):
+    monkeypatch.setattr(node, "_GRACE_S", 0.01)
+    results = {}
+    async with perdure.open_runtime(url) as stays, anyio.create_task_group() as group:
+        async with perdure.open_runtime(url) as leaves:
+            await balanced(stays, leaves)
+            topic, reader = name_on(leaves, "topic"), await stays.spawn(name_on(stays))
+            await reader.subscribe(topic)
+            # It is deaf to letters until it has taken all the shards.
+            bus = node_of(stays).bus
+            bus.take_in = lambda rows: node_of(stays).owns(topic) and ClusterBus.take_in(bus, rows)
+            group.start_soon(outcome_of, results, "id", stays.publish(topic, "news"))
+            await until(lambda: node_of(leaves).bus.awaited)
+        await balanced(stays)
+        assert [message.id for message in await reader.messages()] == [results["id"]]
+
+
+async def test_a_call_that_is_taken_back_from_a_node_that_is_gone_has_changed_nothing(url):
+    errors = []
+
+    def ask():
+        courier.ask(gone, Spawn("a"), lambda _, error: errors.append(type(error)))
+
+    async with cluster(url, None) as (rt,):
+        courier, gone = node_of(rt).courier, 1
+        give_up = courier._give_up
+
+        async def ask_again_and_give_up(*arguments):
+            courier._give_up = give_up
+            ask()
+            await courier.flush()
+            await give_up(*arguments)
+
+        courier._give_up = ask_again_and_give_up
+        ask()
+        await until(lambda: len(errors) == 2)
+    assert errors == [perdure.StoreUnavailable] * 2
