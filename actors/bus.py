@@ -53,9 +53,10 @@ class MessageBus:
         try:
             name, fields = orjson.loads(text)
             op = records.structure(fields, LETTERS[name])
+            return Letter(op, key, op.owner())
         except Exception as error:
             op = bury_letter(key, Encoded(text), f"unreadable: {error!r}", self._node.now())
-        return Letter(op, key, op.owner())
+            return Letter(op, key, op.owner())
 
     def seal(
         self, ops: list[Operation[Any]], writes: dict[str, bytes | None], awaited: bool

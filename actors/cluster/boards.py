@@ -114,10 +114,13 @@ class Boards:
             view = self.peers.pop(peer)
             view.following.cancel()
             self._take_stock(view, [])
+            if view.board.jammed:
+                self._node.announce_room()
         for peer in peers - self.peers.keys():
             self.peers[peer] = view = _View()
             self._node.start_soon(partial(self._follow, peer, view))
 
+    @trio.lowlevel.enable_ki_protection
     async def _follow(self, peer: int, view: _View) -> None:
         with view.following:
             while True:
@@ -136,6 +139,7 @@ class Boards:
         with trio.move_on_after(_BRIEF_S), suppress(Error, ExceptionGroup):
             await self.refresh()
 
+    @trio.lowlevel.enable_ki_protection
     async def _look(self, peer: int, view: _View, seen: int | None) -> None:
         node = self._node
         look = Look(seen, view.stamps, node.lease.id if node.feed.listening else None)

@@ -90,6 +90,7 @@ async def _wave(node: ClusterNode, kinds: list[str]) -> list[Lull]:
     """This node too is asked by mail, which brings in the letters that wait for it."""
     lulls: list[Lull] = []
 
+    @trio.lowlevel.enable_ki_protection
     async def ask(peer: int) -> None:
         lulls.append(await node.ask(peer, Settle(kinds)))
 

@@ -20,7 +20,7 @@ from perdure.actors.operation import Forward, Operation, step
 from perdure.actors.turns.claim import Claim, Claimed, Open
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
-from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
+from perdure.persist.errors import Invalid, OutcomeUnknown, StoreUnavailable
 
 if TYPE_CHECKING:
     from perdure.actors.cluster.node import ClusterNode
@@ -64,7 +64,11 @@ class Lending:
         node = self._node
         if node.scheduler.closed or claim.lease in node.leases.by_token or not node.boards.peers:
             return False
-        claim.check()
+        try:
+            claim.check()
+        except Invalid as error:
+            call.fail(error)
+            return True
         own = sum(map(node.scheduler.count_offers, claim.kinds))
         if claim.timeout == 0 and call.deadline is None and not own:
             # It will not wait for news from the other nodes, so it must ask for that first.
@@ -143,13 +147,16 @@ class Lending:
         """A token does not say where its lease is, so all nodes are asked."""
         if self._node.leases.by_token.keys() >= set(renew.leases):
             return False
-        self._node.attend(call, partial(self._renew_everywhere, RenewHere(renew.leases)))
+        # Noted now, since a change of shards forgets the boards for a moment.
+        peers = list(self._node.boards.peers)
+        self._node.attend(call, partial(self._renew_everywhere, RenewHere(renew.leases), peers))
         return True
 
-    async def _renew_everywhere(self, renew: RenewHere) -> list[str]:
+    async def _renew_everywhere(self, renew: RenewHere, peers: list[int]) -> list[str]:
         node = self._node
         lost = set(renew.leases)
 
+        @trio.lowlevel.enable_ki_protection
         async def ask(peer: int | None) -> None:
             # A node that is leaving has given its leases back, and one that failed has lost them.
             try:
@@ -158,6 +165,6 @@ class Lending:
                 return
 
         async with trio.open_nursery() as nursery:
-            for peer in (None, *node.boards.peers):
+            for peer in (None, *peers):
                 nursery.start_soon(ask, peer)
         return [token for token in renew.leases if token in lost]

@@ -1,15 +1,22 @@
 """Any node takes any call, and the answer is the one that a single process would give."""
 
-from collections import Counter
+from collections import Counter, namedtuple
+from enum import StrEnum
 
 import anyio
 import pytest
 import trio
 
 import perdure
+from perdure.actors.batches import EditMemory
+from perdure.actors.cluster import courier
+from perdure.actors.cluster.node import ClusterNode
+from perdure.actors.inbox import TakeMessages
+from perdure.actors.lifecycle import GetAgent
 from perdure.actors.turns.claim import Claim
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.working import Renew
+from perdure.links import ThreadLink
 from perdure.watching import ReadEvents
 from tests.cluster.support import cluster, name_on, names_on, node_of, sql
 from tests.support import bodies, on_asyncio_and_trio, outcome_of, until
@@ -188,11 +195,63 @@ async def test_a_turn_waits_while_a_receiver_on_another_node_is_jammed(url):
 
 async def test_a_letter_that_cannot_be_read_becomes_a_dead_letter_on_any_shard(url):
     async with cluster(url, None, None) as nodes:
+        texts = '["from a later release",{}]', '["expire",{"table":"new","name":"","shelf":""}]'
         for number, rt in enumerate(nodes):
             key = f"letter/{999:015}/{number:015}/{min(node_of(rt).shards)}"
-            sql(url, "INSERT INTO perdure_rows VALUES (%s, %s)", key, '["from a later release",{}]')
+            sql(url, "INSERT INTO perdure_rows VALUES (%s, %s)", key, texts[number])
             await rt.idle()
             # Later letters have later tokens.
             sql(url, "SELECT setval('perdure_tokens', 1000)")
             node_of(nodes[1])._post.rewind()
         assert len(await nodes[0].dead_letters()) == 2
+
+
+async def test_what_one_process_accepts_is_the_same_call_at_any_node(url):
+    key, skills = StrEnum("Key", "total").total, namedtuple("Skills", "first")("filing")
+    async with cluster(url, None, None) as (a, b):
+        agent = await a.spawn(name_on(b), skills=skills)
+        await a.send(agent.name, None)
+        async with agent.turn() as turn:
+            turn.remember(key, 1)
+        assert await agent.recall("total") == 1
+        for rt in (a, b):
+            await rt.agent(agent.name).set_timer("t", None, delay=600, idempotency_key="timer")
+            await rt._link.call(EditMemory(agent.name, forget=[], idempotency_key="edit"))
+
+
+async def test_a_bad_claim_or_reply_fails_alone(url, monkeypatch):
+    async with cluster(url, None, None) as (a, b):
+        for claim in (Claim(), Claim(agent="a", kinds=["ai"])):
+            with pytest.raises(perdure.Invalid):
+                await trio.to_thread.run_sync(ThreadLink(a._link).call_blocking, claim)
+        name = (await a.spawn(name_on(b))).name
+        await a.send(name, "x" * 5000)
+        monkeypatch.setattr(courier, "_NOTE_BYTES_MAX", 4000)
+        with pytest.raises(perdure.TooLarge):
+            await a.agent(name).messages()
+        with pytest.raises(perdure.Error, match="the change is stored") as raised:
+            await a._link.call(TakeMessages(name))
+        assert type(raised.value) is perdure.Error
+
+        async def from_a_later_release(op, agent):
+            return {"other": "fields"}
+
+        monkeypatch.setattr(GetAgent, "apply", from_a_later_release)
+        with pytest.raises(perdure.Error, match="another release"):
+            await a._link.call(GetAgent(name))
+        assert (await a.status()).failed_commits == 0
+
+
+async def test_ctrl_c_lands_in_none_of_a_nodes_own_tasks(url, monkeypatch):
+    ask, exposed = ClusterNode.ask, set()
+
+    def asking(*arguments):
+        if not trio.lowlevel.currently_ki_protected():
+            exposed.add(trio.lowlevel.current_task().name)
+        return ask(*arguments)
+
+    monkeypatch.setattr(ClusterNode, "ask", asking)
+    async with cluster(url, None, None) as (a, _):
+        await a.idle()
+        await a._link.call(Renew(["unknown"]))
+    assert not exposed
