@@ -34,6 +34,8 @@ async def apply_once(op: Operation[Any], key: str, machine: Machine) -> Any:
 
 
 def _digest(op: Any) -> str:
+    # A repeat may come by another route, on which a delay of 5 becomes 5.0, and a list a tuple.
+    op = records.load(records.dump_arguments(op), type(op))
     # Defaults are left out, so that a digest outlives an upgrade that adds an argument.
     # So is the trace, since a repeat comes from another span.
     given = {

@@ -18,6 +18,15 @@ def dump(record: object) -> Encoded:
     return Encoded(memoryview(orjson.dumps(record, default=orjson.Fragment)).tobytes())
 
 
+def dump_arguments(record: object) -> bytes:
+    """The checks on arguments let subclasses of `str` and `tuple` pass, such as enums."""
+    return orjson.dumps(
+        record,
+        default=lambda part: list(part) if isinstance(part, tuple) else orjson.Fragment(part),
+        option=orjson.OPT_NON_STR_KEYS,
+    )
+
+
 _converter = cattrs.Converter(detailed_validation=False)
 _converter.register_structure_hook_func(lambda t: t is Encoded, lambda value, _: dump(value))
 _converter.register_structure_hook(type(None), lambda value, _: None)

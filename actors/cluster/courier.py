@@ -58,20 +58,6 @@ class Served(Call):
     __slots__ = ()
 
 
-def _dump(note: object) -> bytes:
-    """The checks on arguments let subclasses of `str` and `tuple` pass, such as enums."""
-    return orjson.dumps(
-        note,
-        default=lambda part: list(part) if isinstance(part, tuple) else orjson.Fragment(part),
-        option=orjson.OPT_NON_STR_KEYS,
-    )
-
-
-def as_received(op: Operation[Any]) -> Operation[Any]:
-    """The journey to another node turns a delay of 5 into 5.0, and a list into a tuple."""
-    return records.load(_dump(op), type(op))
-
-
 def _read_reply(op: Operation[Any], value: Any) -> tuple[Any, Exception | None]:
     try:
         return records.structure(value, op.spec.result_type), None
@@ -112,7 +98,7 @@ class Courier:
             self.tell(errand.peer, "abandon", errand.number)
 
     def tell(self, peer: int, *note: object) -> None:
-        if len(text := _dump(note)) > _NOTE_BYTES_MAX:
+        if len(text := records.dump_arguments(note)) > _NOTE_BYTES_MAX:
             raise TooLarge(f"{_NOTE_BYTES_MAX >> 20} MiB is the most that passes between nodes")
         self._outbox.append((peer, text))
         self._bell.ring()

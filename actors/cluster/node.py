@@ -19,7 +19,7 @@ from perdure.actors.actor import as_reply
 from perdure.actors.census import count_dead_letters
 from perdure.actors.cluster.boards import Boards
 from perdure.actors.cluster.bus import ClusterBus
-from perdure.actors.cluster.courier import Courier, Served, as_received
+from perdure.actors.cluster.courier import Courier, Served
 from perdure.actors.cluster.feed import SharedFeed
 from perdure.actors.cluster.idle import wait_idle
 from perdure.actors.cluster.lending import Lending
@@ -109,10 +109,6 @@ class ClusterNode(Node):
             if not (mail.done or self._spread(mail)):
                 super().deliver(mail)
         elif address in self.actors or self.owns(address[1]):
-            if op.idempotency_key is not None and not isinstance(mail, Served):
-                # Its receipt must fit a repeat that comes by way of another node.
-                with suppress(Exception):
-                    mail.op = as_received(op)
             (self.actors.get(address) or self._activate(address)).post(mail)
         elif isinstance(mail, Served) and isinstance(op, Open):
             # If it were passed on, its lease would last as long as this node, not as its worker's.

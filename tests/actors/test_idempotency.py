@@ -76,3 +76,15 @@ async def test_only_the_newest_keys_are_kept():
         await agent.remember("k", 24, idempotency_key="24")
         assert await agent.recall("k") == 24
     assert len(set(sizes[4:])) == 1
+
+
+async def test_a_repeat_may_write_a_whole_number_as_a_float():
+    """As it does when it comes over HTTP or from another node."""
+    async with perdure.open_runtime("memory:") as rt:
+        agent = await rt.spawn("a")
+        await agent.set_timer("t", None, delay=500, idempotency_key="k")
+        first = await agent.timers()
+        await agent.set_timer("t", None, delay=500.0, idempotency_key="k")
+        assert await agent.timers() == first
+        with pytest.raises(perdure.Conflict):
+            await agent.set_timer("t", None, delay=500.5, idempotency_key="k")
