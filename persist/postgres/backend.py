@@ -99,13 +99,17 @@ class PostgresBackend:
 
     async def _read(self, query: str, **values: Any) -> list[Any]:
         # A connection that has been idle may be one that a restart of the server has ended.
-        was_open = self._reader.is_open
+        may_be_stale = self._reader.is_open
         try:
             return await self._reader.ask(query, **values)
-        except StoreUnavailable:
-            if not was_open or self._reader.is_open or (self._lease and self._lease.failure):
+        except StoreUnavailable as error:
+            if self._reader.is_open or (self._lease and self._lease.failure):
                 raise
-        return await self._reader.ask(query, **values)
+            if not may_be_stale:
+                # Whoever is refused counts on a recovery, which ends the turns that are open.
+                self._failure = error
+                raise
+        return await self._read(query, **values)
 
     async def _look_up(self, keys: set[str]) -> dict[str, bytes]:
         return dict(await self._read(_LOOK_UP, keys="\x1f".join(keys).encode()))

@@ -7,6 +7,7 @@ import sys
 import time
 
 import anyio
+import psycopg
 import pytest
 import trio
 
@@ -178,6 +179,26 @@ async def test_a_cancel_that_another_node_may_have_applied_is_in_doubt(url, monk
         assert type(results["cancel"]) is perdure.OutcomeUnknown
 
 
+async def test_a_turn_whose_read_finds_no_connection_is_run_again(url, monkeypatch):
+    async def refuse():
+        monkeypatch.undo()
+        raise psycopg.OperationalError("too many clients")
+
+    async def work(turn):
+        if not runs:
+            backend = node_of(rt).backend
+            await backend.database.portal.call(backend._reader.close)
+            monkeypatch.setattr(backend.database, "connect", refuse)
+        runs.append(turn.attempt)
+        turn.append("log", "once")
+
+    runs = []
+    async with perdure.open_runtime(url, behaviors={"ai": work}) as rt:
+        await rt.send((await rt.spawn("a")).name, None)
+        await insist(rt.idle)
+        assert (await rt.agent("a").log("log"), runs) == (["once"], [1, 1])
+
+
 def test_three_nodes_lose_nothing_through_every_fault():
     report = cli_json("chaos", "--nodes", 3, "--kills", 5, "--seed", 1)
     assert (report["lost"], report["duplicated"], len(report["points"])) == (0, 0, 5)
@@ -191,6 +212,7 @@ def test_without_the_fence_they_do(tmp_path):
         "from perdure.persist.postgres import backend\n"
         "backend.FENCE, cluster.FAULTS = 'SELECT', ('node-frozen',)\n"
     )
-    arguments = "--nodes", 3, "--kills", 8, "--seed", 1, "--app", "unfenced"
+    arguments = "--nodes", 3, "--kills", 8, "--seed", 1, "--timeout", 15, "--app", "unfenced"
     report = cli_json("chaos", *arguments, code=1, env={"TMPDIR": str(tmp_path)})
-    assert report["lost"] or report["duplicated"] or "does not match" in report["violation"]
+    # Mostly money is lost or doubled. The stale commit can also leave an agent unable to go on.
+    assert report["violation"] and report["last_point"] == "node-frozen"
