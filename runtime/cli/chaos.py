@@ -8,6 +8,7 @@ from __future__ import annotations
 import importlib
 import math
 import random
+import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -124,6 +125,8 @@ def chaos(
             raise click.UsageError("--nodes runs on PostgreSQL, so it takes no --backend")
         campaign = _cluster_campaign(app, nodes, plan)
         click.echo(f"Seed {seed}: {kills:,} faults among {nodes} nodes on PostgreSQL", err=True)
+    # So that its children and its folders go with it.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     with _progress(kills) as show:
         report = campaign.run(show)
     if as_json:
