@@ -5,6 +5,7 @@ import fcntl
 import os
 import signal
 import sys
+from itertools import pairwise
 
 import pytest
 import trio
@@ -163,6 +164,24 @@ async def test_upkeep_waits_for_a_pause_rests_and_then_sets_no_timer(autojump_cl
         await trio.testing.wait_all_tasks_blocked()
         assert trio.lowlevel.current_statistics().seconds_to_next_deadline == float("inf")
         nursery.cancel_scope.cancel()
+
+
+async def test_neither_a_stall_nor_an_empty_run_decides_how_long_upkeep_rests(autojump_clock):
+    costs = iter([2, 0, 0, 0, 2, 500, 2])
+    runs = []
+
+    async def job():
+        runs.append(trio.current_time())
+        if (cost := next(costs, None)) is not None:
+            keeper.note(urgent=True)
+        return cost or 0
+
+    keeper = Upkeep("work", job)
+    keeper.note(urgent=True)
+    with trio.move_on_after(3600):
+        await keeper.run()
+    rests = [(later - earlier) / upkeep.REST_FACTOR for earlier, later in pairwise(runs)]
+    assert rests == [2, 0, 0, 0, 2, 2, 2]
 
 
 async def test_upkeep_that_fails_backs_off_however_urgent(autojump_clock, caplog):
