@@ -36,8 +36,9 @@ flags = janus.query_once("current_prolog_flag(version, V), current_prolog_flag(h
 print(flags["V"], flags["H"])
 """
 
+# It skips Python's shutdown, which rattler's threads can crash on a busy machine.
 _FETCH = """
-import asyncio, shutil, sys
+import asyncio, os, shutil, sys
 import rattler
 
 async def fetch(prefix, cache):
@@ -53,7 +54,9 @@ async def fetch(prefix, cache):
 try:
     asyncio.run(fetch(*sys.argv[1:]))
 except Exception as error:
-    sys.exit(str(error))
+    print(error, file=sys.stderr, flush=True)
+    os._exit(1)
+os._exit(0)
 """
 
 
@@ -173,7 +176,8 @@ def _run(
     if done.returncode != 0:
         lines = [line.strip() for line in done.stderr.splitlines() if line.strip()]
         telling = [line for line in lines if "error:" in line.lower()] or lines
-        raise Invalid("\n  ".join([failure, *telling[-_OUTPUT_LINES:]]))
+        causes = telling[-_OUTPUT_LINES:] or [f"it ended with status {done.returncode}"]
+        raise Invalid("\n  ".join([failure, *causes]))
     return done.stdout
 
 

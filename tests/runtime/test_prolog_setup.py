@@ -129,6 +129,31 @@ def test_with_no_network_the_error_has_cause_and_cure(machine):
         install()
 
 
+RATTLER_THAT_CRASHES_AT_EXIT = """
+import atexit, os
+from unittest.mock import AsyncMock, Mock
+
+atexit.register(os.abort)
+Gateway, VirtualPackage, solve, install = Mock(), Mock(), AsyncMock(), AsyncMock({})
+"""
+
+
+@pytest.mark.parametrize(
+    ("outcome", "expected"), [("", (0, "")), ("side_effect=OSError('no route')", (1, "no route\n"))]
+)
+def test_a_crash_of_rattler_at_exit_does_not_change_what_a_fetch_reports(outcome, expected):
+    Path("rattler.py").write_text(RATTLER_THAT_CRASHES_AT_EXIT.format(outcome))
+    command = sys.executable, "-c", prolog_setup._FETCH, "prefix", "cache"
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == expected
+
+
+def test_a_step_that_fails_in_silence_gives_its_status(machine):
+    machine.incomplete = [machine.own]
+    with pytest.raises(perdure.Invalid, match="it ended with status 1"):
+        install()
+
+
 def test_a_missing_compiler_is_named_before_any_download(machine, monkeypatch):
     monkeypatch.setenv("CC", "no-such-cc -O2")
     with pytest.raises(perdure.Invalid, match="no C compiler `no-such-cc`; install one"):
