@@ -1,51 +1,53 @@
-"""The recent committed changes, for those who watch. It is a view, and is not stored."""
+"""Following the committed changes."""
 
-import itertools
-import weakref
-from collections import deque
+import math
+from dataclasses import dataclass
 
 import trio
 
-EVENTS_KEPT = 10_000
-
-# What kind of thing changed, and the names that tell which.
-Change = tuple[str, dict[str, str | None]]
+from perdure.actors.operation import Operation, operation
+from perdure.actors.system import System
 
 
-class Feed:
-    def __init__(self) -> None:
-        # Nothing is recorded until someone has asked.
-        self.wanted = False
-        self.count = 0
-        self._recent: deque[Change] = deque(maxlen=EVENTS_KEPT)
-        self._grown = trio.lowlevel.ParkingLot()
-        self._node: weakref.ref[object] | None = None
+@dataclass(frozen=True)
+class Event:
+    cursor: str
+    type: str
+    about: dict[str, str | None]
 
-    def follow(self, node: object) -> None:
-        """A new node comes of a restore or a failed commit, whose changes nobody was told of."""
-        if self._node is not None and self._node() is not node:
-            self.miss()
-        self._node = weakref.ref(node)
 
-    def miss(self) -> None:
-        """Tell every reader that there may be changes which it has not seen."""
-        self._recent.clear()
-        self.count += 1
-        self._grown.unpark_all()
+@dataclass(frozen=True)
+class Events:
+    events: list[Event]
+    cursor: str
+    # Some changes after the given cursor are not known, so the reader should look afresh.
+    missed: bool
 
-    def add(self, changes: list[Change]) -> None:
-        self._recent.extend(changes)
-        self.count += len(changes)
-        self._grown.unpark_all()
 
-    async def wait_past(self, number: int) -> None:
-        while self.count <= number:
-            await self._grown.park()
+@operation("read_events", "read-only")
+class ReadEvents(Operation[Events]):
+    """Wait for committed changes after a cursor, or from now on, and get the next cursor."""
 
-    def after(self, number: int) -> list[tuple[int, Change]] | None:
-        """None if some of them are no longer kept."""
-        missed = self.count - number
-        if not 0 <= missed <= len(self._recent):
-            return None
-        newest_first = list(itertools.islice(reversed(self._recent), missed))
-        return list(enumerate(reversed(newest_first), number + 1))
+    after: str | None = None
+    timeout: float | None = 0
+
+    async def perform(self, system: System) -> Events:
+        feed, prefix = system.feed, f"{system.process}-"
+        feed.wanted = True
+        if system.node is not None:
+            await system.node.listen()
+        _notice_reboot(system)
+        digits = str(feed.count) if self.after is None else self.after.removeprefix(prefix)
+        known = digits.isdecimal() and (self.after is None or self.after.startswith(prefix))
+        if known and int(digits) == feed.count:
+            with trio.move_on_after(math.inf if self.timeout is None else self.timeout):
+                await feed.wait_past(feed.count)
+            _notice_reboot(system)
+        changes = feed.after(int(digits)) if known else None
+        events = [Event(f"{prefix}{n}", *change) for n, change in changes or ()]
+        return Events(events, f"{prefix}{feed.count}", missed=changes is None)
+
+
+def _notice_reboot(system: System) -> None:
+    if system.node is not None:
+        system.feed.follow(system.node)
