@@ -16,7 +16,7 @@ system-packages:
 	@PYTHON=$(PYTHON) .ci/system-packages
 
 test-llm: .venv/.install build/model-server/.install
-	$(BIN)/pytest -s tests/llm/real_model.py $(ARGS)
+	$(BIN)/pytest -s tests/runtime/llm/real_model.py $(ARGS)
 
 install: .venv/.install
 	$(SET_UP_PROLOG)
@@ -69,7 +69,7 @@ $(BIN)/pip:
 	@touch $@ .venv/.serve
 
 # The model's server needs torch, so it gets an environment of its own.
-build/model-server/.install: tests/llm/model-server.txt
+build/model-server/.install: tests/runtime/llm/model-server.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --requirement $<
 	@touch $@

@@ -3,9 +3,11 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from perdure.actors import agent, dead_letters, task_queue
-from perdure.actors.machine import read_named, read_record
-from perdure.actors.turns import hints
+from perdure.actors.agents import agent
+from perdure.actors.core import dead_letters
+from perdure.actors.core.machine import read_named, read_record
+from perdure.actors.queues import task_queue
+from perdure.actors.scheduling import hints
 from perdure.persist.backend import Backend
 
 # Past this many, it is quicker to read every state in order than to pick these out.

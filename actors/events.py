@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import trio
 
-from perdure.actors.operation import Operation, operation
+from perdure.actors.core.operation import Operation, operation
 from perdure.actors.system import System
 
 

@@ -10,20 +10,20 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from perdure.actors.actor import Actor
-from perdure.actors.agent import TURN, Agent
-from perdure.actors.alarms import Alarms
-from perdure.actors.bus import MessageBus
-from perdure.actors.clock import is_mock, wall_clock
+from perdure.actors.agents.agent import TURN, Agent
+from perdure.actors.core.actor import Actor
+from perdure.actors.core.alarms import Alarms
+from perdure.actors.core.bus import MessageBus
+from perdure.actors.core.clock import is_mock, wall_clock
+from perdure.actors.core.machine import ROOM, read_record
+from perdure.actors.core.mail import Call, Mail
+from perdure.actors.core.operation import Address
+from perdure.actors.core.retention import SWEPT_KEY
 from perdure.actors.kb.process import Processes
-from perdure.actors.machine import ROOM, read_record
-from perdure.actors.mail import Call, Mail
-from perdure.actors.operation import Address
-from perdure.actors.retention import SWEPT_KEY
-from perdure.actors.turns.leases import Lease, Leases
+from perdure.actors.scheduling.leases import Lease, Leases
+from perdure.actors.scheduling.scheduler import Scheduler
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.resuming import resume
-from perdure.actors.turns.scheduler import Scheduler
 from perdure.persist.errors import Error
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.store import Store

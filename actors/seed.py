@@ -3,15 +3,16 @@
 from collections import defaultdict
 from typing import get_args
 
-from perdure.actors import agent, task_queue
-from perdure.actors.agent import Agent, AgentState
-from perdure.actors.hosting import SERVED_KEY
-from perdure.actors.memory import entry_key, evolution_key, length_key, memory_key
-from perdure.actors.records import Counters, Message, Profile, Skill, Task, TaskPriority
-from perdure.actors.skills import skill_key
-from perdure.actors.task_queue import QueueState
-from perdure.actors.turns import hints
-from perdure.persist.records import NULL, Encoded, dump
+from perdure.actors.agents import agent
+from perdure.actors.agents.agent import Agent, AgentState
+from perdure.actors.agents.memory import entry_key, evolution_key, length_key, memory_key
+from perdure.actors.core.records import Counters, Message, Profile, Skill, Task, TaskPriority
+from perdure.actors.queues import task_queue
+from perdure.actors.queues.task_queue import QueueState
+from perdure.actors.registry.served_agent import SERVED_KEY
+from perdure.actors.registry.skills import skill_key
+from perdure.actors.scheduling import hints
+from perdure.persist.values.records import NULL, Encoded, dump
 
 
 class Seed:

@@ -8,14 +8,14 @@ from typing import Any, TypeVar, cast
 
 import trio
 
-from perdure.actors.actor import as_reply
-from perdure.actors.checks import check_fields
-from perdure.actors.events import Feed
-from perdure.actors.limits import Limits
-from perdure.actors.mail import CLOSED, Call, Mail
-from perdure.actors.meters import Meters
+from perdure.actors.core.actor import as_reply
+from perdure.actors.core.checks import check_fields
+from perdure.actors.core.feed import Feed
+from perdure.actors.core.limits import Limits
+from perdure.actors.core.mail import CLOSED, Call, Mail
+from perdure.actors.core.meters import Meters
+from perdure.actors.core.operation import Forward, Operation
 from perdure.actors.node import Node
-from perdure.actors.operation import Forward, Operation
 from perdure.persist.backend import Backend
 from perdure.persist.errors import Error, OutcomeUnknown, StoreUnavailable
 

@@ -3,15 +3,15 @@
 from dataclasses import replace
 from typing import ClassVar
 
-from perdure.actors import caps
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.inbox import Deliver, count_sent
-from perdure.actors.machine import ROOM, Machine
-from perdure.actors.operation import Address, Operation, Wait, letter, operation
-from perdure.actors.records import Message
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.agents.inbox import Deliver, count_sent
+from perdure.actors.core import caps
+from perdure.actors.core.machine import ROOM, Machine
+from perdure.actors.core.operation import Address, Operation, Wait, letter, operation
+from perdure.actors.core.records import Message
 from perdure.persist import keys
 from perdure.persist.errors import QueueFull
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 
 class Topic(Machine):

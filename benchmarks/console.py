@@ -12,12 +12,12 @@ import httpx2
 import trio
 
 from benchmarks.measure import SECONDS, VALUE, Result, benchmark, ratio, scratch
-from perdure.actors.records import Counters, Message, Profile
+from perdure.actors.core.records import Counters, Message, Profile
 from perdure.actors.seed import Seed
 from perdure.console.urls import url
-from perdure.persist.codec import encode
 from perdure.persist.opening import open_backend
-from perdure.persist.records import NULL
+from perdure.persist.values.codec import encode
+from perdure.persist.values.records import NULL
 
 BUSY_AGENTS = 20
 

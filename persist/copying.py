@@ -9,9 +9,7 @@ from pathlib import Path
 
 import orjson
 
-from perdure.persist import database, replay
 from perdure.persist.backend import Backend, Chunks, Progress, Row
-from perdure.persist.disk import Disk, Draft, make_folders, reporting
 from perdure.persist.errors import (
     DAMAGE_CURE,
     Conflict,
@@ -19,9 +17,12 @@ from perdure.persist.errors import (
     StoreLocked,
     StoreUnavailable,
 )
-from perdure.persist.file import FileBackend
-from perdure.persist.journal import Tip, journals_of
-from perdure.persist.location import (
+from perdure.persist.file import replay
+from perdure.persist.file.backend import FileBackend
+from perdure.persist.file.journal import Tip, journals_of
+from perdure.persist.file.snapshot import SnapshotWriter
+from perdure.persist.local.disk import Disk, Draft, make_folders, reporting
+from perdure.persist.local.location import (
     DiskKind,
     kind_for_new,
     logs_of,
@@ -29,11 +30,11 @@ from perdure.persist.location import (
     set_aside,
     sqlite_logs_of,
 )
-from perdure.persist.lock import Lock, lock_path, lock_to_visit
+from perdure.persist.local.lock import Lock, lock_path, lock_to_visit
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import Opened, logger
 from perdure.persist.postgres.address import is_postgres
-from perdure.persist.snapshot import SnapshotWriter
+from perdure.persist.sqlite import database
 from perdure.persist.threads import in_thread
 
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Literal
 
 import trio
 
-from perdure.persist import database, replay
 from perdure.persist.backend import Backend, Chunks, Writes
-from perdure.persist.disk import Disk, make_folders, reporting
 from perdure.persist.errors import Invalid, NotFound, StoreDamaged, StoreTooNew, StoreUnavailable
-from perdure.persist.file import FileBackend
-from perdure.persist.location import (
+from perdure.persist.file import replay
+from perdure.persist.file.backend import FileBackend
+from perdure.persist.local.disk import Disk, make_folders, reporting
+from perdure.persist.local.location import (
     MEMORY,
     DiskKind,
     kind_for_new,
@@ -23,15 +23,16 @@ from perdure.persist.location import (
     resolve,
     set_aside,
 )
-from perdure.persist.lock import lock_to_visit, lock_to_write
+from perdure.persist.local.lock import lock_to_visit, lock_to_write
+from perdure.persist.local.upgrading import Upgrade
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.postgres.address import is_postgres
 from perdure.persist.postgres.roster import NodeOptions
+from perdure.persist.sqlite import database
 from perdure.persist.threads import in_thread
-from perdure.persist.upgrading import Upgrade
 
 if TYPE_CHECKING:
-    from perdure.persist.sqlite import SqliteBackend
+    from perdure.persist.sqlite.backend import SqliteBackend
 
 __all__ = ["Opened", "ReadOnlyBackend", "Upgrade", "open_backend", "read_backend"]
 
@@ -258,7 +259,7 @@ class _Opener:
 
 async def _connect(path: Path, *, read_only_uri: str | None = None) -> "SqliteBackend":
     # Imported late, so that the file backend starts without asyncio, anyio and aiosqlite.
-    from perdure.persist.sqlite import SqliteBackend
+    from perdure.persist.sqlite.backend import SqliteBackend
 
     return await SqliteBackend.open(path, read_only_uri=read_only_uri)
 

@@ -5,16 +5,19 @@ are internal.
 """
 
 from perdure import sync as sync
+from perdure.actors.core.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.actors.kb.records import Belief, Predicate
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purged, Version
-from perdure.actors.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
-from perdure.agent import Agent
-from perdure.behaviors import Behavior
-from perdure.connecting import connect
-from perdure.kb import KnowledgeBase
-from perdure.operating import Status
-from perdure.pages import Pages
+from perdure.admin.status import Status
+from perdure.api.agent import Agent
+from perdure.api.connecting import connect
+from perdure.api.kb import KnowledgeBase
+from perdure.api.pages import Pages
+from perdure.api.runtime import Runtime, open_runtime
+from perdure.api.turns.behaviors import Behavior
+from perdure.api.turns.kb import TurnKnowledgeBase
+from perdure.api.turns.turn import Turn
 from perdure.persist.errors import (
     Conflict,
     Error,
@@ -35,10 +38,7 @@ from perdure.persist.errors import (
     TooLarge,
     UnsupportedValue,
 )
-from perdure.runtime import Runtime, open_runtime
 from perdure.terms import Proof, Term, Variable
-from perdure.turn import Turn
-from perdure.turn_kb import TurnKnowledgeBase
 
 __all__ = [
     "Agent",

@@ -9,17 +9,17 @@ import sniffio
 import trio
 
 from perdure.actors.system import System
-from perdure.control import answer_on_socket
-from perdure.importers.dal import upgrade
-from perdure.links import Link, ThreadLink
-from perdure.persist.disk import Disk
+from perdure.compat.dal.importer import upgrade
+from perdure.links.link import Link, ThreadLink
+from perdure.links.service_thread import Main, in_a_thread
 from perdure.persist.errors import StoreDamaged
+from perdure.persist.local.disk import Disk
 from perdure.persist.opening import Opened, open_backend
 from perdure.persist.postgres.roster import NodeOptions
+from perdure.server.control_socket import answer_on_socket
 from perdure.settings import MEMORY, Settings
 from perdure.skills import load_file_skills
 from perdure.task_group import open_task_group
-from perdure.threaded import Main, in_a_thread
 
 
 @dataclass(frozen=True)

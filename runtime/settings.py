@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
-from perdure.actors.limits import Limits
+from perdure.actors.core.limits import Limits
 from perdure.persist.errors import Invalid
 from perdure.persist.postgres.address import is_postgres, parse_address
 from perdure.persist.postgres.roster import NodeOptions

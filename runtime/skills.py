@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
-from perdure import skill_files
-from perdure.actors.machine import read_named
-from perdure.actors.operation import Operation, operation
-from perdure.actors.records import Skill
-from perdure.actors.skills import BUILT_IN, DEFAULT_SKILLS, skill_key
+from perdure.actors.core.machine import read_named
+from perdure.actors.core.operation import Operation, operation
+from perdure.actors.core.records import Skill
+from perdure.actors.registry.skills import BUILT_IN, DEFAULT_SKILLS, skill_key
+from perdure.compat.dal import skill_files
 from perdure.persist.backend import Backend
 
 logger = logging.getLogger("perdure")

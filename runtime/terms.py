@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.actors.kb.records import Step
-from perdure.persist.codec import decode
-from perdure.persist.records import Encoded
+from perdure.persist.values.codec import decode
+from perdure.persist.values.records import Encoded
 
 
 @dataclass(frozen=True)

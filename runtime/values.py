@@ -7,7 +7,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from perdure.persist.codec import decode
+from perdure.persist.values.codec import decode
 
 
 def decoded(record: Any) -> Any:

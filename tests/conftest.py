@@ -4,7 +4,7 @@ import secrets
 import pytest
 
 from perdure.chaos.postgres import scratch_postgres
-from perdure.persist import lock
+from perdure.persist.local import lock
 from tests.support import Server
 
 

@@ -19,13 +19,13 @@ import pytest
 import trio
 
 import perdure
-from perdure.behaviors import by_kind
+from perdure.api.turns.behaviors import by_kind
+from perdure.api.turns.workers import run_behaviors
 from perdure.engine import Engine
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import Opened
 from perdure.settings import Settings
 from perdure.task_group import open_task_group
-from perdure.workers import run_behaviors
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "tests" / "samples"

@@ -2,7 +2,7 @@
 
 Each is what `write` left when it killed itself, journal and all:
 
-    python -m tests.runtime.test_formats FOLDER/state.json
+    python -m tests.test_formats FOLDER/state.json
 
 The one for PostgreSQL is `pg_dump --inserts --no-owner` of its schema, less the comments.
 """
@@ -18,7 +18,7 @@ import pytest
 import trio
 
 import perdure
-from tests.cluster.support import sql
+from tests.actors.cluster.support import sql
 from tests.support import SAMPLES, bodies
 
 VALUE = {"when": dt.date(2026, 3, 2), "price": Decimal("1.50"), 7: (b"\0", 2**70, {"é"})}

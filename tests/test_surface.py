@@ -1,6 +1,6 @@
 """What programs may rely on. Add to `surface.txt` deliberately; never remove or change a line.
 
-`python -m tests.runtime.test_surface` prints the surface as it is.
+`python -m tests.test_surface` prints the surface as it is.
 """
 
 import dataclasses
@@ -11,14 +11,14 @@ from pathlib import Path
 import click
 
 import perdure
-from perdure.catalog import OPERATIONS
 from perdure.cli import main
-from perdure.http.dal import DalRoutes
+from perdure.compat.agent_hub.routes import page_routes
+from perdure.compat.dal.routes import DalRoutes
+from perdure.http.app import ready_route
 from perdure.http.events import event_route
 from perdure.http.metrics import metrics_route
-from perdure.http.pages import page_routes
-from perdure.http.server import ready_route
-from perdure.mcp.sets import load_tool_sets
+from perdure.links.catalog import OPERATIONS
+from perdure.server.tool_sets import load_tool_sets
 from perdure.settings import TOOL_SETS, Settings
 
 PUBLIC_MODULES = [

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from perdure.actors.dues import Dues
-from perdure.actors.machine import Machine
-from perdure.actors.operation import Address, Operation
-from perdure.actors.records import Counters, Message, Profile, Source, Task
-from perdure.actors.turns import hints
-from perdure.actors.turns.hints import AgentHint
-from perdure.actors.turns.leases import Lease
+from perdure.actors.agents.timer_index import Dues
+from perdure.actors.core.machine import Machine
+from perdure.actors.core.operation import Address, Operation
+from perdure.actors.core.records import Counters, Message, Profile, Source, Task
+from perdure.actors.scheduling import hints
+from perdure.actors.scheduling.hints import AgentHint
+from perdure.actors.scheduling.leases import Lease
 from perdure.persist import keys
 from perdure.persist.errors import LeaseLost, NotFound
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 R = TypeVar("R")
 

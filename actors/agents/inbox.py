@@ -2,12 +2,13 @@
 
 from typing import ClassVar
 
-from perdure.actors import caps, outcomes
-from perdure.actors.agent import MAILBOX_KIND, Agent, ForAgent, inbox_key, profile_key
-from perdure.actors.machine import ROOM, Machine, read_record
-from perdure.actors.operation import Address, Operation, Wait, letter, operation
-from perdure.actors.records import Message, MessagePriority, Profile
-from perdure.persist.records import NULL, Encoded
+from perdure.actors.agents import outcomes
+from perdure.actors.agents.agent import MAILBOX_KIND, Agent, ForAgent, inbox_key, profile_key
+from perdure.actors.core import caps
+from perdure.actors.core.machine import ROOM, Machine, read_record
+from perdure.actors.core.operation import Address, Operation, Wait, letter, operation
+from perdure.actors.core.records import Message, MessagePriority, Profile
+from perdure.persist.values.records import NULL, Encoded
 
 
 async def _accept(agent: Agent, message: Message[Encoded], *, by_letter: bool) -> Wait | None:

@@ -3,17 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from perdure.actors import task_queue
-from perdure.actors.agent import DEFAULT_KIND, MAILBOX_KIND, PROFILES, Agent, ForAgent, profile_key
-from perdure.actors.kinds import state_version_of
-from perdure.actors.machine import read_named
-from perdure.actors.membership import Enroll
-from perdure.actors.operation import Operation, operation
-from perdure.actors.records import AgentInfo, Profile, Text
+from perdure.actors.agents.agent import (
+    DEFAULT_KIND,
+    MAILBOX_KIND,
+    PROFILES,
+    Agent,
+    ForAgent,
+    profile_key,
+)
+from perdure.actors.core.machine import read_named
+from perdure.actors.core.operation import Operation, operation
+from perdure.actors.core.records import AgentInfo, Profile, Text
+from perdure.actors.queues import task_queue
+from perdure.actors.queues.membership import Enroll
+from perdure.actors.queues.task_queue import QueueState
+from perdure.actors.registry.kinds import state_version_of
 from perdure.actors.system import System
-from perdure.actors.task_queue import QueueState
 from perdure.persist.errors import Conflict
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 
 @operation("spawn", "member")

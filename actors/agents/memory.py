@@ -3,10 +3,10 @@
 A read that names a `lease` is part of that turn.
 """
 
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.operation import operation
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.core.operation import operation
 from perdure.persist import keys
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 
 def memory_key(prefix: str, key: str) -> str:

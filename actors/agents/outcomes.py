@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from perdure.actors.agent import Agent, ForAgent, awaited_key
-from perdure.actors.dead_letters import Bury
-from perdure.actors.operation import Wait, operation
-from perdure.actors.records import Message, Source
-from perdure.actors.retention import Retained
-from perdure.persist import records
+from perdure.actors.agents.agent import Agent, ForAgent, awaited_key
+from perdure.actors.core.dead_letters import Bury
+from perdure.actors.core.operation import Wait, operation
+from perdure.actors.core.records import Message, Source
+from perdure.actors.core.retention import Retained
 from perdure.persist.errors import NotFound
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values import records
+from perdure.persist.values.records import NULL, Encoded
 
 
 @dataclass(frozen=True)

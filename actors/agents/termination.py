@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from perdure.actors import inbox, outcomes, tasks
-from perdure.actors.agent import (
+from perdure.actors.agents import inbox, outcomes
+from perdure.actors.agents.agent import (
     TERMINATED,
     TURN,
     Agent,
@@ -12,10 +12,11 @@ from perdure.actors.agent import (
     profile_key,
     state_key,
 )
-from perdure.actors.membership import Enroll
-from perdure.actors.operation import letter, operation
-from perdure.actors.retention import SPANS, span_prefix
-from perdure.actors.task_queue import ForQueue, TaskQueue, queue_of
+from perdure.actors.core.operation import letter, operation
+from perdure.actors.core.retention import SPANS, span_prefix
+from perdure.actors.queues import tasks
+from perdure.actors.queues.membership import Enroll
+from perdure.actors.queues.task_queue import ForQueue, TaskQueue, queue_of
 from perdure.actors.topics import Enlist
 from perdure.actors.turns import handover
 from perdure.actors.turns.release import interrupt

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from perdure.actors.agent import Agent, ForAgent, Held
-from perdure.actors.dues import Dues
-from perdure.actors.machine import read_record
-from perdure.actors.operation import operation
-from perdure.actors.records import Message, Timer
+from perdure.actors.agents.agent import Agent, ForAgent, Held
+from perdure.actors.agents.timer_index import Dues
+from perdure.actors.core.machine import read_record
+from perdure.actors.core.operation import operation
+from perdure.actors.core.records import Message, Timer
 from perdure.persist import keys
 from perdure.persist.errors import Invalid, QueueFull
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 EVERY_S_MIN = 0.001
 

@@ -9,13 +9,13 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from perdure.actors.bus import MessageBus, letter_text
-from perdure.actors.mail import Call, Letter
-from perdure.actors.operation import Address, Operation
+from perdure.actors.core.bus import MessageBus, letter_text
+from perdure.actors.core.mail import Call, Letter
+from perdure.actors.core.operation import Address, Operation
 from perdure.persist import keys
 from perdure.persist.backend import Row
-from perdure.persist.postgres.post import Post, letters_of
 from perdure.persist.postgres.roster import shard_of
+from perdure.persist.postgres.transport import Post, letters_of
 
 if TYPE_CHECKING:
     from perdure.actors.cluster.node import ClusterNode

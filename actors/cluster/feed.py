@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from perdure.actors.events import Change, Feed
+from perdure.actors.core.feed import Change, Feed
 
 
 class SharedFeed(Feed):

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, ClassVar, cast
 
 import trio
 
-from perdure.actors.mail import Call
-from perdure.actors.operation import Address, Operation, step
-from perdure.actors.records import TaskPriority
-from perdure.actors.turns.stock import Members, Stock
+from perdure.actors.core.mail import Call
+from perdure.actors.core.operation import Address, Operation, step
+from perdure.actors.core.records import TaskPriority
+from perdure.actors.scheduling.backlog import Members, Stock
 from perdure.persist.errors import Error
 
 if TYPE_CHECKING:

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, ClassVar, cast
 
 import trio
 
-from perdure.actors.mail import Call
-from perdure.actors.operation import Operation, step
+from perdure.actors.core.mail import Call
+from perdure.actors.core.operation import Operation, step
 from perdure.actors.turns.working import hold_while_busy
 from perdure.persist.errors import Error
 from perdure.persist.postgres.roster import SHARDS

@@ -15,28 +15,28 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import trio
 
-from perdure.actors.actor import as_reply
 from perdure.actors.census import count_dead_letters
-from perdure.actors.cluster.boards import Boards
 from perdure.actors.cluster.bus import ClusterBus
-from perdure.actors.cluster.courier import Courier, Served
 from perdure.actors.cluster.feed import SharedFeed
+from perdure.actors.cluster.gossip import Boards
 from perdure.actors.cluster.idle import wait_idle
-from perdure.actors.cluster.lending import Lending
 from perdure.actors.cluster.relay import Relay
+from perdure.actors.cluster.remote_turns import Lending
+from perdure.actors.cluster.rpc import Courier, Served
 from perdure.actors.cluster.scheduler import ClusterScheduler
-from perdure.actors.mail import Call, Mail
+from perdure.actors.core.actor import as_reply
+from perdure.actors.core.mail import Call, Mail
+from perdure.actors.core.operation import Forward, Operation
 from perdure.actors.node import Node
-from perdure.actors.operation import Forward, Operation
 from perdure.actors.system import first_of
 from perdure.actors.turns.claim import Claim, Open
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew, WaitIdle
 from perdure.persist.errors import Error, StoreUnavailable
 from perdure.persist.postgres.backend import PostgresBackend
-from perdure.persist.postgres.post import Post
 from perdure.persist.postgres.roster import shard_of, share_of
 from perdure.persist.postgres.store import FencedStore
+from perdure.persist.postgres.transport import Post
 
 if TYPE_CHECKING:
     from perdure.actors.system import System

@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from perdure.actors.mail import Call
-from perdure.actors.operation import OPERATIONS, Address, Operation, step
-from perdure.actors.task_queue import ForQueue, TaskQueue
+from perdure.actors.core.mail import Call
+from perdure.actors.core.operation import OPERATIONS, Address, Operation, step
+from perdure.actors.queues.task_queue import ForQueue, TaskQueue
 from perdure.actors.turns.claim import Claim, Open
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.handover import Fetch, hand_over

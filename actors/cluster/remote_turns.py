@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING, Any
 import trio
 from cachetools import LRUCache
 
-from perdure.actors.agent import CRASHED
-from perdure.actors.checks import NUMBER_MAX
-from perdure.actors.mail import Call
-from perdure.actors.operation import Forward, Operation, step
+from perdure.actors.agents.agent import CRASHED
+from perdure.actors.core.checks import NUMBER_MAX
+from perdure.actors.core.mail import Call
+from perdure.actors.core.operation import Forward, Operation, step
 from perdure.actors.turns.claim import Claim, Claimed, Open
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew

@@ -16,11 +16,10 @@ from typing import TYPE_CHECKING, Any
 import orjson
 import trio
 
-from perdure.actors.actor import as_reply
-from perdure.actors.bell import Bell
-from perdure.actors.mail import Call
-from perdure.actors.operation import DECLARED, Operation
-from perdure.persist import records
+from perdure.actors.core.actor import as_reply
+from perdure.actors.core.mail import Call
+from perdure.actors.core.operation import DECLARED, Operation
+from perdure.actors.core.wakeup import Bell
 from perdure.persist.errors import (
     Error,
     Invalid,
@@ -29,7 +28,8 @@ from perdure.persist.errors import (
     TooLarge,
     error_named,
 )
-from perdure.persist.postgres.post import Post
+from perdure.persist.postgres.transport import Post
+from perdure.persist.values import records
 
 if TYPE_CHECKING:
     from perdure.actors.cluster.node import ClusterNode

@@ -4,10 +4,10 @@ from collections.abc import Callable, Container
 from itertools import islice
 from typing import Any, cast
 
-from perdure.actors.mail import Call
-from perdure.actors.turns.leases import Lease
-from perdure.actors.turns.scheduler import Scheduler
-from perdure.actors.turns.stock import Stock
+from perdure.actors.core.mail import Call
+from perdure.actors.scheduling.backlog import Stock
+from perdure.actors.scheduling.leases import Lease
+from perdure.actors.scheduling.scheduler import Scheduler
 
 
 class ClusterScheduler(Scheduler):

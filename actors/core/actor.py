@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from perdure.actors.bell import Bell
-from perdure.actors.bus import letter_text
-from perdure.actors.dead_letters import Bury, bury_letter
-from perdure.actors.machine import ROOM, Machine, Rows
-from perdure.actors.mail import Call, Letter, Mail
-from perdure.actors.operation import Address, Forward, Refuse, Wait
-from perdure.actors.receipts import apply_once
+from perdure.actors.core.bus import letter_text
+from perdure.actors.core.dead_letters import Bury, bury_letter
+from perdure.actors.core.machine import ROOM, Machine, Rows
+from perdure.actors.core.mail import Call, Letter, Mail
+from perdure.actors.core.operation import Address, Forward, Refuse, Wait
+from perdure.actors.core.receipts import apply_once
+from perdure.actors.core.wakeup import Bell
 from perdure.persist.errors import Error, StoreUnavailable
 
 if TYPE_CHECKING:

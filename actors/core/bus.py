@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, Any
 import orjson
 import trio
 
-from perdure.actors.bell import Bell
-from perdure.actors.dead_letters import bury_letter
-from perdure.actors.mail import Letter, Mail
-from perdure.actors.operation import LETTERS, Address, Operation
-from perdure.persist import keys, records
-from perdure.persist.records import Encoded
+from perdure.actors.core.dead_letters import bury_letter
+from perdure.actors.core.mail import Letter, Mail
+from perdure.actors.core.operation import LETTERS, Address, Operation
+from perdure.actors.core.wakeup import Bell
+from perdure.persist import keys
+from perdure.persist.values import records
+from perdure.persist.values.records import Encoded
 
 if TYPE_CHECKING:
-    from perdure.actors.actor import Actor
+    from perdure.actors.core.actor import Actor
     from perdure.actors.node import Node
 
 PREFIX = "letter/"

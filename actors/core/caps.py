@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from perdure.actors import dead_letters
-from perdure.actors.limits import Overflow
-from perdure.actors.machine import Machine
-from perdure.actors.operation import Operation
+from perdure.actors.core import dead_letters
+from perdure.actors.core.limits import Overflow
+from perdure.actors.core.machine import Machine
+from perdure.actors.core.operation import Operation
 from perdure.persist.errors import QueueFull
 
 logger = logging.getLogger("perdure")

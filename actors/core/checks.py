@@ -7,9 +7,9 @@ import types
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from perdure.persist.codec import is_unicode
 from perdure.persist.errors import Invalid, TooLarge
-from perdure.persist.records import Encoded
+from perdure.persist.values.codec import is_unicode
+from perdure.persist.values.records import Encoded
 
 NAME_CHARS_MAX = 1024
 ITEMS_MAX = 100_000

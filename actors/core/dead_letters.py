@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from perdure.actors.machine import Machine, Singleton, read_record
-from perdure.actors.operation import Address, Operation, letter, operation
-from perdure.actors.records import DeadLetter, DeadSource, Message, Ref, Task
+from perdure.actors.core.machine import Machine, Singleton, read_record
+from perdure.actors.core.operation import Address, Operation, letter, operation
+from perdure.actors.core.records import DeadLetter, DeadSource, Message, Ref, Task
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 R = TypeVar("R")
 

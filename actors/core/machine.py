@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import trio
 
-from perdure.actors.events import Change
-from perdure.actors.operation import Operation
-from perdure.persist import keys, records
+from perdure.actors.core.feed import Change
+from perdure.actors.core.operation import Operation
+from perdure.persist import keys
 from perdure.persist.backend import Backend, Row
 from perdure.persist.errors import DAMAGE_CURE, StoreDamaged
 from perdure.persist.store import SYNCED, Batch
+from perdure.persist.values import records
 
 if TYPE_CHECKING:
     from perdure.actors.node import Node

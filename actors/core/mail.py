@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from perdure.actors.operation import Address, Operation
+from perdure.actors.core.operation import Address, Operation
 from perdure.persist.store import SYNCED, Batch
 
 CLOSED = "the runtime is closed"

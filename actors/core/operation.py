@@ -21,8 +21,8 @@ from typing import (
 )
 
 if TYPE_CHECKING:
-    from perdure.actors.machine import Machine
-    from perdure.actors.mail import Call
+    from perdure.actors.core.machine import Machine
+    from perdure.actors.core.mail import Call
     from perdure.actors.node import Node
 
 R = TypeVar("R")

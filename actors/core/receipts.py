@@ -6,12 +6,12 @@ from typing import Any
 
 import orjson
 
-from perdure.actors.machine import Machine
-from perdure.actors.operation import Forward, Operation, Refuse, Wait
-from perdure.actors.retention import Retained
-from perdure.persist import records
+from perdure.actors.core.machine import Machine
+from perdure.actors.core.operation import Forward, Operation, Refuse, Wait
+from perdure.actors.core.retention import Retained
 from perdure.persist.errors import Conflict
-from perdure.persist.records import Encoded
+from perdure.persist.values import records
+from perdure.persist.values.records import Encoded
 
 
 @dataclasses.dataclass

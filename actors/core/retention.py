@@ -7,10 +7,10 @@ them from the shelves that are no longer written to.
 from dataclasses import dataclass
 from typing import ClassVar
 
-from perdure.actors.machine import MACHINES, Machine, Singleton, read_record
-from perdure.actors.operation import Address, Operation, letter
+from perdure.actors.core.machine import MACHINES, Machine, Singleton, read_record
+from perdure.actors.core.operation import Address, Operation, letter
 from perdure.persist import keys
-from perdure.persist.records import Encoded
+from perdure.persist.values.records import Encoded
 
 SPANS = "shelves/"
 SWEPT_KEY = "sweeper/last"

@@ -6,14 +6,15 @@ from typing import Any, TypeVar
 
 import orjson
 
+from perdure.actors.core.machine import Machine
+from perdure.actors.core.mail import CLOSED
+from perdure.actors.core.operation import Address, Operation
 from perdure.actors.kb import history
 from perdure.actors.kb.process import Process
-from perdure.actors.machine import Machine
-from perdure.actors.mail import CLOSED
-from perdure.actors.operation import Address, Operation
-from perdure.persist import keys, records
+from perdure.persist import keys
 from perdure.persist.backend import Row
 from perdure.persist.errors import StoreUnavailable
+from perdure.persist.values import records
 
 R = TypeVar("R")
 

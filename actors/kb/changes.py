@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from perdure.actors.core.operation import letter, operation
 from perdure.actors.kb.base import ForKb, KnowledgeBase
 from perdure.actors.kb.records import Edit, Edited, Program, Renamed
 from perdure.actors.kb.terms import bindings_of
-from perdure.actors.operation import letter, operation
-from perdure.persist import records
 from perdure.persist.errors import Invalid
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values import records
+from perdure.persist.values.records import NULL, Encoded
 
 
 def _request(edits: Sequence[Edit]) -> list[Any]:

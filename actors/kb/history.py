@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from perdure.actors.machine import Machine, read_record
+from perdure.actors.core.machine import Machine, read_record
 from perdure.persist import keys
 
 ENTRIES_MAX = 10_000

@@ -6,8 +6,8 @@ A mount binds only zpm's tools. Other operations reach any knowledge base by its
 from dataclasses import dataclass, replace
 from typing import Literal, TypeVar
 
-from perdure.actors.machine import Singleton, read_record
-from perdure.actors.operation import Address, Operation, operation
+from perdure.actors.core.machine import Singleton, read_record
+from perdure.actors.core.operation import Address, Operation, operation
 from perdure.persist import keys
 from perdure.persist.errors import Conflict, NotFound
 

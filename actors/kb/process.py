@@ -12,10 +12,10 @@ from typing import Any
 
 import trio
 
-from perdure.actors.alarms import Alarms
+from perdure.actors.core.alarms import Alarms
+from perdure.actors.core.limits import Limits
+from perdure.actors.core.mail import CLOSED
 from perdure.actors.kb.child import LENGTH_BYTES
-from perdure.actors.limits import Limits
-from perdure.actors.mail import CLOSED
 from perdure.persist.errors import PrologError, StoreUnavailable
 
 # Past so many, the one that was used least recently is stopped, unless it has work or cursors.

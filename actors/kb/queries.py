@@ -2,13 +2,13 @@
 
 from typing import Any, Literal
 
+from perdure.actors.core.operation import operation
 from perdure.actors.kb.base import ForKb, KnowledgeBase
 from perdure.actors.kb.records import Answers, Notation, Program
 from perdure.actors.kb.terms import bindings_of
-from perdure.actors.operation import operation
-from perdure.persist.codec import encode
 from perdure.persist.errors import NotFound, PrologError, TooLarge
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.codec import encode
+from perdure.persist.values.records import NULL, Encoded
 
 ANSWERS_MAX = 500_000
 ANSWER_BYTES_MAX = 64 * 1024 * 1024

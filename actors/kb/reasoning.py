@@ -1,13 +1,13 @@
 """What a knowledge base holds, and why."""
 
+from perdure.actors.core.machine import read_named
+from perdure.actors.core.operation import Operation, operation
 from perdure.actors.kb.base import STATES, ForKb, KnowledgeBase
 from perdure.actors.kb.records import Belief, Notation, Predicate, Program, References, Step
 from perdure.actors.kb.terms import bindings_of
-from perdure.actors.machine import read_named
-from perdure.actors.operation import Operation, operation
 from perdure.actors.system import System
-from perdure.persist import records
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values import records
+from perdure.persist.values.records import NULL, Encoded
 
 
 @operation("kb_list", "read-only")

@@ -5,11 +5,11 @@ None of this needs Prolog, so the clauses can be got out where it is not install
 
 import orjson
 
+from perdure.actors.core.machine import read_record
+from perdure.actors.core.operation import operation, step
 from perdure.actors.kb import history
 from perdure.actors.kb.base import ForKb, KnowledgeBase, Stored
 from perdure.actors.kb.records import Snapshot
-from perdure.actors.machine import read_record
-from perdure.actors.operation import operation, step
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from perdure.persist.codec import decode, is_unicode
 from perdure.persist.errors import Invalid, UnsupportedValue
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.codec import decode, is_unicode
+from perdure.persist.values.records import NULL, Encoded
 
 
 def bindings_of(encoded: Encoded) -> list[tuple[str, Any]]:

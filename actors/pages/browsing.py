@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import TypeVar
 
-from perdure.actors.machine import read_record
-from perdure.actors.operation import operation
+from perdure.actors.core.machine import read_record
+from perdure.actors.core.operation import operation
+from perdure.actors.core.records import Text
 from perdure.actors.pages.layout import newest_first
 from perdure.actors.pages.paths import ROOT, normalize, page_path
 from perdure.actors.pages.project import ForProject, Project
 from perdure.actors.pages.records import ABSENT, Change, Child, Entry, History, Page, Version
-from perdure.actors.records import Text
 from perdure.persist.errors import NotFound
 
 T = TypeVar("T")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from perdure.actors.machine import Machine
-from perdure.actors.operation import Address, Operation
+from perdure.actors.core.machine import Machine
+from perdure.actors.core.operation import Address, Operation
 from perdure.actors.pages import paths, reading
 from perdure.actors.pages.layout import Holders, Layout, State, Track, newest_first
 from perdure.actors.pages.records import (

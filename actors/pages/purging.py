@@ -4,14 +4,14 @@ from typing import Literal
 
 import orjson
 
-from perdure.actors.machine import read_record
-from perdure.actors.operation import operation
+from perdure.actors.core.machine import read_record
+from perdure.actors.core.operation import operation
+from perdure.actors.core.records import Text
+from perdure.actors.core.retention import SPANS, span_prefix
 from perdure.actors.pages.layout import Holders, newest_first
 from perdure.actors.pages.paths import ROOT, page_path
 from perdure.actors.pages.project import ForProject, Project
 from perdure.actors.pages.records import HUMAN, Audit, Purged
-from perdure.actors.records import Text
-from perdure.actors.retention import SPANS, span_prefix
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
 

@@ -13,8 +13,8 @@ from urllib.parse import unquote
 
 from perdure.actors.pages import frontmatter, paths
 from perdure.actors.pages.records import HUMAN, Finding, Frontmatter
-from perdure.persist.codec import is_unicode
 from perdure.persist.errors import Invalid
+from perdure.persist.values.codec import is_unicode
 
 LINKS_MAX = 1000
 

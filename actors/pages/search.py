@@ -6,14 +6,14 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from perdure.actors.machine import read_named, read_record
+from perdure.actors.core.machine import read_named, read_record
+from perdure.actors.core.operation import Operation, operation
+from perdure.actors.core.records import Text
 from perdure.actors.node import Node
-from perdure.actors.operation import Operation, operation
 from perdure.actors.pages.index import Hit, Index
 from perdure.actors.pages.layout import STATES, Layout, State, newest_first
 from perdure.actors.pages.records import Change, Entry
 from perdure.actors.pages.surveys import read_entries, read_state
-from perdure.actors.records import Text
 from perdure.actors.system import System
 from perdure.persist.backend import Backend
 from perdure.persist.errors import StoreUnavailable

@@ -5,14 +5,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perdure.actors.machine import read_named, read_record
-from perdure.actors.operation import Operation, operation
+from perdure.actors.core.machine import read_named, read_record
+from perdure.actors.core.operation import Operation, operation
+from perdure.actors.core.records import Text
 from perdure.actors.pages import paths
 from perdure.actors.pages.browsing import HISTORY_ROWS, HISTORY_ROWS_MAX
 from perdure.actors.pages.layout import STATES, Layout, State, newest_first
 from perdure.actors.pages.project import broken_link
 from perdure.actors.pages.records import Change, Entry, Finding
-from perdure.actors.records import Text
 from perdure.actors.system import System
 from perdure.persist.backend import Backend
 

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from perdure.actors.operation import operation
+from perdure.actors.core.operation import operation
+from perdure.actors.core.records import Text
 from perdure.actors.pages import frontmatter
 from perdure.actors.pages.paths import page_path
 from perdure.actors.pages.project import ForProject, Project, check_guard, version_of
 from perdure.actors.pages.records import HUMAN, Change, Content, Written
-from perdure.actors.records import Text
 from perdure.persist.errors import Conflict, Invalid
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.operation import letter, operation
-from perdure.actors.task_queue import ForQueue, TaskQueue
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.core.operation import letter, operation
+from perdure.actors.queues.task_queue import ForQueue, TaskQueue
 
 
 @letter("enroll")

@@ -9,18 +9,19 @@ from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any, TypeVar, get_args
 
-from perdure.actors.agent import KEPT_BYTES_MAX, profile_key
-from perdure.actors.inbox import Deliver
-from perdure.actors.machine import Machine, read_record
-from perdure.actors.operation import Address, Operation
-from perdure.actors.records import Message, Profile, Task, TaskPriority, TaskStatus
-from perdure.actors.retention import Retained
-from perdure.actors.turns import hints
-from perdure.actors.turns.hints import QueueHint
-from perdure.actors.turns.stock import Members, Stock
-from perdure.persist import codec, keys, records
+from perdure.actors.agents.agent import KEPT_BYTES_MAX, profile_key
+from perdure.actors.agents.inbox import Deliver
+from perdure.actors.core.machine import Machine, read_record
+from perdure.actors.core.operation import Address, Operation
+from perdure.actors.core.records import Message, Profile, Task, TaskPriority, TaskStatus
+from perdure.actors.core.retention import Retained
+from perdure.actors.scheduling import hints
+from perdure.actors.scheduling.backlog import Members, Stock
+from perdure.actors.scheduling.hints import QueueHint
+from perdure.persist import keys
 from perdure.persist.errors import NotFound
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values import codec, records
+from perdure.persist.values.records import NULL, Encoded
 
 R = TypeVar("R")
 

@@ -4,15 +4,15 @@ from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from perdure.actors import caps
-from perdure.actors.dead_letters import Bury
-from perdure.actors.machine import ROOM
-from perdure.actors.operation import Address, Forward, Operation, Wait, letter, operation
-from perdure.actors.records import Ref, Task, TaskPriority
-from perdure.actors.task_queue import ForQueue, TaskQueue, alias_prefix, queue_of, token_of
+from perdure.actors.core import caps
+from perdure.actors.core.dead_letters import Bury
+from perdure.actors.core.machine import ROOM
+from perdure.actors.core.operation import Address, Forward, Operation, Wait, letter, operation
+from perdure.actors.core.records import Ref, Task, TaskPriority
+from perdure.actors.queues.task_queue import ForQueue, TaskQueue, alias_prefix, queue_of, token_of
 from perdure.persist import keys
 from perdure.persist.errors import Conflict, Invalid, NotFound
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 if TYPE_CHECKING:
     from perdure.actors.system import System

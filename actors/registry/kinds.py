@@ -1,7 +1,7 @@
 """The version of the state that each kind of agent keeps, as its behavior has declared it."""
 
-from perdure.actors.machine import Machine, Singleton
-from perdure.actors.operation import Address, Operation, operation
+from perdure.actors.core.machine import Machine, Singleton
+from perdure.actors.core.operation import Address, Operation, operation
 from perdure.persist import keys
 from perdure.persist.errors import Conflict
 

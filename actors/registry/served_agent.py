@@ -1,7 +1,7 @@
 """Which agent a server hosts, remembered so that it keeps its id across restarts."""
 
-from perdure.actors.machine import Singleton
-from perdure.actors.operation import Address, Operation, operation
+from perdure.actors.core.machine import Singleton
+from perdure.actors.core.operation import Address, Operation, operation
 
 
 class Host(Singleton):

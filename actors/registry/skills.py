@@ -1,8 +1,8 @@
 """The skill registry: the actor that keeps registered skills."""
 
-from perdure.actors.machine import Singleton
-from perdure.actors.operation import Address, Operation, operation
-from perdure.actors.records import Skill
+from perdure.actors.core.machine import Singleton
+from perdure.actors.core.operation import Address, Operation, operation
+from perdure.actors.core.records import Skill
 from perdure.persist import keys
 from perdure.persist.errors import Conflict
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from perdure.actors.machine import Singleton, read_record
-from perdure.actors.operation import Address, Operation, Role, operation
+from perdure.actors.core.machine import Singleton, read_record
+from perdure.actors.core.operation import Address, Operation, Role, operation
 from perdure.actors.system import System
 from perdure.persist.errors import Conflict, Invalid, NotAllowed, NotFound
 

@@ -1,7 +1,7 @@
 """An agent's state row, from the inbox, the timers and the logs that it has left."""
 
-from perdure.actors import memory
-from perdure.actors.agent import (
+from perdure.actors.agents import memory
+from perdure.actors.agents.agent import (
     PROFILES,
     Agent,
     AgentState,
@@ -10,12 +10,12 @@ from perdure.actors.agent import (
     hint_of,
     state_key,
 )
-from perdure.actors.mending.table import Table, last_name, number_of
-from perdure.actors.records import Message, Task
-from perdure.actors.timers import EVERY_S_MIN
-from perdure.actors.turns import hints
+from perdure.actors.agents.timers import EVERY_S_MIN
+from perdure.actors.core.records import Message, Task
+from perdure.actors.repair.table import Table, last_name, number_of
+from perdure.actors.scheduling import hints
 from perdure.persist import keys
-from perdure.persist.records import NULL
+from perdure.persist.values.records import NULL
 
 
 def mend_agents(table: Table) -> None:

@@ -2,8 +2,11 @@
 
 from typing import Any
 
-from perdure.actors.agent import PROFILES, Agent
-from perdure.actors.checkpoints_layout import (
+from perdure.actors.agents.agent import PROFILES, Agent
+from perdure.actors.agents.memory import memory_key
+from perdure.actors.repair.row_types import read_as
+from perdure.actors.repair.table import Table, last_name
+from perdure.actors.structures.checkpoints_layout import (
     FORMAT,
     KIND,
     Checkpoint,
@@ -18,10 +21,7 @@ from perdure.actors.checkpoints_layout import (
     key_of,
     refs_in,
 )
-from perdure.actors.memory import memory_key
-from perdure.actors.mending.shapes import read_as
-from perdure.actors.mending.table import Table, last_name
-from perdure.persist import records
+from perdure.persist.values import records
 
 
 def mend_threads(table: Table, now: float) -> None:

@@ -4,14 +4,15 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from perdure.actors.dead_letters import TALLY_KEY, Tally
-from perdure.actors.mending.queues import aliases_of
-from perdure.actors.mending.shapes import SHELVES, SINGLETONS, as_regex, read_as
-from perdure.actors.mending.table import Table, number_of
-from perdure.actors.records import Task
-from perdure.actors.retention import SPANS, Place, Span
-from perdure.persist import keys, records
-from perdure.persist.records import NULL
+from perdure.actors.core.dead_letters import TALLY_KEY, Tally
+from perdure.actors.core.records import Task
+from perdure.actors.core.retention import SPANS, Place, Span
+from perdure.actors.repair.queues import aliases_of
+from perdure.actors.repair.row_types import SHELVES, SINGLETONS, as_regex, read_as
+from perdure.actors.repair.table import Table, number_of
+from perdure.persist import keys
+from perdure.persist.values import records
+from perdure.persist.values.records import NULL
 
 
 def mend_shelves(table: Table) -> None:

@@ -1,13 +1,14 @@
 """Knowledge bases: their counters, and the clauses that Prolog can no longer read."""
 
+from perdure.actors.core.limits import Limits
 from perdure.actors.kb.base import PAGE_ROWS, STATES, KnowledgeBase, State, Stored
 from perdure.actors.kb.history import Bounds
 from perdure.actors.kb.process import Process
 from perdure.actors.kb.records import Snapshot
-from perdure.actors.limits import Limits
-from perdure.actors.mending.table import Table, number_of
-from perdure.persist import keys, records
+from perdure.actors.repair.table import Table, number_of
+from perdure.persist import keys
 from perdure.persist.errors import PrologError
+from perdure.persist.values import records
 
 _REFILL_S = 600
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import trio
 
-from perdure.actors.limits import Limits
-from perdure.actors.mending.table import Table, last_name, number_of
+from perdure.actors.core.limits import Limits
 from perdure.actors.pages.layout import AUDITS, STATES, Layout, State, newest_first
 from perdure.actors.pages.paths import ROOT, page_path
 from perdure.actors.pages.project import version_of
 from perdure.actors.pages.records import Change, Op
 from perdure.actors.pages.writing import Replay, Replayed
+from perdure.actors.repair.table import Table, last_name, number_of
 from perdure.actors.system import System
-from perdure.persist import records
 from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.memory import MemoryBackend
+from perdure.persist.values import records
 
 _ACTOR = "repair"
 _SUMMARY = "repaired"

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from perdure.actors import checkpoints_layout, task_queue
-from perdure.actors.agent import MAILBOX_KIND, PROFILES, STATES, profile_key
-from perdure.actors.membership import Enroll
-from perdure.actors.mending.table import Table, last_name
-from perdure.actors.records import Profile
-from perdure.actors.task_queue import members_prefix
-from perdure.actors.termination import Disband
+from perdure.actors.agents.agent import MAILBOX_KIND, PROFILES, STATES, profile_key
+from perdure.actors.agents.termination import Disband
+from perdure.actors.core.records import Profile
+from perdure.actors.queues import task_queue
+from perdure.actors.queues.membership import Enroll
+from perdure.actors.queues.task_queue import members_prefix
+from perdure.actors.repair.table import Table, last_name
+from perdure.actors.scheduling import hints
+from perdure.actors.structures import checkpoints_layout
 from perdure.actors.topics import Enlist, Topic
-from perdure.actors.turns import hints
 from perdure.persist import keys
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 # Receipts are left out, since that of a deletion outlives its agent.
 _PARTS = ("memory", "evolution", "log/", "inbox", "timer", "input")

@@ -4,10 +4,9 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import get_args
 
-from perdure.actors import agent
-from perdure.actors.mending.table import Table, last_name, number_of
-from perdure.actors.records import Task, TaskPriority
-from perdure.actors.task_queue import (
+from perdure.actors.agents import agent
+from perdure.actors.core.records import Task, TaskPriority
+from perdure.actors.queues.task_queue import (
     STATES,
     QueueState,
     Slot,
@@ -18,11 +17,13 @@ from perdure.actors.task_queue import (
     state_key,
     token_of,
 )
-from perdure.actors.turns import hints
+from perdure.actors.repair.table import Table, last_name, number_of
+from perdure.actors.scheduling import hints
 from perdure.actors.turns.cancelling import Cancelled, Drop
 from perdure.actors.turns.handover import Finish, Hand, HandBack
-from perdure.persist import keys, records
-from perdure.persist.records import NULL, Encoded
+from perdure.persist import keys
+from perdure.persist.values import records
+from perdure.persist.values.records import NULL, Encoded
 
 
 def _key(ref: str, part: str) -> str:

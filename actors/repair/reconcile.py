@@ -1,13 +1,13 @@
 """The order in which the parts of a store are mended."""
 
-from perdure.actors.mending.agents import mend_agents
-from perdure.actors.mending.knowledge import mend_knowledge
-from perdure.actors.mending.pages import mend_projects
-from perdure.actors.mending.profiles import mend_profiles
-from perdure.actors.mending.queues import mend_queues, recover_tasks
-from perdure.actors.mending.shelves import mend_dead_letters, mend_shelves
-from perdure.actors.mending.table import Table
-from perdure.actors.mending.threads import mend_threads
+from perdure.actors.repair.agents import mend_agents
+from perdure.actors.repair.checkpoints import mend_threads
+from perdure.actors.repair.indexes import mend_dead_letters, mend_shelves
+from perdure.actors.repair.knowledge import mend_knowledge
+from perdure.actors.repair.pages import mend_projects
+from perdure.actors.repair.profiles import mend_profiles
+from perdure.actors.repair.queues import mend_queues, recover_tasks
+from perdure.actors.repair.table import Table
 from perdure.persist.salvage.findings import Findings
 
 

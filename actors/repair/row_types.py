@@ -7,24 +7,24 @@ from zoneinfo import ZoneInfoNotFoundError
 
 import orjson
 
-from perdure.actors.agent import AgentState
-from perdure.actors.checkpoints_layout import Tombstone
-from perdure.actors.dead_letters import Bury, Tally
+from perdure.actors.agents.agent import AgentState
+from perdure.actors.agents.outcomes import Outcome
+from perdure.actors.core.dead_letters import Bury, Tally
+from perdure.actors.core.receipts import Receipt
+from perdure.actors.core.records import Message, Profile, Skill, Task, Timer
+from perdure.actors.core.retention import Kept, Place, Span
 from perdure.actors.kb import base, history, mounts
 from perdure.actors.kb.records import Snapshot
-from perdure.actors.outcomes import Outcome
 from perdure.actors.pages import layout
 from perdure.actors.pages.records import Audit, Change, Child, Entry
-from perdure.actors.receipts import Receipt
-from perdure.actors.records import Message, Profile, Skill, Task, Timer
-from perdure.actors.retention import Kept, Place, Span
-from perdure.actors.task_queue import QueueState, Slot
-from perdure.actors.tokens import Token
-from perdure.actors.turns.hints import AgentHint, QueueHint
-from perdure.persist import codec, records
+from perdure.actors.queues.task_queue import QueueState, Slot
+from perdure.actors.registry.tokens import Token
+from perdure.actors.scheduling.hints import AgentHint, QueueHint
+from perdure.actors.structures.checkpoints_layout import Tombstone
 from perdure.persist.errors import TooLarge
-from perdure.persist.records import Encoded
-from perdure.persist.shapes import explain, strict_converter
+from perdure.persist.values import codec, records
+from perdure.persist.values.records import Encoded
+from perdure.persist.values.structuring import explain, strict_converter
 
 SINGLETONS = ("dead-letters", "host", "kinds", "mounts", "skills", "sweeper", "tokens")
 _OWNERS = (*SINGLETONS, "agent/*", "kb/*", "pages/*", "queue/*", "topic/*")

@@ -5,10 +5,11 @@ from typing import Any
 
 from sortedcontainers import SortedList
 
-from perdure.actors.mending.shapes import read_as, shape_of
-from perdure.actors.operation import LETTERS, Operation
-from perdure.persist import keys, records
+from perdure.actors.core.operation import LETTERS, Operation
+from perdure.actors.repair.row_types import read_as, shape_of
+from perdure.persist import keys
 from perdure.persist.salvage.findings import Findings
+from perdure.persist.values import records
 
 
 class Table:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import get_args
 
-from perdure.actors.records import TaskPriority
+from perdure.actors.core.records import TaskPriority
 
 _RANKS = {priority: -rank for rank, priority in enumerate(get_args(TaskPriority))}
 _stamps = itertools.count(1)

@@ -3,8 +3,9 @@
 import functools
 from typing import NamedTuple
 
-from perdure.actors.records import TaskPriority
-from perdure.persist import keys, records
+from perdure.actors.core.records import TaskPriority
+from perdure.persist import keys
+from perdure.persist.values import records
 
 AGENTS = "wake/agent/"
 QUEUES = "wake/queue/"

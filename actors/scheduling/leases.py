@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from perdure.actors.alarms import Alarms
-from perdure.actors.limits import Limits
-from perdure.actors.turns.stock import Stock
+from perdure.actors.core.alarms import Alarms
+from perdure.actors.core.limits import Limits
+from perdure.actors.scheduling.backlog import Stock
 
 SILENT = "the worker stopped renewing its lease"
 

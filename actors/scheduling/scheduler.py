@@ -12,10 +12,10 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
-from perdure.actors.alarms import Alarms
-from perdure.actors.turns.hints import AgentHint
-from perdure.actors.turns.leases import Lease, Leases
-from perdure.actors.turns.stock import Stock
+from perdure.actors.core.alarms import Alarms
+from perdure.actors.scheduling.backlog import Stock
+from perdure.actors.scheduling.hints import AgentHint
+from perdure.actors.scheduling.leases import Lease, Leases
 
 Kinds = tuple[str, ...]
 # A worker that waits: its lease's token, and what to call once an agent is reserved for it.

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from dataclasses import field
 from typing import TypeVar
 
-from perdure.actors import memory
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.lifecycle import Spawn
-from perdure.actors.operation import operation
+from perdure.actors.agents import memory
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.core.operation import operation
 from perdure.persist import keys
 from perdure.persist.errors import Conflict, StoreTooNew
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 T = TypeVar("T")
 

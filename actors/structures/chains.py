@@ -8,17 +8,12 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from perdure.actors import memory
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.batches import (
-    EditMemory,
-    check_version,
-    load,
-    value_of,
-)
-from perdure.actors.operation import operation
+from perdure.actors.agents import memory
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.core.operation import operation
+from perdure.actors.structures.batches import EditMemory, check_version, load, value_of
 from perdure.persist.errors import Conflict, NotFound
-from perdure.persist.records import NULL, Encoded, dump
+from perdure.persist.values.records import NULL, Encoded, dump
 
 
 @dataclass(frozen=True)

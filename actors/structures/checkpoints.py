@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from perdure.actors import batches
-from perdure.actors import checkpoints_removal as removal
-from perdure.actors import checkpoints_transcripts as transcripts
-from perdure.actors.agent import PROFILES, Agent, ForAgent
-from perdure.actors.checkpoints_layout import (
+from perdure.actors.agents.agent import PROFILES, Agent, ForAgent
+from perdure.actors.core.operation import Forward, Operation, operation, step
+from perdure.actors.structures import batches
+from perdure.actors.structures import checkpoints_removal as removal
+from perdure.actors.structures import checkpoints_transcripts as transcripts
+from perdure.actors.structures.checkpoints_layout import (
     AGENT_PREFIX,
     TOMBSTONES,
     Checkpoint,
@@ -24,12 +25,11 @@ from perdure.actors.checkpoints_layout import (
     key_of,
     refs_in,
 )
-from perdure.actors.checkpoints_transcripts import Addition, Overtaken
-from perdure.actors.operation import Forward, Operation, operation, step
+from perdure.actors.structures.checkpoints_transcripts import Addition, Overtaken
 from perdure.actors.system import System
 from perdure.persist import keys
 from perdure.persist.errors import Conflict
-from perdure.persist.records import Encoded
+from perdure.persist.values.records import Encoded
 
 # A trim reads the whole thread, so it waits for this many puts, or for as many as the last kept.
 _PUTS_PER_TRIM_MIN = 16

@@ -18,13 +18,14 @@ from typing import Self, TypeVar
 
 import orjson
 
-from perdure.actors import memory
-from perdure.actors.agent import Agent
-from perdure.actors.lifecycle import Spawn
-from perdure.actors.machine import read_record
-from perdure.persist import keys, records
+from perdure.actors.agents import memory
+from perdure.actors.agents.agent import Agent
+from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.core.machine import read_record
+from perdure.persist import keys
 from perdure.persist.errors import Invalid, StoreTooNew
-from perdure.persist.records import Encoded
+from perdure.persist.values import records
+from perdure.persist.values.records import Encoded
 
 T = TypeVar("T")
 

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from perdure.actors import batches
-from perdure.actors import checkpoints_transcripts as transcripts
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.checkpoints_layout import (
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.agents.termination import DeleteAgent
+from perdure.actors.core.operation import operation
+from perdure.actors.structures import batches
+from perdure.actors.structures import checkpoints_transcripts as transcripts
+from perdure.actors.structures.checkpoints_layout import (
     Checkpoint,
     Head,
     Thread,
@@ -17,8 +19,6 @@ from perdure.actors.checkpoints_layout import (
     key_of,
     refs_in,
 )
-from perdure.actors.operation import operation
-from perdure.actors.termination import DeleteAgent
 
 # A checkpoint's namespace and id.
 Place = tuple[str, str]

@@ -6,8 +6,9 @@ The rules are those that LangGraph gives on `_TranscriptWrite`.
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.checkpoints_layout import (
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.core.operation import operation
+from perdure.actors.structures.checkpoints_layout import (
     Checkpoint,
     Entry,
     Pointer,
@@ -16,7 +17,6 @@ from perdure.actors.checkpoints_layout import (
     entry_key,
     key_of,
 )
-from perdure.actors.operation import operation
 from perdure.persist.errors import Invalid
 
 

@@ -7,13 +7,13 @@ it expires. Nothing expires before `next-expiry`, which spares most writes a sca
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from perdure.actors import memory
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.batches import RecallMany, load, open_for_writing, scan
-from perdure.actors.machine import read_record
-from perdure.actors.operation import operation
+from perdure.actors.agents import memory
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.core.machine import read_record
+from perdure.actors.core.operation import operation
+from perdure.actors.structures.batches import RecallMany, load, open_for_writing, scan
 from perdure.persist import keys
-from perdure.persist.records import NULL, Encoded, dump
+from perdure.persist.values.records import NULL, Encoded, dump
 
 # More than one, so that a backlog of expired entries shrinks as new ones come.
 SWEPT_PER_WRITE = 16

@@ -5,12 +5,18 @@ A list is `length`, and `items/<index>` for each of its items. The first ones ma
 
 from collections.abc import Sequence
 
-from perdure.actors import memory
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.batches import RecallMany, check_version, load, open_for_writing, scan
-from perdure.actors.operation import operation
+from perdure.actors.agents import memory
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.core.operation import operation
+from perdure.actors.structures.batches import (
+    RecallMany,
+    check_version,
+    load,
+    open_for_writing,
+    scan,
+)
 from perdure.persist import keys
-from perdure.persist.records import Encoded, dump
+from perdure.persist.values.records import Encoded, dump
 
 
 def _item_key(index: int) -> str:

@@ -1,11 +1,11 @@
 """Taking tasks away. Once an agent has one, that agent decides between a cancel and a commit."""
 
-from perdure.actors import tasks
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.operation import Forward, letter, operation, step
-from perdure.actors.records import Ref, Task
-from perdure.actors.task_queue import ForQueue, ForRef, TaskQueue, token_of
-from perdure.persist.records import Encoded
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.core.operation import Forward, letter, operation, step
+from perdure.actors.core.records import Ref, Task
+from perdure.actors.queues import tasks
+from perdure.actors.queues.task_queue import ForQueue, ForRef, TaskQueue, token_of
+from perdure.persist.values.records import Encoded
 
 _CANCELLED = "it was cancelled"
 

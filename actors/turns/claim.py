@@ -13,17 +13,17 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from perdure.actors import memory, timers
-from perdure.actors.agent import TERMINATED, TURN, Agent, ForAgent, Held, no_such_agent
-from perdure.actors.mail import Call
-from perdure.actors.operation import Forward, Operation, Refuse, Wait, operation, step
-from perdure.actors.records import Message, Source
-from perdure.actors.retention import Retained
+from perdure.actors.agents import memory, timers
+from perdure.actors.agents.agent import TERMINATED, TURN, Agent, ForAgent, Held, no_such_agent
+from perdure.actors.core.mail import Call
+from perdure.actors.core.operation import Forward, Operation, Refuse, Wait, operation, step
+from perdure.actors.core.records import Message, Source
+from perdure.actors.core.retention import Retained
+from perdure.actors.scheduling.leases import Lease
 from perdure.actors.turns.handover import Fetch
-from perdure.actors.turns.leases import Lease
 from perdure.actors.turns.release import give_up
 from perdure.persist.errors import Conflict, Invalid
-from perdure.persist.records import Encoded
+from perdure.persist.values.records import Encoded
 
 if TYPE_CHECKING:
     from perdure.actors.node import Node

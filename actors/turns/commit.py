@@ -6,24 +6,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from perdure.actors import caps, memory, outcomes, timers
-from perdure.actors.agent import Agent, ForAgent, Held, Input
-from perdure.actors.dead_letters import Bury
-from perdure.actors.inbox import Deliver
+from perdure.actors.agents import memory, outcomes, timers
+from perdure.actors.agents.agent import Agent, ForAgent, Held, Input
+from perdure.actors.agents.inbox import Deliver
+from perdure.actors.agents.timers import NewTimer
+from perdure.actors.core import caps
+from perdure.actors.core.dead_letters import Bury
+from perdure.actors.core.machine import ROOM
+from perdure.actors.core.operation import Forward, Operation, Refuse, Wait, operation
+from perdure.actors.core.records import Message, Task, TaskPriority
+from perdure.actors.core.retention import Retained
 from perdure.actors.kb.changes import ChangeByTurn
 from perdure.actors.kb.records import Edit
-from perdure.actors.machine import ROOM
-from perdure.actors.operation import Forward, Operation, Refuse, Wait, operation
-from perdure.actors.records import Message, Task, TaskPriority
-from perdure.actors.retention import Retained
-from perdure.actors.tasks import Enqueue
-from perdure.actors.timers import NewTimer
+from perdure.actors.queues.tasks import Enqueue
 from perdure.actors.topics import Announce
 from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.handover import Finish
 from perdure.actors.turns.release import interrupt, record, rerun
 from perdure.persist.errors import Conflict, QueueFull
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 _HOT_KEYS_MAX = 16
 

@@ -2,12 +2,12 @@
 
 from typing import Any, ClassVar
 
-from perdure.actors import tasks
-from perdure.actors.agent import TERMINATED, Agent, ForAgent
-from perdure.actors.operation import Forward, Operation, letter, step
-from perdure.actors.records import Task
-from perdure.actors.task_queue import ForQueue, ForRef, TaskQueue, queue_of, token_of
-from perdure.persist.records import NULL, Encoded
+from perdure.actors.agents.agent import TERMINATED, Agent, ForAgent
+from perdure.actors.core.operation import Forward, Operation, letter, step
+from perdure.actors.core.records import Task
+from perdure.actors.queues import tasks
+from perdure.actors.queues.task_queue import ForQueue, ForRef, TaskQueue, queue_of, token_of
+from perdure.persist.values.records import NULL, Encoded
 
 
 @step("claim")

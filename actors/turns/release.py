@@ -3,11 +3,11 @@
 import logging
 import random
 
-from perdure.actors import outcomes, timers
-from perdure.actors.agent import Agent, ForAgent, Held
-from perdure.actors.meters import TurnOutcome
-from perdure.actors.operation import operation
-from perdure.actors.records import Message, Text
+from perdure.actors.agents import outcomes, timers
+from perdure.actors.agents.agent import Agent, ForAgent, Held
+from perdure.actors.core.meters import TurnOutcome
+from perdure.actors.core.operation import operation
+from perdure.actors.core.records import Message, Text
 from perdure.actors.turns.handover import Finish
 
 logger = logging.getLogger("perdure")

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from perdure.actors.machine import read_named
-from perdure.actors.task_queue import members_prefix
-from perdure.actors.turns import hints
-from perdure.actors.turns.stock import Members, Stock
+from perdure.actors.core.machine import read_named
+from perdure.actors.queues.task_queue import members_prefix
+from perdure.actors.scheduling import hints
+from perdure.actors.scheduling.backlog import Members, Stock
 
 if TYPE_CHECKING:
     from perdure.actors.node import Node

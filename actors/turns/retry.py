@@ -5,12 +5,12 @@ from typing import Any
 
 import orjson
 
-from perdure.actors.dead_letters import Bury, DeadLetters, ForDeadLetters
-from perdure.actors.inbox import Deliver
-from perdure.actors.operation import LETTERS, Operation, operation
-from perdure.actors.records import Ref
-from perdure.actors.tasks import Enqueue
-from perdure.persist import records
+from perdure.actors.agents.inbox import Deliver
+from perdure.actors.core.dead_letters import Bury, DeadLetters, ForDeadLetters
+from perdure.actors.core.operation import LETTERS, Operation, operation
+from perdure.actors.core.records import Ref
+from perdure.actors.queues.tasks import Enqueue
+from perdure.persist.values import records
 
 
 def _revive(burial: Bury) -> Operation[Any] | None:

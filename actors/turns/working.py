@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar
 
-from perdure.actors.agent import Agent, ForAgent
-from perdure.actors.mail import Call
-from perdure.actors.operation import Operation, operation
-from perdure.persist.records import Encoded
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.core.mail import Call
+from perdure.actors.core.operation import Operation, operation
+from perdure.persist.values.records import Encoded
 
 if TYPE_CHECKING:
     from perdure.actors.node import Node

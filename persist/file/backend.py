@@ -12,14 +12,14 @@ from pathlib import Path
 import trio
 
 from perdure.persist.backend import Chunks, Kind, Row, Writes
-from perdure.persist.disk import Disk, Draft, reporting
 from perdure.persist.errors import OutcomeUnknown, StoreDamaged, StoreUnavailable
-from perdure.persist.journal import JournalWriter, Tip
+from perdure.persist.file.journal import JournalWriter, Tip
+from perdure.persist.file.replay import read_acknowledged
+from perdure.persist.file.snapshot import Snapshot, write_snapshot
+from perdure.persist.local.disk import Disk, Draft, reporting
+from perdure.persist.local.upkeep import Upkeep, logger
 from perdure.persist.memory import MemoryBackend
-from perdure.persist.replay import read_acknowledged
-from perdure.persist.snapshot import Snapshot, write_snapshot
 from perdure.persist.threads import Committer, acquire_quickly, in_thread
-from perdure.persist.upkeep import Upkeep, logger
 
 # A journal smaller than this is folded only at a pause, however small the snapshot.
 FOLD_BYTES_MIN = 4 * 1024 * 1024

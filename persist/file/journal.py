@@ -23,8 +23,8 @@ from zlib import crc32
 import orjson
 
 from perdure.persist.backend import Writes
-from perdure.persist.disk import Disk, beside, write_all
 from perdure.persist.errors import DAMAGE_CURE, StoreDamaged
+from perdure.persist.local.disk import Disk, beside, write_all
 
 _HEAD = re.compile(
     rb'\{"checksum":"(?P<checksum>[0-9a-f]{8})",\t(?P<checked>"length":(?P<length>\d{1,12}),)'

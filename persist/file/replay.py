@@ -8,10 +8,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perdure.persist.disk import Disk, Draft, adopt, save_aside, vacant, write_all, writing
-from perdure.persist.journal import Journal, Tip, damage, journals_of
-from perdure.persist.snapshot import Snapshot, Version1, read_snapshot, write_snapshot
-from perdure.persist.upgrading import (
+from perdure.persist.file.journal import Journal, Tip, damage, journals_of
+from perdure.persist.file.snapshot import Snapshot, Version1, read_snapshot, write_snapshot
+from perdure.persist.local.disk import Disk, Draft, adopt, save_aside, vacant, write_all, writing
+from perdure.persist.local.upgrading import (
     Upgrade,
     Warn,
     convert,

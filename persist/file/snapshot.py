@@ -29,7 +29,7 @@ import orjson
 
 from perdure.persist.backend import FORMAT_VERSION, Row
 from perdure.persist.errors import DAMAGE_CURE, StoreDamaged, StoreTooNew
-from perdure.persist.journal import Tip
+from perdure.persist.file.journal import Tip
 from perdure.persist.memory import in_chunks
 
 _HEAD = b'{\n  "version": %d,\n  "last_batch": {"number": %d, "checksum": "%08x"},\n  "rows": {'

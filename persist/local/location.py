@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Literal
 
-from perdure.persist.disk import Disk, beside, numbered, reporting
 from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged
-from perdure.persist.journal import journals_of
+from perdure.persist.file.journal import journals_of
+from perdure.persist.local.disk import Disk, beside, numbered, reporting
 
 MEMORY = "memory:"
 

@@ -15,8 +15,8 @@ from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 
-from perdure.persist.disk import beside
 from perdure.persist.errors import StoreLocked
+from perdure.persist.local.disk import beside
 
 # A probe of the store's status must not make a restart fail.
 VISIT_PATIENCE_S = 5

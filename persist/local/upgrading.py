@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from perdure.persist.disk import Disk, Draft, numbered
 from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged
+from perdure.persist.local.disk import Disk, Draft, numbered
 
 # From the JSON text of dal's version 1 to rows and warnings. Raises `StoreDamaged`.
 Upgrade = Callable[[bytes], tuple[dict[str, bytes], list[str]]]

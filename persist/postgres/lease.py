@@ -14,11 +14,11 @@ from typing import Any
 
 import trio
 
-from perdure.persist import records
 from perdure.persist.errors import Error, StoreUnavailable
 from perdure.persist.postgres import schema
 from perdure.persist.postgres.connections import Connection, Database, Line, run_script
 from perdure.persist.postgres.roster import About, Member
+from perdure.persist.values import records
 
 ROSTER_CHANGED = "roster"
 _BEATS_PER_LEASE = 6

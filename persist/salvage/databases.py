@@ -2,10 +2,7 @@
 
 from pathlib import Path
 
-from perdure.persist import wal
-from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings, is_row, key_from
-from perdure.persist.salvage.journals import BROKEN_ORDER
-from perdure.persist.salvage.pages import (
+from perdure.persist.salvage.btrees import (
     INDEX_INTERIOR,
     INDEX_LEAF,
     PAGE_SIZES,
@@ -14,6 +11,9 @@ from perdure.persist.salvage.pages import (
     Pages,
     Record,
 )
+from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings, is_row, key_from
+from perdure.persist.salvage.journals import BROKEN_ORDER
+from perdure.persist.sqlite import wal
 
 _TABLE, _INDEX = (TABLE_LEAF, TABLE_INTERIOR), (INDEX_LEAF, INDEX_INTERIOR)
 # Where the table and its index are in a new store, for when the schema is gone.

@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 
 from perdure.persist.errors import StoreDamaged
-from perdure.persist.journal import Frame, Journal, Tip, find_frames
+from perdure.persist.file.journal import Frame, Journal, Tip, find_frames
 from perdure.persist.salvage.findings import Findings, is_row, key_from
 
 _DELETED = re.compile(rb'"delete":(\[[^\t]*?\]),"put":\{')

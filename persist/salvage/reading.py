@@ -6,16 +6,16 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from perdure.persist import database, wal
-from perdure.persist.disk import Disk, beside, reporting
 from perdure.persist.errors import NotFound, StoreDamaged, StoreUnavailable
-from perdure.persist.journal import journals_of
-from perdure.persist.location import SQLITE_MAGIC, DiskKind, logs_of
-from perdure.persist.lock import lock_to_visit
+from perdure.persist.file.journal import journals_of
+from perdure.persist.local.disk import Disk, beside, reporting
+from perdure.persist.local.location import SQLITE_MAGIC, DiskKind, logs_of
+from perdure.persist.local.lock import lock_to_visit
 from perdure.persist.salvage.databases import page_size_of, salvage_database
 from perdure.persist.salvage.findings import Findings, is_row, key_from
 from perdure.persist.salvage.journals import Replay
 from perdure.persist.salvage.snapshots import salvage_snapshot
+from perdure.persist.sqlite import database, wal
 
 # Adds to the findings what is left of dal's snapshot, which came from the file of that name.
 SalvageDal = Callable[[str, bytes, Findings], None]

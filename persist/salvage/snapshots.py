@@ -12,10 +12,10 @@ import orjson
 
 from perdure.persist.backend import FORMAT_VERSION
 from perdure.persist.errors import StoreDamaged
-from perdure.persist.journal import Tip
+from perdure.persist.file.journal import Tip
+from perdure.persist.file.snapshot import Snapshot, read_snapshot
 from perdure.persist.salvage.findings import Findings, is_row, key_from
-from perdure.persist.salvage.scraps import Scrap, Trail, scraps_of
-from perdure.persist.snapshot import Snapshot, read_snapshot
+from perdure.persist.salvage.fragments import Scrap, Trail, scraps_of
 
 _VERSION = re.compile(rb'(?<="version": )\d+')
 _FRAME = ("version", "last_batch", "checksum")

@@ -20,16 +20,16 @@ import orjson
 import trio
 from cachetools import LRUCache
 
-from perdure.persist import database
 from perdure.persist.backend import FORMAT_VERSION, Chunks, Kind, Row, Writes
-from perdure.persist.database import INSERT, SELECT, translating
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 from perdure.persist.keys import end_of
+from perdure.persist.local.upkeep import Upkeep
 from perdure.persist.lookups import Lookups
 from perdure.persist.memory import ROW_OVERHEAD_BYTES, in_chunks
 from perdure.persist.portal import Portal
+from perdure.persist.sqlite import database
+from perdure.persist.sqlite.database import INSERT, SELECT, translating
 from perdure.persist.threads import Committer, acquire_quickly, in_thread
-from perdure.persist.upkeep import Upkeep
 
 CACHE_BYTES_MAX = 32 * 1024 * 1024
 CACHED_VALUE_BYTES_MAX = 1024 * 1024

@@ -13,12 +13,11 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from perdure.persist import wal
 from perdure.persist.backend import FORMAT_VERSION, Row
-from perdure.persist.disk import Disk, Draft, adopt, beside, save_aside, writing
 from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged, StoreLocked, StoreUnavailable
-from perdure.persist.snapshot import Version1, parse_snapshot, refuse_newer
-from perdure.persist.upgrading import (
+from perdure.persist.file.snapshot import Version1, parse_snapshot, refuse_newer
+from perdure.persist.local.disk import Disk, Draft, adopt, beside, save_aside, writing
+from perdure.persist.local.upgrading import (
     Upgrade,
     Warn,
     convert,
@@ -26,6 +25,7 @@ from perdure.persist.upgrading import (
     migrated,
     not_migrated,
 )
+from perdure.persist.sqlite import wal
 
 APPLICATION_ID = int.from_bytes(b"prdr")
 # How long another program may hold the database's own lock before a call fails.

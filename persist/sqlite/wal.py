@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from perdure.persist.disk import Disk
-from perdure.persist.journal import damage
+from perdure.persist.file.journal import damage
+from perdure.persist.local.disk import Disk
 
 # Magic, version, page size, checkpoint number, salt, and the two halves of the checksum.
 _HEADER = struct.Struct(">4I8s2I")

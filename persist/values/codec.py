@@ -20,8 +20,8 @@ import attrs
 import orjson
 
 from perdure.persist.errors import Invalid, TooLarge, UnsupportedValue
-from perdure.persist.records import Encoded, dump
-from perdure.persist.shapes import explain, is_pydantic, strict_converter
+from perdure.persist.values.records import Encoded, dump
+from perdure.persist.values.structuring import explain, is_pydantic, strict_converter
 
 VALUE_BYTES_MAX = 4 * 1024 * 1024
 NESTING_MAX = 128

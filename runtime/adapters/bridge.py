@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from perdure.links import ThreadLink, for_any_thread
+from perdure.links.link import ThreadLink, for_any_thread
 from perdure.persist.errors import Invalid
 
 

@@ -13,10 +13,10 @@ from typing import Any
 
 import attrs
 
-from perdure.persist import codec
 from perdure.persist.errors import TooLarge, UnsupportedValue
-from perdure.persist.records import Encoded
-from perdure.persist.shapes import is_pydantic
+from perdure.persist.values import codec
+from perdure.persist.values.records import Encoded
+from perdure.persist.values.structuring import is_pydantic
 
 __all__ = ["Classes"]
 

@@ -12,16 +12,16 @@ from agents.memory import (
     resolve_session_limit,
 )
 
-from perdure.actors.batches import EditMemory
-from perdure.actors.checks import check_name
-from perdure.actors.item_lists import PopItem, PushItems, ReadItems
-from perdure.actors.termination import DeleteAgent
+from perdure.actors.agents.termination import DeleteAgent
+from perdure.actors.core.checks import check_name
+from perdure.actors.structures.batches import EditMemory
+from perdure.actors.structures.item_lists import PopItem, PushItems, ReadItems
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
-from perdure.adapters.settling import SettlingLink
-from perdure.persist.codec import decode
+from perdure.adapters.shielding import SettlingLink
 from perdure.persist.errors import Conflict, Invalid, NotFound
-from perdure.persist.records import Encoded
+from perdure.persist.values.codec import decode
+from perdure.persist.values.records import Encoded
 
 __all__ = ["PerdureSession"]
 

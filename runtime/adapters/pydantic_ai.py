@@ -21,15 +21,15 @@ from pydantic_ai.conversation_store import (
 )
 from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
 
-from perdure.actors.batches import EditMemory, RecallMany, ScanMemory
-from perdure.actors.chains import EditChains, Node, ReadChain
+from perdure.actors.structures.batches import EditMemory, RecallMany, ScanMemory
+from perdure.actors.structures.chains import EditChains, Node, ReadChain
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
 from perdure.adapters.pydantic_forms import Form
-from perdure.adapters.settling import SettlingLink
-from perdure.persist.codec import decode, encode
+from perdure.adapters.shielding import SettlingLink
 from perdure.persist.errors import Conflict
-from perdure.persist.records import Encoded
+from perdure.persist.values.codec import decode, encode
+from perdure.persist.values.records import Encoded
 
 __all__ = ["PerdureConversationStore"]
 

@@ -14,9 +14,9 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from perdure.adapters.classes import Classes
-from perdure.persist import codec
 from perdure.persist.errors import UnsupportedValue
-from perdure.persist.records import Encoded
+from perdure.persist.values import codec
+from perdure.persist.values.records import Encoded
 
 __all__ = ["Form"]
 

@@ -7,8 +7,8 @@ import anyio
 import anyio.lowlevel
 import trio
 
-from perdure.actors.operation import Operation
-from perdure.links import Link
+from perdure.actors.core.operation import Operation
+from perdure.links.link import Link
 
 __all__ = ["SettlingLink"]
 

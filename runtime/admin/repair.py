@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from perdure import catalog  # noqa: F401  Importing it declares the letters.
-from perdure.actors.mending.mend import mend
-from perdure.importers.dal_salvage import salvage_dal
+from perdure.actors.repair.reconcile import mend
+from perdure.compat.dal.salvage import salvage_dal
+from perdure.links import catalog  # noqa: F401  Importing it declares the letters.
 from perdure.persist.copying import copy_store
-from perdure.persist.disk import Disk, numbered, reporting
 from perdure.persist.errors import Conflict, NotFound, StoreDamaged, StoreLocked
-from perdure.persist.location import DiskKind, logs_of, resolve, set_aside_from
+from perdure.persist.local.disk import Disk, numbered, reporting
+from perdure.persist.local.location import DiskKind, logs_of, resolve, set_aside_from
 from perdure.persist.opening import ReadOnlyBackend
 from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings, Loss
 from perdure.persist.salvage.reading import salvage

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, cast
 
 from perdure.actors.census import Census, take_census
-from perdure.actors.operation import Operation, operation
-from perdure.actors.records import Text
+from perdure.actors.core.operation import Operation, operation
+from perdure.actors.core.records import Text
+from perdure.compat.dal.importer import upgrade
 from perdure.engine import Engine, Work
-from perdure.importers.dal import upgrade
 from perdure.persist.backend import Progress
 from perdure.persist.copying import Tally, check_store, copy_store
 from perdure.persist.errors import StoreDamaged, StoreUnavailable
-from perdure.persist.location import as_path
+from perdure.persist.local.location import as_path
 from perdure.persist.opening import read_backend
 from perdure.persist.postgres.address import is_postgres, parse_address
 
@@ -145,7 +145,7 @@ class Check(Operation[Report]):
 
     async def perform(self, engine: Engine) -> Report:
         # Imported here, since a start has no use for it.
-        from perdure.actors.mending.shapes import check_row
+        from perdure.actors.repair.row_types import check_row
 
         _require_in_use(engine)
         with _reporting(engine, "checking") as progress:

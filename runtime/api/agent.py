@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from perdure.actors import inbox, lifecycle, membership, memory, tasks, termination, timers, topics
-from perdure.actors.records import AgentInfo, Message, Task, Timer
-from perdure.links import Link
-from perdure.persist.codec import decode, encode
-from perdure.turn import Turn
+from perdure.actors import topics
+from perdure.actors.agents import inbox, lifecycle, memory, termination, timers
+from perdure.actors.core.records import AgentInfo, Message, Task, Timer
+from perdure.actors.queues import membership, tasks
+from perdure.api.turns.turn import Turn
+from perdure.api.turns.workers import local_claim, take_turn
+from perdure.links.link import Link
+from perdure.persist.values.codec import decode, encode
 from perdure.values import decoded
-from perdure.workers import local_claim, take_turn
 
 
 class Agent:

@@ -4,12 +4,12 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from urllib.parse import urlsplit
 
-from perdure.behaviors import Behaviors, by_kind
-from perdure.links import ThreadLink
+from perdure.api.runtime import Runtime
+from perdure.api.turns.behaviors import Behaviors, by_kind
+from perdure.api.turns.workers import run_behaviors
+from perdure.links.link import ThreadLink
+from perdure.links.service_thread import Main, Service, in_a_thread
 from perdure.persist.errors import Invalid
-from perdure.runtime import Runtime
-from perdure.threaded import Main, Service, in_a_thread
-from perdure.workers import run_behaviors
 
 CONCURRENCY = 32
 RETRY_FOR_S = 60.0
@@ -27,7 +27,7 @@ def _is_url(url: object) -> bool:
 
 def remote_main(url: str, token: str | None, concurrency: int, retry_for: float) -> Main[Service]:
     # Imported here, since it brings the HTTP client with it.
-    from perdure.http.remote import Remote
+    from perdure.links.remote import Remote
 
     if not _is_url(url):
         raise Invalid(f"the url must be a server's, such as http://127.0.0.1:4040, not {url!r:.80}")

@@ -9,10 +9,10 @@ import anyio
 
 from perdure.actors.kb import changes, queries, reasoning, snapshots
 from perdure.actors.kb.records import PROGRAM_CHARS_MAX, Belief, Edit, Edited, Predicate
-from perdure.links import BlockingLink, Link
-from perdure.persist.codec import encode
+from perdure.links.link import BlockingLink, Link
 from perdure.persist.errors import Invalid, NotFound, TooLarge
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.codec import encode
+from perdure.persist.values.records import NULL, Encoded
 from perdure.terms import Proof, answers_of, proof_of
 
 Bindings = Mapping[str, Any] | None

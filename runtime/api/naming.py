@@ -1,7 +1,7 @@
 """Finds the agent that a person means."""
 
-from perdure.actors.lifecycle import GetAgent, ListAgents
-from perdure.links import Link
+from perdure.actors.agents.lifecycle import GetAgent, ListAgents
+from perdure.links.link import Link
 from perdure.persist.errors import NotFound
 
 

@@ -7,7 +7,7 @@ from perdure.actors.pages import browsing, purging, search, surveys, writing
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.paths import ROOT
 from perdure.actors.pages.records import Entry, Finding, Page, Purged, Version, Written
-from perdure.links import Link
+from perdure.links.link import Link
 
 
 def _page(written: Written, content: str) -> Page:

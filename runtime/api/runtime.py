@@ -5,28 +5,33 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from perdure import catalog, operating  # noqa: F401 - a boot must know every kind of letter
-from perdure.actors import dead_letters, inbox, lifecycle, outcomes, retry, skills, tasks, topics
+from perdure.actors import topics
+from perdure.actors.agents import inbox, lifecycle, outcomes
+from perdure.actors.core import dead_letters
+from perdure.actors.core.records import DeadLetter, MessagePriority, Skill, Task, TaskPriority
 from perdure.actors.kb.records import DEFAULT
-from perdure.actors.records import DeadLetter, MessagePriority, Skill, Task, TaskPriority
-from perdure.actors.turns import cancelling, working
-from perdure.agent import Agent
-from perdure.behaviors import Behaviors, by_kind
+from perdure.actors.queues import tasks
+from perdure.actors.registry import skills
+from perdure.actors.turns import cancelling, retry, working
+from perdure.admin import status as operating  # noqa: F401 - a boot must know every kind of letter
+from perdure.admin.status import Status
+from perdure.api.agent import Agent
+from perdure.api.kb import KnowledgeBase
+from perdure.api.pages import Pages
+from perdure.api.turns.behaviors import Behaviors, by_kind
+from perdure.api.turns.tracing import current_trace
+from perdure.api.turns.workers import run_behaviors
 from perdure.engine import start_engine
-from perdure.kb import KnowledgeBase
-from perdure.links import Link
-from perdure.operating import Status
-from perdure.pages import Pages
-from perdure.persist.codec import decode, encode
-from perdure.persist.disk import Disk
+from perdure.links import catalog  # noqa: F401 - a boot must know every kind of letter
+from perdure.links.link import Link
 from perdure.persist.errors import TaskFailed, TimedOut
-from perdure.persist.location import as_path
+from perdure.persist.local.disk import Disk
+from perdure.persist.local.location import as_path
 from perdure.persist.postgres.address import is_postgres
+from perdure.persist.values.codec import decode, encode
 from perdure.settings import Settings, load_settings
 from perdure.skills import ListSkills
-from perdure.tracing import current_trace
 from perdure.values import decoded
-from perdure.workers import run_behaviors
 
 
 @asynccontextmanager

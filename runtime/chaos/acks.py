@@ -10,10 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from perdure.persist.codec import decode, encode
-from perdure.persist.disk import reporting
 from perdure.persist.errors import Invalid
-from perdure.persist.records import Encoded
+from perdure.persist.local.disk import reporting
+from perdure.persist.values.codec import decode, encode
+from perdure.persist.values.records import Encoded
 
 
 def read_acks(path: Path) -> list[Any]:

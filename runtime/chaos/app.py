@@ -9,17 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from perdure.behaviors import Behaviors, by_kind
-from perdure.chaos.life import Life
-from perdure.loading import import_source
-from perdure.persist.disk import Disk
+from perdure.api.runtime import Runtime, run_runtime
+from perdure.api.turns.behaviors import Behaviors, by_kind
+from perdure.chaos.run import Life
 from perdure.persist.errors import Invalid
-from perdure.persist.location import DiskKind
-from perdure.runtime import Runtime, run_runtime
+from perdure.persist.local.disk import Disk
+from perdure.persist.local.location import DiskKind
+from perdure.server.loading import import_source
 from perdure.settings import Settings, load_settings
 
 BUILT_IN = "perdure.chaos.built_in:app"
-BUILT_IN_FOR_NODES = "perdure.chaos.branches:app"
+BUILT_IN_FOR_NODES = "perdure.chaos.cluster_workload:app"
 
 # Each kill costs the open turns an attempt, and would soon make dead letters of healthy inputs.
 # A short lease makes for a short wait for a frozen node.

@@ -9,9 +9,9 @@ from typing import Any
 
 import anyio.lowlevel
 
+from perdure.api.runtime import Runtime
+from perdure.api.turns.turn import Turn
 from perdure.chaos.violations import assert_once, require
-from perdure.runtime import Runtime
-from perdure.turn import Turn
 
 ACCOUNTS = [f"account-{number}" for number in range(8)]
 OPENING_BALANCE = 1000

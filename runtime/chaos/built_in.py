@@ -11,11 +11,11 @@ from typing import Any
 
 import trio
 
+from perdure.api.runtime import Runtime
 from perdure.chaos import bank, writers
 from perdure.chaos.app import App
-from perdure.chaos.life import Life
+from perdure.chaos.run import Life
 from perdure.chaos.violations import assert_once, require
-from perdure.runtime import Runtime
 
 CLAUSES = "clauses-0"
 # More would outrun the accounts, and each check would have to work off the backlog.

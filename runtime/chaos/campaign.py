@@ -19,7 +19,7 @@ from perdure.chaos.killing import live_and_kill
 from perdure.chaos.plans import Plan, plan_stores
 from perdure.chaos.violations import Violation, require
 from perdure.persist.backend import Kind
-from perdure.persist.location import DiskKind
+from perdure.persist.local.location import DiskKind
 
 _STORE_NAMES = {"file": "state.json", "sqlite": "state.db"}
 

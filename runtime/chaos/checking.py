@@ -12,13 +12,13 @@ from typing import Any
 
 import anyio
 
+from perdure.admin.status import Check
 from perdure.chaos.acks import read_acks
 from perdure.chaos.app import Subject
 from perdure.chaos.violations import Violation, require
-from perdure.operating import Check
-from perdure.persist.disk import Disk, reporting
-from perdure.persist.location import logs_of
-from perdure.persist.lock import lock_to_visit
+from perdure.persist.local.disk import Disk, reporting
+from perdure.persist.local.location import logs_of
+from perdure.persist.local.lock import lock_to_visit
 
 
 def check(subject: Subject, timeout_s: float) -> Violation | None:

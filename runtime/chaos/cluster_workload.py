@@ -5,12 +5,12 @@ from typing import Any
 
 import trio
 
+from perdure.api.runtime import Runtime
 from perdure.chaos import bank
 from perdure.chaos.app import App
-from perdure.chaos.life import Life
+from perdure.chaos.run import Life
 from perdure.chaos.violations import assert_once, require
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
-from perdure.runtime import Runtime
 
 _TELLERS = 3
 # With none, the tellers would outrun the accounts, and the check would have a backlog to work off.

@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import asdict
 from typing import Any
 
-from perdure.actors.records import Counters
+from perdure.actors.core.records import Counters
 from perdure.chaos.acks import appending_acks
 from perdure.chaos.app import Subject
 from perdure.chaos.writers import text_of

@@ -10,12 +10,12 @@ import anyio.lowlevel
 from perdure.chaos.acks import appending_acks
 from perdure.chaos.app import Subject
 from perdure.chaos.children import Tell
-from perdure.chaos.life import Life
+from perdure.chaos.run import Life
 from perdure.chaos.violations import Violation
 from perdure.persist.backend import Writes
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 from perdure.persist.postgres.backend import PostgresBackend
-from perdure.persist.postgres.post import LETTERS
+from perdure.persist.postgres.transport import LETTERS
 from perdure.task_group import open_task_group
 
 # Has the node stop itself at the worst moment: with a commit decided on, and not yet sent.

@@ -6,7 +6,7 @@ from enum import StrEnum
 from itertools import cycle
 from random import Random
 
-from perdure.persist.location import DiskKind
+from perdure.persist.local.location import DiskKind
 
 
 class Point(StrEnum):

@@ -14,8 +14,8 @@ from pathlib import Path
 from perdure.chaos.plans import Point
 from perdure.chaos.traps import Trap
 from perdure.persist.backend import Writes
-from perdure.persist.disk import beside
-from perdure.persist.sqlite import SqliteBackend
+from perdure.persist.local.disk import beside
+from perdure.persist.sqlite.backend import SqliteBackend
 
 _FRAME_HEADER_BYTES = 24
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from random import Random
 
 from perdure.chaos.plans import Plan, Point
-from perdure.persist.disk import Disk
+from perdure.persist.local.disk import Disk
 
 # Any step of opening a store belongs to one of these, whichever the plan knows it to be.
 _OPENING = (Point.RECOVERY, Point.MIGRATION)

@@ -8,11 +8,11 @@ from typing import Any
 import anyio
 import anyio.lowlevel
 
+from perdure.api.runtime import Runtime
 from perdure.chaos.acks import appending_acks, read_acks
 from perdure.chaos.app import Subject
-from perdure.chaos.life import Life
-from perdure.persist.disk import Disk
-from perdure.runtime import Runtime
+from perdure.chaos.run import Life
+from perdure.persist.local.disk import Disk
 from perdure.task_group import open_task_group
 
 # A workload that has acknowledged nothing after so long counts as begun all the same.

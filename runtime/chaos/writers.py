@@ -9,13 +9,13 @@ from typing import ClassVar, cast
 
 import orjson
 
+from perdure.actors.core.records import Skill
 from perdure.actors.pages.purging import ReadAudit
 from perdure.actors.pages.surveys import GetStats
-from perdure.actors.records import Skill
+from perdure.api.runtime import Runtime
 from perdure.chaos.violations import require
 from perdure.engine import Engine
 from perdure.persist.backend import Row
-from perdure.runtime import Runtime
 
 _YEAR_S = 365 * 24 * 3600
 _PROJECT = "wiki"

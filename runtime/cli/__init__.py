@@ -6,7 +6,7 @@ import logging
 import click
 
 from perdure.cli import agent, chaos, importing, kb, mcp, pages, store, token
-from perdure.zpm.cli import zpm
+from perdure.cli.zpm import zpm
 
 _YOUNG_OBJECTS_MAX = 20_000
 

@@ -5,9 +5,12 @@ from typing import Any, NoReturn
 
 import click
 
-from perdure.actors import dead_letters, inbox, lifecycle, memory, retry, tasks, termination, timers
-from perdure.actors.operation import Operation
-from perdure.actors.records import Skill
+from perdure.actors.agents import inbox, lifecycle, memory, termination, timers
+from perdure.actors.core import dead_letters
+from perdure.actors.core.operation import Operation
+from perdure.actors.core.records import Skill
+from perdure.actors.queues import tasks
+from perdure.actors.turns import retry
 from perdure.actors.turns.cancelling import Cancel
 from perdure.cli import showing
 from perdure.cli.chat import chat
@@ -23,10 +26,10 @@ from perdure.cli.common import (
     value_from,
 )
 from perdure.cli.derive import call, derive
-from perdure.cli.reach import is_missing
 from perdure.cli.serve import serve
+from perdure.cli.store_link import is_missing
 from perdure.persist.errors import NotFound
-from perdure.persist.records import NULL
+from perdure.persist.values.records import NULL
 from perdure.settings import MEMORY, Settings
 from perdure.skills import ListSkills, in_force, load_file_skills
 

@@ -21,9 +21,9 @@ import click
 from click.core import ParameterSource
 
 from perdure.cli.common import json_option, print_json, print_table, reporting_errors
-from perdure.persist.disk import reporting
 from perdure.persist.errors import Error
-from perdure.persist.location import MEMORY, DiskKind, resolve
+from perdure.persist.local.disk import reporting
+from perdure.persist.local.location import MEMORY, DiskKind, resolve
 
 if TYPE_CHECKING:
     from perdure.chaos.campaign import Report

@@ -8,25 +8,25 @@ from typing import Any
 import click
 import trio
 
-from perdure.actors.agent import DEFAULT_KIND, MAILBOX_KIND, TERMINATED
-from perdure.actors.inbox import TakeMessages
-from perdure.actors.lifecycle import GetAgent, Spawn
-from perdure.actors.records import AgentInfo
-from perdure.actors.timers import ListTimers
+from perdure.actors.agents.agent import DEFAULT_KIND, MAILBOX_KIND, TERMINATED
+from perdure.actors.agents.inbox import TakeMessages
+from perdure.actors.agents.lifecycle import GetAgent, Spawn
+from perdure.actors.agents.timers import ListTimers
+from perdure.actors.core.records import AgentInfo
 from perdure.actors.turns.claim import Claim
-from perdure.behaviors import Behavior
+from perdure.admin.status import GetStatus
+from perdure.api.naming import exists, find_agent
+from perdure.api.runtime import Runtime
+from perdure.api.turns.behaviors import Behavior
+from perdure.api.turns.workers import run_behaviors
 from perdure.cli.common import print_text, printable, reporting_errors, settings_from, store_options
-from perdure.cli.reach import is_missing, reach
+from perdure.cli.store_link import is_missing, reach
 from perdure.engine import start_engine
-from perdure.links import Link
-from perdure.naming import exists, find_agent
-from perdure.operating import GetStatus
+from perdure.links.link import Link
 from perdure.persist.errors import Conflict, Error, NotFound, TaskFailed
-from perdure.persist.records import Encoded
-from perdure.runtime import Runtime
+from perdure.persist.values.records import Encoded
 from perdure.settings import MEMORY, Settings
 from perdure.values import answer_text
-from perdure.workers import run_behaviors
 
 _SENDER = "user"
 

@@ -9,10 +9,10 @@ from typing import Any
 import click
 import orjson
 
-from perdure.http.wire import error_body
-from perdure.persist import codec, records
+from perdure.links.wire import error_body
 from perdure.persist.errors import Error
-from perdure.persist.records import Encoded
+from perdure.persist.values import codec, records
+from perdure.persist.values.records import Encoded
 from perdure.settings import Settings, load_settings
 
 Command = Callable[..., None]

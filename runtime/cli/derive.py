@@ -9,11 +9,12 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import click
 import trio
 
+from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.core.operation import Operation
 from perdure.actors.kb.changes import Add, Load
-from perdure.actors.lifecycle import Spawn
-from perdure.actors.operation import Operation
 from perdure.actors.pages.writing import Put
-from perdure.actors.tokens import CreateToken
+from perdure.actors.registry.tokens import CreateToken
+from perdure.api.naming import find_agent
 from perdure.cli.common import (
     json_option,
     parse_option,
@@ -23,11 +24,10 @@ from perdure.cli.common import (
     store_options,
     value_from,
 )
-from perdure.cli.reach import is_missing, reach
-from perdure.links import Link
-from perdure.naming import find_agent
+from perdure.cli.store_link import is_missing, reach
+from perdure.links.link import Link
 from perdure.persist.errors import NotFound
-from perdure.persist.records import Encoded
+from perdure.persist.values.records import Encoded
 from perdure.settings import Settings
 
 _NAMES_OF_AGENTS = {"agent", "to", "queue"}

@@ -14,7 +14,7 @@ from perdure.cli.common import (
     settings_from,
     store_options,
 )
-from perdure.cli.reach import reach
+from perdure.cli.store_link import reach
 from perdure.persist.errors import Invalid
 
 
@@ -36,7 +36,7 @@ def langgraph(file: Path, as_json: bool, **flags: Any) -> None:
     from rich.console import Console
     from rich.progress import Progress
 
-    from perdure.importers.langgraph import Imported, import_threads, open_source
+    from perdure.adapters.langgraph.importer import Imported, import_threads, open_source
 
     settings, console = settings_from(flags), Console(stderr=True)
 

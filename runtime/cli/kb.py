@@ -10,6 +10,7 @@ import click
 
 from perdure.actors.kb import changes, queries, reasoning, snapshots
 from perdure.actors.kb.records import DEFAULT, Predicate, Snapshot, Step
+from perdure.api.kb import read_program
 from perdure.cli import showing
 from perdure.cli.common import (
     json_option,
@@ -20,10 +21,9 @@ from perdure.cli.common import (
     store_options,
 )
 from perdure.cli.derive import call, derive
-from perdure.kb import read_program
-from perdure.persist.codec import decode
 from perdure.persist.errors import PrologError
-from perdure.persist.records import NULL
+from perdure.persist.values.codec import decode
+from perdure.persist.values.records import NULL
 from perdure.values import as_text
 
 kb_option = click.option("--kb", default=DEFAULT, show_default=True, help="The knowledge base.")

@@ -35,8 +35,8 @@ tools_option = click.option(
 def mcp(**flags: Any) -> None:
     """Serve MCP on stdin and stdout. Any number of these can share a store."""
     # Imported here, so that other commands do not wait for the server to load.
-    from perdure.mcp.sets import load_tool_sets, server_name
     from perdure.mcp.stdio import serve_stdio
+    from perdure.server.tool_sets import load_tool_sets, server_name
 
     settings = settings_from(flags)
     names = settings.mcp_tools

@@ -47,6 +47,6 @@ from perdure.cli.mcp import tools_option
 def serve(name: str | None, **flags: Any) -> None:
     """Host the agent NAME over HTTP. With no NAME, host the one that was served last."""
     # Imported here, so that other commands do not wait for the server to load.
-    from perdure import hosting
+    from perdure.server import serve as hosting
 
     asyncio.run(hosting.serve(name, settings_from(flags), click.echo))

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 
 import click
 
-from perdure.actors.records import AgentInfo, DeadLetter, Message, Profile, Skill, Task, Timer
+from perdure.actors.core.records import AgentInfo, DeadLetter, Message, Profile, Skill, Task, Timer
 from perdure.cli.common import print_table
-from perdure.persist.codec import decode
-from perdure.persist.records import Encoded
+from perdure.persist.values.codec import decode
+from perdure.persist.values.records import Encoded
 
 
 def value(text: Encoded) -> str:

@@ -10,19 +10,8 @@ from typing import Any, Literal
 import click
 import trio
 
-from perdure.actors.operation import Operation
-from perdure.cli.common import (
-    json_option,
-    print_json,
-    print_table,
-    printable,
-    reporting_errors,
-    settings_from,
-    store_options,
-)
-from perdure.cli.reach import is_missing, reach
-from perdure.links import Link
-from perdure.operating import (
+from perdure.actors.core.operation import Operation
+from perdure.admin.status import (
     Backup,
     Check,
     Compact,
@@ -32,8 +21,19 @@ from perdure.operating import (
     Restore,
     Status,
 )
+from perdure.cli.common import (
+    json_option,
+    print_json,
+    print_table,
+    printable,
+    reporting_errors,
+    settings_from,
+    store_options,
+)
+from perdure.cli.store_link import is_missing, reach
+from perdure.links.link import Link
 from perdure.persist.errors import DAMAGE_CURE, Error, Invalid, NotFound, StoreDamaged
-from perdure.persist.location import as_path, set_aside_from
+from perdure.persist.local.location import as_path, set_aside_from
 from perdure.persist.postgres.address import is_postgres
 from perdure.persist.postgres.roster import SHARDS
 from perdure.settings import MEMORY, Settings
@@ -154,7 +154,7 @@ def _repair(settings: Settings, into: str | None, as_json: bool) -> None:
     # Imported here, since no other command needs them.
     from rich.console import Console
 
-    from perdure.repair import repair
+    from perdure.admin.repair import repair
 
     if settings.location == MEMORY:
         raise Invalid("persistence is off, so there is no store to repair; name one with --store")

@@ -10,20 +10,20 @@ from typing import TypeVar, cast
 
 import anyio
 
-from perdure.actors.checks import check_fields
-from perdure.actors.operation import Operation
-from perdure.control import socket_path
+from perdure.actors.core.checks import check_fields
+from perdure.actors.core.operation import Operation
+from perdure.admin.status import GetProgress
+from perdure.compat.dal.importer import upgrade
 from perdure.engine import Engine, start_engine
-from perdure.importers.dal import upgrade
-from perdure.links import Link
-from perdure.operating import GetProgress
-from perdure.persist.disk import Disk, reporting
+from perdure.links.link import Link
 from perdure.persist.errors import Invalid, NotFound, StoreDamaged, StoreLocked, StoreUnavailable
-from perdure.persist.location import logs_of, resolve
-from perdure.persist.lock import lock_path
+from perdure.persist.local.disk import Disk, reporting
+from perdure.persist.local.location import logs_of, resolve
+from perdure.persist.local.lock import lock_path
 from perdure.persist.opening import read_backend
 from perdure.persist.overlay import OverlayBackend
 from perdure.persist.postgres.address import is_postgres
+from perdure.server.control_socket import socket_path
 from perdure.settings import MEMORY, Settings
 from perdure.task_group import open_task_group
 
@@ -127,7 +127,7 @@ async def _read(stack: AsyncExitStack, settings: Settings) -> Link:
 
 async def _call_holder(stack: AsyncExitStack, settings: Settings) -> Link | None:
     # Imported here, so that a command on an idle store does not wait for the HTTP client to load.
-    from perdure.http.client import open_socket_link
+    from perdure.links.http import open_socket_link
 
     try:
         path = socket_path(Path(os.path.realpath(settings.location)))

@@ -2,7 +2,7 @@
 
 import click
 
-from perdure.actors.tokens import CreateToken, ListTokens, RevokeToken, Token
+from perdure.actors.registry.tokens import CreateToken, ListTokens, RevokeToken, Token
 from perdure.cli.common import print_table
 from perdure.cli.derive import derive
 

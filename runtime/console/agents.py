@@ -8,22 +8,22 @@ from urllib.parse import quote
 import orjson
 from starlette.responses import RedirectResponse, Response
 
-from perdure.actors.inbox import ListMessages, Send
-from perdure.actors.lifecycle import GetAgent, ListAgents
-from perdure.actors.memory import ReadLog, ReadMemory, Recall
+from perdure.actors.agents.inbox import ListMessages, Send
+from perdure.actors.agents.lifecycle import GetAgent, ListAgents
+from perdure.actors.agents.memory import ReadLog, ReadMemory, Recall
+from perdure.actors.agents.timers import ListTimers
+from perdure.actors.core.records import AgentInfo
 from perdure.actors.pages.records import ABSENT
 from perdure.actors.pages.surveys import ListProjects
 from perdure.actors.pages.writing import Promote
-from perdure.actors.records import AgentInfo
-from perdure.actors.tasks import ListTasks
-from perdure.actors.timers import ListTimers
+from perdure.actors.queues.tasks import ListTasks
+from perdure.console.request import ASKED, ROWS, Handlers, Paged, Visit
 from perdure.console.templating import text_of
 from perdure.console.urls import url
-from perdure.console.visit import ASKED, ROWS, Handlers, Paged, Visit
 from perdure.http.exchange import parse_json
-from perdure.persist import codec
 from perdure.persist.errors import Conflict, Invalid, NotFound
-from perdure.persist.records import Encoded
+from perdure.persist.values import codec
+from perdure.persist.values.records import Encoded
 
 
 async def _info(visit: Visit, name: str) -> AgentInfo[Encoded] | None:

@@ -13,14 +13,14 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from perdure.console import agents, dead_letters, editor, history, knowledge, overview, wiki
+from perdure.console.monitor import Vitals
+from perdure.console.request import Handlers, Visit
 from perdure.console.sessions import Sessions, is_same, new_secret
 from perdure.console.templating import render
 from perdure.console.urls import url
-from perdure.console.visit import Handlers, Visit
-from perdure.console.vitals import Vitals
 from perdure.engine import Running
 from perdure.http.guard import CONSOLE, Policy
-from perdure.http.wire import STATUS_OF
+from perdure.links.wire import STATUS_OF
 from perdure.persist.errors import Error, Invalid, NotAllowed, NotFound, TooLarge
 
 # A browser sends a line end as six bytes, and a page may have a million of them.

@@ -2,11 +2,11 @@
 
 from starlette.responses import Response
 
-from perdure.actors.dead_letters import ListDeadLetters, PurgeDeadLetters
-from perdure.actors.retry import RetryDeadLetters
+from perdure.actors.core.dead_letters import ListDeadLetters, PurgeDeadLetters
+from perdure.actors.turns.retry import RetryDeadLetters
+from perdure.console.request import ASKED, Handlers, Visit
 from perdure.console.templating import counted
 from perdure.console.urls import url
-from perdure.console.visit import ASKED, Handlers, Visit
 
 _LIST = url("/dead-letters")
 

@@ -12,9 +12,9 @@ from perdure.actors.pages.records import ABSENT, Page
 from perdure.actors.pages.writing import Put
 from perdure.console.lines import DIFF_ROWS, diff, with_line_ends_of
 from perdure.console.offload import offload
+from perdure.console.request import Handlers, Visit
 from perdure.console.urls import url
-from perdure.console.visit import Handlers, Visit
-from perdure.http.wire import STATUS_OF
+from perdure.links.wire import STATUS_OF
 from perdure.persist.errors import Conflict, Error, Invalid, NotFound
 
 

@@ -11,9 +11,9 @@ from perdure.actors.pages.records import ABSENT
 from perdure.actors.pages.writing import Delete, Revert
 from perdure.console.lines import DIFF_ROWS, diff
 from perdure.console.offload import offload
+from perdure.console.request import ASKED, Handlers, Visit
 from perdure.console.templating import counted
 from perdure.console.urls import url
-from perdure.console.visit import ASKED, Handlers, Visit
 from perdure.console.wiki import page_of
 from perdure.persist.errors import Conflict, NotFound
 

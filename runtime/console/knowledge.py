@@ -18,8 +18,8 @@ from perdure.actors.kb.snapshots import (
     RestoreSnapshot,
     SaveSnapshot,
 )
+from perdure.console.request import ASKED, Handlers, Visit
 from perdure.console.urls import url
-from perdure.console.visit import ASKED, Handlers, Visit
 from perdure.http.guard import is_from_elsewhere
 from perdure.persist.errors import Invalid, PrologError
 

@@ -4,11 +4,11 @@ import asyncio
 import time
 from dataclasses import dataclass
 
-from perdure.actors.agent import PROFILES
+from perdure.actors.agents.agent import PROFILES
 from perdure.actors.census import count_dead_letters, measure_depths
-from perdure.actors.operation import Operation, step
+from perdure.actors.core.operation import Operation, step
+from perdure.admin.status import cluster_of
 from perdure.engine import Engine, Running
-from perdure.operating import cluster_of
 from perdure.persist.postgres.roster import Member
 
 DEEPEST = 5

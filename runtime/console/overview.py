@@ -2,7 +2,7 @@
 
 from starlette.responses import Response
 
-from perdure.console.visit import Handlers, Visit
+from perdure.console.request import Handlers, Visit
 from perdure.http.exchange import reply
 
 

@@ -7,14 +7,14 @@ from typing import Any, Generic, TypeVar
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from perdure.access import CallersLink
-from perdure.actors.operation import OPERATIONS, ROLES, Operation
+from perdure.actors.core.operation import OPERATIONS, ROLES, Operation
+from perdure.console.monitor import Vitals
 from perdure.console.sessions import Session
 from perdure.console.templating import render
 from perdure.console.urls import url
-from perdure.console.vitals import Vitals
+from perdure.http.access import CallersLink
 from perdure.http.guard import CONSOLE
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.persist.errors import Invalid, NotAllowed
 
 T = TypeVar("T")

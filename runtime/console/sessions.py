@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from cachetools import TTLCache
 
-from perdure.access import Caller
 from perdure.actors.pages.records import HUMAN
+from perdure.http.access import Caller
 from perdure.http.guard import Policy, identify
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.persist.errors import NotAllowed, TooLarge
 
 IDLE_S_MAX = 12 * 3600

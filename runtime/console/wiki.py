@@ -13,8 +13,8 @@ from perdure.actors.pages.surveys import GetStats, Lint, ListProjects, ReadLog, 
 from perdure.actors.pages.writing import Review
 from perdure.console.markup import to_html
 from perdure.console.offload import offload
+from perdure.console.request import ASKED, Handlers, Visit
 from perdure.console.urls import url
-from perdure.console.visit import ASKED, Handlers, Visit
 from perdure.persist.errors import Conflict, NotFound
 
 

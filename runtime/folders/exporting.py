@@ -6,9 +6,9 @@ from perdure.actors.pages.records import Change
 from perdure.folders import history, manifest, names
 from perdure.folders.folder import Folder
 from perdure.folders.scanning import check_limits, scan
-from perdure.links import Link
-from perdure.persist.disk import reporting
+from perdure.links.link import Link
 from perdure.persist.errors import Conflict, NotFound
+from perdure.persist.local.disk import reporting
 
 
 @dataclass(frozen=True, kw_only=True)

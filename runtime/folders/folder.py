@@ -7,8 +7,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from perdure.persist.disk import reporting
 from perdure.persist.errors import Invalid
+from perdure.persist.local.disk import reporting
 
 DRAFT = ".perdure-draft"
 

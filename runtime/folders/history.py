@@ -12,7 +12,7 @@ from itertools import islice
 
 import orjson
 
-from perdure.actors.checks import check_fields
+from perdure.actors.core.checks import check_fields
 from perdure.actors.pages.browsing import HISTORY_ROWS_MAX, Get
 from perdure.actors.pages.project import version_of
 from perdure.actors.pages.records import PAGE_BYTES_MAX, Change
@@ -21,9 +21,9 @@ from perdure.actors.pages.writing import Replay, Replayed
 from perdure.folders.folder import Folder
 from perdure.folders.manifest import check_entry
 from perdure.folders.names import HISTORY
-from perdure.links import Link
-from perdure.persist import records
+from perdure.links.link import Link
 from perdure.persist.errors import Conflict, Error, Invalid, NotFound
+from perdure.persist.values import records
 
 LOG = f"{HISTORY}/log.jsonl"
 VERSIONS = f"{HISTORY}/versions"

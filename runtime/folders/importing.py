@@ -14,13 +14,13 @@ from perdure.actors.pages.paths import page_path
 from perdure.actors.pages.project import version_of
 from perdure.actors.pages.records import ABSENT, PAGE_BYTES_MAX
 from perdure.actors.pages.writing import Delete, Put
+from perdure.api.pages import Pages
 from perdure.folders import history, manifest, names
 from perdure.folders.folder import Folder
 from perdure.folders.scanning import check_limits, decode, scan, tidy
-from perdure.links import Link
-from perdure.pages import Pages
-from perdure.persist.codec import is_unicode
+from perdure.links.link import Link
 from perdure.persist.errors import Conflict, Invalid, NotFound, StoreUnavailable, TooLarge
+from perdure.persist.values.codec import is_unicode
 
 Action = Literal[
     "created", "updated", "deleted", "unchanged", "behind", "kept", "skipped", "conflict", "refused"

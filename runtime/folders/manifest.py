@@ -9,8 +9,8 @@ from perdure.actors.pages.paths import ROOT, page_path
 from perdure.folders.folder import Folder
 from perdure.folders.names import MANIFEST, why_no_file
 from perdure.folders.scanning import decode, tidy
-from perdure.persist.codec import is_unicode
 from perdure.persist.errors import Invalid
+from perdure.persist.values.codec import is_unicode
 
 _FORMAT = 1
 _BYTES_MAX = 32 * 1024 * 1024

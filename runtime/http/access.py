@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from perdure.actors.operation import Operation, Role
-from perdure.links import Link
+from perdure.actors.core.operation import Operation, Role
+from perdure.actors.events import Events
+from perdure.links.link import Link
 from perdure.persist.errors import NotFound
-from perdure.watching import Events
 
 R = TypeVar("R")
 

@@ -19,7 +19,7 @@ from perdure.http.events import event_route
 from perdure.http.exchange import refuse, reply
 from perdure.http.guard import Guard, Policy
 from perdure.http.native import native_routes
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.persist.errors import Error
 
 # How long requests in flight have to finish at a shutdown.

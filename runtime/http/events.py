@@ -8,11 +8,11 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from perdure.access import CallersLink
+from perdure.actors.events import Events, ReadEvents
+from perdure.http.access import CallersLink
 from perdure.http.guard import is_still_allowed, require
-from perdure.http.wire import API
-from perdure.links import Link
-from perdure.watching import Events, ReadEvents
+from perdure.links.link import Link
+from perdure.links.wire import API
 
 # Short, so that a server which stops does not wait long for its streams.
 _POLL_S = 1

@@ -11,12 +11,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from perdure.http.problems import PROJECTS, problem
-from perdure.http.wire import BODY_BYTES_MAX, STATUS_OF, error_body
-from perdure.persist import codec, records
+from perdure.compat.agent_hub.problems import PROJECTS, problem
+from perdure.links.wire import BODY_BYTES_MAX, STATUS_OF, error_body
 from perdure.persist.errors import Error, Invalid, TooLarge
-from perdure.persist.records import Encoded
-from perdure.persist.shapes import explain, strict_converter
+from perdure.persist.values import codec, records
+from perdure.persist.values.records import Encoded
+from perdure.persist.values.structuring import explain, strict_converter
 
 T = TypeVar("T")
 

@@ -11,12 +11,12 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from perdure.access import Caller
-from perdure.actors.operation import ROLES, Role
+from perdure.actors.core.operation import ROLES, Role
 from perdure.actors.pages.records import HUMAN
-from perdure.actors.tokens import IdentifyToken
+from perdure.actors.registry.tokens import IdentifyToken
+from perdure.http.access import Caller
 from perdure.http.exchange import refuse
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.persist.errors import Error, NotAllowed, TooLarge
 
 ADMIN_TOKEN_VARIABLE = "PERDURE_ADMIN_TOKEN"

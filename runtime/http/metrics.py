@@ -17,11 +17,11 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from perdure.actors.census import take_census
-from perdure.actors.meters import Histogram, TurnOutcome
-from perdure.actors.operation import Operation, step
+from perdure.actors.core.meters import Histogram, TurnOutcome
+from perdure.actors.core.operation import Operation, step
 from perdure.engine import Engine
 from perdure.http.guard import require
-from perdure.links import Link
+from perdure.links.link import Link
 
 # A series for each of 100,000 agents would swamp the scraper.
 _DEEPEST = 50

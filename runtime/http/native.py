@@ -8,14 +8,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from perdure.access import CallersLink
-from perdure.actors.operation import Operation
-from perdure.catalog import OPERATIONS
+from perdure.actors.core.operation import Operation
+from perdure.http.access import CallersLink
 from perdure.http.exchange import idempotency_key, parse_json, read_json, reply, shaped
 from perdure.http.guard import require
 from perdure.http.waiting import call_while_connected, may_wait
-from perdure.http.wire import API
-from perdure.links import Link
+from perdure.links.catalog import OPERATIONS
+from perdure.links.link import Link
+from perdure.links.wire import API
 from perdure.persist.errors import Invalid, NotFound
 
 

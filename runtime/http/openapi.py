@@ -8,9 +8,9 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 
-from perdure.actors.operation import Operation
-from perdure.catalog import OPERATIONS
-from perdure.http.wire import API
+from perdure.actors.core.operation import Operation
+from perdure.links.catalog import OPERATIONS
+from perdure.links.wire import API
 
 _ERROR = {
     "type": "object",

@@ -5,9 +5,9 @@ from typing import Any, TypeVar
 
 from starlette.requests import ClientDisconnect, Request
 
-from perdure.actors.operation import Operation
-from perdure.http.wire import STOPPING
-from perdure.links import Link
+from perdure.actors.core.operation import Operation
+from perdure.links.link import Link
+from perdure.links.wire import STOPPING
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 
 R = TypeVar("R")

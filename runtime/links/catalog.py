@@ -1,27 +1,25 @@
 """Every operation and letter. Importing a module is what declares those in it."""
 
-from perdure import operating, skills, watching
-from perdure.actors import (
+from perdure import skills
+from perdure.actors import events as watching
+from perdure.actors import topics
+from perdure.actors.agents import lifecycle, termination, timers
+from perdure.actors.core.operation import OPERATIONS
+from perdure.actors.kb import changes, mounts, queries, reasoning, snapshots
+from perdure.actors.pages import browsing, purging, search, surveys, writing
+from perdure.actors.registry import kinds, tokens
+from perdure.actors.registry import served_agent as hosting
+from perdure.actors.structures import (
     batches,
     chains,
     checkpoints,
     checkpoints_removal,
     checkpoints_transcripts,
     entries,
-    hosting,
     item_lists,
-    kinds,
-    lifecycle,
-    retry,
-    termination,
-    timers,
-    tokens,
-    topics,
 )
-from perdure.actors.kb import changes, mounts, queries, reasoning, snapshots
-from perdure.actors.operation import OPERATIONS
-from perdure.actors.pages import browsing, purging, search, surveys, writing
-from perdure.actors.turns import cancelling, commit, working
+from perdure.actors.turns import cancelling, commit, retry, working
+from perdure.admin import status as operating
 
 MODULES = (
     *(operating, skills, watching),

@@ -9,11 +9,11 @@ from typing import Any, TypeVar, cast
 import httpx2
 import orjson
 
-from perdure.actors.checks import check_fields
-from perdure.actors.operation import Operation
-from perdure.http.wire import API, error_from
-from perdure.persist import records
+from perdure.actors.core.checks import check_fields
+from perdure.actors.core.operation import Operation
+from perdure.links.wire import API, error_from
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
+from perdure.persist.values import records
 
 R = TypeVar("R")
 

@@ -12,9 +12,9 @@ from typing import Any, Generic, Protocol, TypeVar, cast
 import anyio
 import trio
 
-from perdure.actors.checks import check_fields
-from perdure.actors.mail import CLOSED, Call
-from perdure.actors.operation import Operation
+from perdure.actors.core.checks import check_fields
+from perdure.actors.core.mail import CLOSED, Call
+from perdure.actors.core.operation import Operation
 from perdure.persist.errors import Invalid, StoreUnavailable
 
 R = TypeVar("R")

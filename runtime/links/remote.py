@@ -18,15 +18,15 @@ from urllib.request import getproxies, proxy_bypass
 import httpx2
 import trio
 
-from perdure.actors.actor import as_reply
-from perdure.actors.mail import CLOSED, Call
-from perdure.actors.operation import Operation
+from perdure.actors.core.actor import as_reply
+from perdure.actors.core.mail import CLOSED, Call
+from perdure.actors.core.operation import Operation
 from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew, WaitIdle
-from perdure.http.client import HttpLink
-from perdure.operating import GetProgress, GetStatus
+from perdure.admin.status import GetProgress, GetStatus
+from perdure.links.http import HttpLink
 from perdure.persist.errors import Error, OutcomeUnknown, QueueFull, StoreUnavailable
 
 _DELAYS_S = (0.02, 1.0)

@@ -11,7 +11,7 @@ import anyio
 import trio
 
 from perdure.actors.system import first_of
-from perdure.links import Target
+from perdure.links.link import Target
 
 
 class Service(Target, Protocol):

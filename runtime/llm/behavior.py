@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from perdure.api.turns.turn import Turn
 from perdure.llm import prompt
 from perdure.llm.config import Config, load_config
 from perdure.llm.conversation import Conversations
@@ -15,7 +16,6 @@ from perdure.llm.steps import Answer, Step
 from perdure.llm.tools import run_tool
 from perdure.persist.errors import Invalid
 from perdure.settings import load_settings
-from perdure.turn import Turn
 
 Ask = Callable[[Prompt, Sequence[Step]], Awaitable[Answer]]
 

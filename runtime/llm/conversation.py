@@ -8,10 +8,10 @@ from typing import Any
 
 from anyio import to_thread
 
+from perdure.api.turns.turn import Turn
 from perdure.llm import evolve, evolve_file, prompt
 from perdure.llm.config import Config
 from perdure.llm.evolve import Exchange
-from perdure.turn import Turn
 
 logger = logging.getLogger("perdure")
 

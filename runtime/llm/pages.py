@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from perdure.actors.checks import check_name
+from perdure.actors.core.checks import check_name
 from perdure.actors.pages.records import Page
+from perdure.api.turns.turn import Turn
 from perdure.persist.errors import Conflict, Invalid
-from perdure.turn import Turn
 
 _PROJECT = "default"
 # It leaves room for the lines around it in a tool's result.

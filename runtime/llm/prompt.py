@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.actors.records import AgentInfo, Skill
+from perdure.actors.core.records import AgentInfo, Skill
 from perdure.llm.evolve import Context, Exchange
 
 _SECTION_CHARS_MAX = 8000

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from perdure.actors.checks import check_name
+from perdure.actors.core.checks import check_name
+from perdure.api.turns.turn import Turn
 from perdure.llm import pages
 from perdure.llm.prompt import cut, text_of
 from perdure.llm.steps import Call
@@ -18,7 +19,6 @@ from perdure.persist.errors import (
     TooLarge,
     UnsupportedValue,
 )
-from perdure.turn import Turn
 
 # Models that answer a message by sending another would otherwise run up a bill for ever.
 HOPS_MAX = 8

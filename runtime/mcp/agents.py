@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from perdure.actors.operation import Operation
-from perdure.catalog import OPERATIONS
+from perdure.actors.core.operation import Operation
 from perdure.http.exchange import shaped
 from perdure.http.openapi import request_schema
+from perdure.links.catalog import OPERATIONS
 from perdure.mcp.tools import Connection, Reply, Tool, ToolSet
-from perdure.persist import records
 from perdure.persist.errors import Invalid
+from perdure.persist.values import records
 
 # Taking turns is for workers, and running the store is for its operator.
 _OFFERED = (

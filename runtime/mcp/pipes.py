@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 
 import trio
 
-from perdure.http.wire import BODY_BYTES_MAX
+from perdure.links.wire import BODY_BYTES_MAX
 
 LINE_BYTES_MAX = BODY_BYTES_MAX
 

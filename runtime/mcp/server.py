@@ -7,7 +7,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
-from perdure.actors.operation import ROLES, Role
+from perdure.actors.core.operation import ROLES, Role
 from perdure.http.guard import role_of
 from perdure.mcp.resources import Resources
 from perdure.mcp.session import Context, Session, encodable, serving

@@ -15,10 +15,10 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import BaseModel, ValidationError
 
-from perdure.access import Caller, CallersLink
-from perdure.actors.operation import Operation
+from perdure.actors.core.operation import Operation
+from perdure.http.access import Caller, CallersLink
 from perdure.http.guard import caller_of
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.mcp.tools import Connection
 from perdure.settings import Settings
 

@@ -8,8 +8,8 @@ import trio
 
 from perdure.mcp.pipes import LineReader, LineWriter, private_stdout
 from perdure.mcp.tools import Connection, ToolSet
+from perdure.opening.shared import shared_link
 from perdure.settings import Settings
-from perdure.sharing import shared_link
 from perdure.task_group import in_background
 
 

@@ -18,14 +18,14 @@ from sse_starlette.sse import AppStatus
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from perdure.actors.operation import Operation
+from perdure.actors.core.operation import Operation
 from perdure.engine import Running
 from perdure.http.waiting import call_until_stopped
-from perdure.http.wire import BODY_BYTES_MAX
+from perdure.links.wire import BODY_BYTES_MAX
 from perdure.mcp.server import build_server
 from perdure.mcp.session import Session
-from perdure.mcp.sets import load_tool_sets, server_name
 from perdure.persist.errors import NotFound
+from perdure.server.tool_sets import load_tool_sets, server_name
 
 R = TypeVar("R")
 

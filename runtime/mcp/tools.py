@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from perdure.access import Caller
-from perdure.actors.operation import Role
-from perdure.links import Link
+from perdure.actors.core.operation import Role
+from perdure.http.access import Caller
+from perdure.links.link import Link
 from perdure.persist.errors import Error
 from perdure.settings import Settings
 

@@ -15,14 +15,14 @@ from typing import TypeVar, cast
 import trio
 from anyio.abc import TaskGroup
 
-from perdure.actors.mail import CLOSED
-from perdure.actors.operation import Operation
-from perdure.control import socket_path
+from perdure.actors.core.mail import CLOSED
+from perdure.actors.core.operation import Operation
+from perdure.admin.status import GetProgress
 from perdure.engine import Engine, start_engine
-from perdure.http.wire import STOPPING
-from perdure.links import Link
-from perdure.operating import GetProgress
+from perdure.links.link import Link
+from perdure.links.wire import STOPPING
 from perdure.persist.errors import Error, OutcomeUnknown, StoreLocked, StoreUnavailable
+from perdure.server.control_socket import socket_path
 from perdure.settings import Settings
 from perdure.task_group import open_task_group
 
@@ -90,7 +90,7 @@ class SharedLink:
 
     async def _holder_answers(self) -> bool:
         # Imported here, so that a process which is alone does not wait for the client to load.
-        from perdure.http.client import open_socket_link
+        from perdure.links.http import open_socket_link
 
         with trio.move_on_after(PATIENCE_S):
             try:

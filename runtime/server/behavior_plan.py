@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure import llm
-from perdure.actors.membership import Join
-from perdure.actors.records import Profile
-from perdure.behaviors import Behavior, Handler
+from perdure.actors.core.records import Profile
+from perdure.actors.queues.membership import Join
+from perdure.api.runtime import Runtime
+from perdure.api.turns.behaviors import Behavior, Handler
+from perdure.api.turns.turn import Turn
+from perdure.api.turns.workers import local_claim, run_behaviors
 from perdure.engine import Running
-from perdure.loading import Program, describe, load_program
 from perdure.persist.errors import Invalid, TaskFailed
-from perdure.persist.records import Encoded
-from perdure.runtime import Runtime
+from perdure.persist.values.records import Encoded
+from perdure.server.loading import Program, describe, load_program
 from perdure.settings import Settings
-from perdure.turn import Turn
-from perdure.workers import local_claim, run_behaviors
 
 logger = logging.getLogger("perdure")
 

@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from perdure.links import ThreadLink
+from perdure.links.link import ThreadLink
 from perdure.task_group import open_task_group
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ async def _serve_when_called(engine: Engine, listener: socket.socket) -> None:
 
     def serve() -> None:
         try:
-            from perdure.http.server import serve_socket
+            from perdure.http.app import serve_socket
 
             serve_socket(engine, ThreadLink(engine), listener, stop)
         except Exception:

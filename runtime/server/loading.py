@@ -13,9 +13,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from perdure.behaviors import Behavior, by_kind
+from perdure.api.runtime import Runtime
+from perdure.api.turns.behaviors import Behavior, by_kind
 from perdure.persist.errors import Invalid
-from perdure.runtime import Runtime
 
 _NAMES = ("behaviors", "behavior")
 _SETUP = "setup"

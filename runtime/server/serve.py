@@ -9,27 +9,27 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from perdure.actors.agent import MAILBOX_KIND
-from perdure.actors.hosting import GetServedAgent, SetServedAgent
-from perdure.actors.lifecycle import GetAgent, Spawn
-from perdure.actors.records import Profile
-from perdure.actors.skills import DEFAULT_SKILLS
-from perdure.actors.tokens import ListTokens
+from perdure.actors.agents.agent import MAILBOX_KIND
+from perdure.actors.agents.lifecycle import GetAgent, Spawn
+from perdure.actors.core.records import Profile
+from perdure.actors.registry.served_agent import GetServedAgent, SetServedAgent
+from perdure.actors.registry.skills import DEFAULT_SKILLS
+from perdure.actors.registry.tokens import ListTokens
+from perdure.api.naming import exists, find_agent
+from perdure.api.turns.workers import declare
+from perdure.compat.agent_hub.routes import page_routes
+from perdure.compat.dal.routes import DalRoutes
 from perdure.console.app import Console
 from perdure.engine import Running, start_engine
-from perdure.http.dal import DalRoutes
+from perdure.http.app import build_server
 from perdure.http.guard import ADMIN_TOKEN_VARIABLE, Policy, is_loopback
-from perdure.http.mcp import mcp_route
 from perdure.http.metrics import metrics_route
-from perdure.http.pages import page_routes
-from perdure.http.server import build_server
-from perdure.links import Link
-from perdure.naming import exists, find_agent
+from perdure.links.link import Link
 from perdure.persist.errors import Invalid
-from perdure.persist.records import Encoded
+from perdure.persist.values.records import Encoded
+from perdure.server.behavior_plan import Plan
+from perdure.server.mcp_route import mcp_route
 from perdure.settings import Settings
-from perdure.staffing import Plan
-from perdure.workers import declare
 
 logger = logging.getLogger("perdure")
 

@@ -7,9 +7,9 @@ from perdure.mcp.tools import ToolSet
 
 _MODULES = {
     "agents": "perdure.mcp.agents",
-    "pages": "perdure.mcp.pages",
-    "zpm": "perdure.zpm.tools",
-    "swipl": "perdure.mcp.swipl",
+    "pages": "perdure.compat.agent_hub.tools",
+    "zpm": "perdure.compat.zpm.tools",
+    "swipl": "perdure.compat.swipl",
 }
 
 

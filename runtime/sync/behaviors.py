@@ -10,11 +10,11 @@ from typing import Any
 
 import trio
 
-from perdure import behaviors
-from perdure.links import BlockingLink
+from perdure.api.turns import behaviors
+from perdure.api.turns.turn import Turn as AsyncTurn
+from perdure.api.turns.turn import relink
+from perdure.links.link import BlockingLink
 from perdure.sync.handles import Turn, not_awaitable
-from perdure.turn import Turn as AsyncTurn
-from perdure.turn import relink
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, AbstractContextManager, cont
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, cast
 
-from perdure.links import finish
+from perdure.links.link import finish
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -4,14 +4,14 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from perdure.agent import Agent as AsyncAgent
-from perdure.kb import KnowledgeBase as AsyncKnowledgeBase
-from perdure.links import finish
-from perdure.pages import Pages as AsyncPages
+from perdure.api.agent import Agent as AsyncAgent
+from perdure.api.kb import KnowledgeBase as AsyncKnowledgeBase
+from perdure.api.pages import Pages as AsyncPages
+from perdure.api.turns.kb import TurnKnowledgeBase as AsyncTurnKnowledgeBase
+from perdure.api.turns.turn import Turn as AsyncTurn
+from perdure.links.link import finish
 from perdure.persist.errors import Invalid
 from perdure.sync.deriving import Handle, attribute, blocking, entering, giving, iterating, plain
-from perdure.turn import Turn as AsyncTurn
-from perdure.turn_kb import TurnKnowledgeBase as AsyncTurnKnowledgeBase
 
 
 def not_awaitable(result: Any, cure: str) -> Any:

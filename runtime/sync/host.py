@@ -13,11 +13,11 @@ from typing import Generic
 
 import sniffio
 
-from perdure.behaviors import Behavior
-from perdure.links import BlockingLink, ThreadLink, finish
+from perdure.api.turns.behaviors import Behavior
+from perdure.api.turns.workers import declare, local_claim, run_behaviors
+from perdure.links.link import BlockingLink, ThreadLink, finish
+from perdure.links.service_thread import Main, S, Thread
 from perdure.sync.behaviors import awaitable
-from perdure.threaded import Main, S, Thread
-from perdure.workers import declare, local_claim, run_behaviors
 
 logger = logging.getLogger("perdure")
 

@@ -4,11 +4,11 @@ import os
 from collections.abc import Awaitable
 from typing import Any, Self
 
-from perdure.connecting import CONCURRENCY, RETRY_FOR_S, remote_main
+from perdure.api.connecting import CONCURRENCY, RETRY_FOR_S, remote_main
+from perdure.api.runtime import Runtime as AsyncRuntime
+from perdure.api.runtime import settings_for
 from perdure.engine import engine_main
-from perdure.links import BlockingLink, finish
-from perdure.runtime import Runtime as AsyncRuntime
-from perdure.runtime import settings_for
+from perdure.links.link import BlockingLink, finish
 from perdure.sync.behaviors import Behaviors, checked
 from perdure.sync.deriving import Handle, blocking, giving
 from perdure.sync.handles import Agent, KnowledgeBase, Pages

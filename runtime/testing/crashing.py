@@ -14,9 +14,9 @@ from typing import Any, Self, cast
 import trio
 from trio.abc import Instrument
 
-from perdure.behaviors import Behaviors
+from perdure.api.runtime import Runtime
+from perdure.api.turns.behaviors import Behaviors
 from perdure.persist.errors import Invalid, StoreUnavailable
-from perdure.runtime import Runtime
 from perdure.testing.disk import CRASHES, Crash, SimulatedDisk, check_crash
 from perdure.testing.simulation import simulate
 

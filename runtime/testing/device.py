@@ -24,7 +24,7 @@ from random import Random
 
 import trio
 
-from perdure.persist.disk import Disk
+from perdure.persist.local.disk import Disk
 
 # Small, so that a short batch spans several.
 SECTOR_BYTES = 32

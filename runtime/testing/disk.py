@@ -13,9 +13,9 @@ from typing import Any, Literal, get_args
 import sniffio
 import trio
 
-from perdure.behaviors import Behaviors
+from perdure.api.runtime import Runtime, run_runtime, settings_for
+from perdure.api.turns.behaviors import Behaviors
 from perdure.persist.errors import Invalid, OutcomeUnknown, StoreLocked, StoreUnavailable
-from perdure.runtime import Runtime, run_runtime, settings_for
 from perdure.testing.device import Device
 
 Crash = Literal["kill", "cut", "tear"]

@@ -10,7 +10,7 @@ from typing import Any
 
 import pytest
 
-from perdure.runtime import Runtime, open_runtime
+from perdure.api.runtime import Runtime, open_runtime
 from perdure.testing.disk import SimulatedDisk
 from perdure.testing.simulation import simulate
 

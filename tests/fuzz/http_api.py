@@ -14,7 +14,8 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi.checks import content_type_conformance, response_schema_conformance
 
-from perdure.http import dal, pages
+from perdure.compat.agent_hub import routes as pages
+from perdure.compat.dal import routes as dal
 from perdure.http.openapi import request_schema
 from tests.support import Server, cli
 

@@ -10,16 +10,18 @@ from zlib import crc32
 import orjson
 import trio
 
-from perdure import catalog, skill_files  # noqa: F401  The catalog declares the letters.
-from perdure.actors.mending.mend import mend
-from perdure.actors.mending.shapes import check_row
-from perdure.importers import dal
-from perdure.importers.dal_salvage import salvage_dal
-from perdure.persist import journal, records, snapshot
+from perdure.actors.repair.reconcile import mend
+from perdure.actors.repair.row_types import check_row
+from perdure.compat.dal import importer as dal
+from perdure.compat.dal import skill_files  # noqa: F401  The catalog declares the letters.
+from perdure.compat.dal.salvage import salvage_dal
+from perdure.links import catalog  # noqa: F401  The catalog declares the letters.
 from perdure.persist.errors import StoreDamaged, StoreTooNew
-from perdure.persist.journal import Journal, Tip
+from perdure.persist.file import journal, snapshot
+from perdure.persist.file.journal import Journal, Tip
 from perdure.persist.salvage.findings import Findings
 from perdure.persist.salvage.reading import salvage
+from perdure.persist.values import records
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 SNAPSHOT = SAMPLES / "format-2" / "state.json"

@@ -2,10 +2,10 @@
 
 import pytest
 
-from perdure.importers import dal
-from perdure.importers.dal_salvage import salvage_dal
+from perdure.compat.dal import importer as dal
+from perdure.compat.dal.salvage import salvage_dal
 from perdure.persist.errors import StoreDamaged
-from perdure.persist.journal import Journal
+from perdure.persist.file.journal import Journal
 from perdure.persist.salvage.findings import Findings
 from tests.fuzz.targets import JOURNAL, SAMPLES, TARGETS, sealed
 

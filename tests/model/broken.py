@@ -1,6 +1,6 @@
 """Deliberately broken variants of perdure, each made by replacing one name."""
 
-from perdure.persist import journal
+from perdure.persist.file import journal
 from perdure.persist.store import Batch, Store
 from perdure.testing.device import Device
 

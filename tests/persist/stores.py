@@ -10,8 +10,8 @@ from contextlib import closing, contextmanager
 import pytest
 import trio
 
-from perdure.persist.disk import Disk
 from perdure.persist.errors import StoreDamaged
+from perdure.persist.local.disk import Disk
 from perdure.persist.opening import open_backend, read_backend
 
 on_both = pytest.mark.parametrize("name", ["state.json", "state.db"])

@@ -6,9 +6,9 @@ from itertools import count
 import pytest
 import trio
 
-from perdure.persist import upkeep
 from perdure.persist.copying import check_store, copy_store
 from perdure.persist.errors import Conflict, StoreDamaged, StoreLocked, StoreUnavailable
+from perdure.persist.local import upkeep
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import open_backend, read_backend
 from tests.persist.stores import (

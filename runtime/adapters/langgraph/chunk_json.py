@@ -14,10 +14,10 @@ import orjson
 import ormsgpack
 from langgraph.checkpoint.serde.base import CipherProtocol
 
-from perdure.adapters.langgraph.cutting import Stretch, pack, unpack_run
-from perdure.persist import codec, records
+from perdure.adapters.langgraph.chunking import Stretch, pack, unpack_run
 from perdure.persist.errors import Invalid
-from perdure.persist.records import Encoded
+from perdure.persist.values import codec, records
+from perdure.persist.values.records import Encoded
 
 
 def spell(stretch: Stretch, cipher: CipherProtocol | None) -> Encoded:

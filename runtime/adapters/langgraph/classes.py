@@ -5,7 +5,7 @@ import sys
 import ormsgpack
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from perdure.adapters.langgraph.cutting import pack
+from perdure.adapters.langgraph.chunking import pack
 
 # The serializer's extensions that begin with a module and a name, and the one for NumPy's arrays.
 _NAMED, _NUMPY = range(6), 6

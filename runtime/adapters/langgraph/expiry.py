@@ -4,9 +4,9 @@ import logging
 import time
 from collections import deque
 
-from perdure.actors.checkpoints import ListThreads
-from perdure.actors.checkpoints_removal import ExpireThread, Retention
-from perdure.links import Link
+from perdure.actors.structures.checkpoints import ListThreads
+from perdure.actors.structures.checkpoints_removal import ExpireThread, Retention
+from perdure.links.link import Link
 from perdure.persist.errors import Error
 
 logger = logging.getLogger("perdure")

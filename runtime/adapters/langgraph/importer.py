@@ -15,12 +15,12 @@ from typing import Any
 
 import ormsgpack
 
-from perdure.actors.checkpoints import ListCheckpoints, SaveCheckpoint
-from perdure.actors.checkpoints_layout import Checkpoint, Write
-from perdure.adapters.langgraph.cutting import open_container, pack
+from perdure.actors.structures.checkpoints import ListCheckpoints, SaveCheckpoint
+from perdure.actors.structures.checkpoints_layout import Checkpoint, Write
+from perdure.adapters.langgraph.chunking import open_container, pack
 from perdure.adapters.langgraph.pieces import Packed
 from perdure.adapters.langgraph.threads import Thread, Writes, facts_of
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.persist.errors import Invalid, NotFound
 
 _COLUMNS = {

@@ -9,10 +9,10 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 
-from perdure.actors.checkpoints_layout import Checkpoint, Entry, Pointer, Write
-from perdure.actors.checkpoints_transcripts import Addition
+from perdure.actors.structures.checkpoints_layout import Checkpoint, Entry, Pointer, Write
+from perdure.actors.structures.checkpoints_transcripts import Addition
+from perdure.adapters.langgraph.chunking import new_in
 from perdure.adapters.langgraph.classes import lost_classes
-from perdure.adapters.langgraph.cutting import new_in
 from perdure.adapters.langgraph.pieces import Packed
 from perdure.adapters.langgraph.threads import Recent, Thread, Writes, facts_of
 from perdure.persist.errors import Invalid, UnsupportedValue

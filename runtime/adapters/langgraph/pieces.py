@@ -12,11 +12,10 @@ from weakref import WeakValueDictionary
 import orjson
 from langgraph.checkpoint.serde.base import CipherProtocol
 
-from perdure.actors.checkpoints_layout import Value, refs_in
-from perdure.adapters.langgraph import spelling
-from perdure.adapters.langgraph.cutting import RUN_BYTES, Stretch, cut, cut_appended
-from perdure.persist import records
-from perdure.persist.records import Encoded
+from perdure.actors.structures.checkpoints_layout import Value, refs_in
+from perdure.adapters.langgraph.chunking import RUN_BYTES, Stretch, cut, cut_appended
+from perdure.persist.values import records
+from perdure.persist.values.records import Encoded
 
 _PARTS_MAX = 8
 # Refs are hexadecimal, so one child in eight ends its branch.

@@ -10,7 +10,7 @@ from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory, writ
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptEntry, _TranscriptRef
 
-from perdure.actors.checkpoints import (
+from perdure.actors.structures.checkpoints import (
     Found,
     ListCheckpoints,
     ListThreads,
@@ -18,12 +18,12 @@ from perdure.actors.checkpoints import (
     ReadCheckpoint,
     SaveCheckpoint,
 )
-from perdure.actors.checkpoints_layout import AGENT_PREFIX, Checkpoint, Value, Write
-from perdure.actors.checkpoints_transcripts import ReadTranscript
+from perdure.actors.structures.checkpoints_layout import AGENT_PREFIX, Checkpoint, Value, Write
+from perdure.actors.structures.checkpoints_transcripts import ReadTranscript
 from perdure.adapters.langgraph.packing import Packer
 from perdure.adapters.langgraph.pieces import PieceMissing
 from perdure.adapters.langgraph.threads import Recent, Thread, Threads
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.persist.errors import Conflict, StoreDamaged
 
 T = TypeVar("T")

@@ -23,16 +23,21 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
-from perdure.actors.checkpoints import CopyThread, ListThreads, SaveCheckpoint
-from perdure.actors.checkpoints_layout import AGENT_PREFIX
-from perdure.actors.checkpoints_removal import DeleteRuns, DeleteThread, PruneThread, Retention
-from perdure.actors.checks import check_fields
+from perdure.actors.core.checks import check_fields
+from perdure.actors.structures.checkpoints import CopyThread, ListThreads, SaveCheckpoint
+from perdure.actors.structures.checkpoints_layout import AGENT_PREFIX
+from perdure.actors.structures.checkpoints_removal import (
+    DeleteRuns,
+    DeleteThread,
+    PruneThread,
+    Retention,
+)
 from perdure.adapters.bridge import link_of
 from perdure.adapters.langgraph.expiry import Expiry
 from perdure.adapters.langgraph.packing import Packer
 from perdure.adapters.langgraph.reading import Migration, Reader, config_of
 from perdure.adapters.langgraph.threads import Thread, Threads, Writes
-from perdure.links import BlockingLink, Link, finish
+from perdure.links.link import BlockingLink, Link, finish
 from perdure.persist.errors import Invalid
 
 T = TypeVar("T")

@@ -24,13 +24,13 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
-from perdure.actors.entries import EditEntries, Found, NewEntry, ReadEntries
+from perdure.actors.structures.entries import EditEntries, Found, NewEntry, ReadEntries
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
 from perdure.adapters.langgraph.store_matching import Test, compile_filter, matches
 from perdure.adapters.langgraph.store_vectors import Index, Vector, pack, rank
-from perdure.adapters.settling import SettlingLink
-from perdure.links import BlockingLink, Link, finish
+from perdure.adapters.shielding import SettlingLink
+from perdure.links.link import BlockingLink, Link, finish
 from perdure.persist.errors import Invalid, NotFound
 
 __all__ = ["PerdureStore"]

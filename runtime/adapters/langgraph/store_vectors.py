@@ -11,10 +11,10 @@ from typing import Literal
 
 from langgraph.store.base import IndexConfig, ensure_embeddings, get_text_at_path
 
-from perdure.actors.entries import Found
-from perdure.persist.codec import decode, encode
+from perdure.actors.structures.entries import Found
 from perdure.persist.errors import Invalid
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.codec import decode, encode
+from perdure.persist.values.records import NULL, Encoded
 from perdure.values import untagged
 
 __all__ = ["Index", "Vector", "pack", "rank"]

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 from langgraph.checkpoint.serde.base import CipherProtocol
 
-from perdure.actors.batches import RecallMany
-from perdure.actors.checkpoints import SaveCheckpoint, Saved
-from perdure.actors.checkpoints_layout import AGENT_PREFIX, Value, Write, key_of
+from perdure.actors.structures.batches import RecallMany
+from perdure.actors.structures.checkpoints import SaveCheckpoint, Saved
+from perdure.actors.structures.checkpoints_layout import AGENT_PREFIX, Value, Write, key_of
 from perdure.adapters.langgraph.pieces import Packed, Piece, Pool, unstored
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.persist.errors import Conflict
-from perdure.persist.records import Encoded
+from perdure.persist.values.records import Encoded
 
 # These keep a request well within what a server accepts.
 _SENT_BYTES_MAX = 8 * 1024 * 1024

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from perdure.actors.checks import check_name
+from perdure.actors.core.checks import check_name
+from perdure.api.turns.turn import Turn
 from perdure.persist.errors import Invalid
-from perdure.turn import Turn
 
 Handler = Callable[[Turn], Awaitable[Any]]
 

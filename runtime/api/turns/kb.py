@@ -4,11 +4,11 @@ from collections.abc import Awaitable, Callable, Generator
 from dataclasses import dataclass
 from typing import Any
 
-from perdure.actors.checks import check_fields
+from perdure.actors.core.checks import check_fields
 from perdure.actors.kb.changes import Check
 from perdure.actors.kb.records import Edit
-from perdure.kb import Bindings, KnowledgeBase, encode_bindings
-from perdure.links import Link
+from perdure.api.kb import Bindings, KnowledgeBase, encode_bindings
+from perdure.links.link import Link
 
 
 @dataclass(eq=False)

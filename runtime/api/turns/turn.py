@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from perdure.actors import lifecycle, memory
-from perdure.actors.checks import ITEMS_MAX, check_fields, check_name
+from perdure.actors.agents import lifecycle, memory
+from perdure.actors.agents.timers import NewTimer, check_period
+from perdure.actors.core.checks import ITEMS_MAX, check_fields, check_name
+from perdure.actors.core.operation import Operation
+from perdure.actors.core.records import AgentInfo, Skill, Source, TaskPriority
 from perdure.actors.kb.records import DEFAULT
-from perdure.actors.operation import Operation
-from perdure.actors.records import AgentInfo, Skill, Source, TaskPriority
-from perdure.actors.timers import NewTimer, check_period
 from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.commit import (
     Commit,
@@ -22,14 +22,14 @@ from perdure.actors.turns.commit import (
     task_ref,
 )
 from perdure.actors.turns.working import SaveOnce
-from perdure.links import Link, shielded
-from perdure.pages import Pages
-from perdure.persist.codec import decode, encode
+from perdure.api.pages import Pages
+from perdure.api.turns.kb import TurnKnowledgeBase, checked_edits
+from perdure.api.turns.tracing import current_trace
+from perdure.links.link import Link, shielded
 from perdure.persist.errors import Invalid, TooLarge
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.codec import decode, encode
+from perdure.persist.values.records import NULL, Encoded
 from perdure.skills import ListSkills, skills_of
-from perdure.tracing import current_trace
-from perdure.turn_kb import TurnKnowledgeBase, checked_edits
 from perdure.values import decoded
 
 R = TypeVar("R")

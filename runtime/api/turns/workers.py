@@ -15,16 +15,18 @@ import anyio
 import sniffio
 from anyio.abc import TaskGroup
 
-from perdure.actors.checks import NUMBER_MAX
-from perdure.actors.kinds import DeclareKind
+from perdure.actors.core.checks import NUMBER_MAX
+from perdure.actors.registry.kinds import DeclareKind
+from perdure.actors.scheduling.leases import overtime
 from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.commit import Commit
-from perdure.actors.turns.leases import overtime
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
-from perdure.behaviors import Behavior
-from perdure.leash import Leash
-from perdure.links import Link, shielded
+from perdure.api.turns.behaviors import Behavior
+from perdure.api.turns.cancel_scope import Leash
+from perdure.api.turns.tracing import span_of
+from perdure.api.turns.turn import Turn, close, commit_of
+from perdure.links.link import Link, shielded
 from perdure.persist.errors import (
     Conflict,
     Error,
@@ -35,8 +37,6 @@ from perdure.persist.errors import (
     TimedOut,
 )
 from perdure.task_group import in_background, open_task_group
-from perdure.tracing import span_of
-from perdure.turn import Turn, close, commit_of
 
 logger = logging.getLogger("perdure")
 

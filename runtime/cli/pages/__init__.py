@@ -9,14 +9,15 @@ import click
 from perdure.actors.pages import browsing, purging, search, surveys, writing
 from perdure.actors.pages.paths import INDEX, ROOT, normalize, page_path
 from perdure.actors.pages.records import PAGE_BYTES_MAX, Entry, Page, Purged, Written
-from perdure.cli import pages_folders, showing
+from perdure.api.pages import Pages
+from perdure.cli import showing
 from perdure.cli.common import Command, print_json, printable
 from perdure.cli.derive import derive
-from perdure.cli.pages_common import actor_option, page_command, say, warn, with_link
-from perdure.cli.pages_versions import expand, expand_guard, previous, short, unified_diff
+from perdure.cli.pages import folders
+from perdure.cli.pages.common import actor_option, page_command, say, warn, with_link
+from perdure.cli.pages.versions import expand, expand_guard, previous, short, unified_diff
 from perdure.folders.scanning import decode
-from perdure.links import Link
-from perdure.pages import Pages
+from perdure.links.link import Link
 from perdure.persist.errors import NotFound, TooLarge
 
 guard_option = click.option(
@@ -313,7 +314,7 @@ pages = click.Group(
     help="Read and write shared Markdown pages that keep every version.",
     commands=[
         *(get, put, list_, delete, history, diff, revert, forget),
-        *(pages_folders.export, pages_folders.import_),
+        *(folders.export, folders.import_),
         *(search_, lint, projects, audit, delete_project),
     ],
 )

@@ -16,9 +16,9 @@ from perdure.cli.common import (
     settings_from,
     store_options,
 )
-from perdure.cli.reach import is_missing, reach
+from perdure.cli.store_link import is_missing, reach
 from perdure.engine import start_engine
-from perdure.links import Link
+from perdure.links.link import Link
 
 R = TypeVar("R")
 

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from perdure.cli.common import print_json
-from perdure.cli.pages_common import actor_option, page_command, say, warn, with_link
+from perdure.cli.pages.common import actor_option, page_command, say, warn, with_link
 from perdure.folders.exporting import export_project
 from perdure.folders.folder import Folder
 from perdure.folders.importing import Imported, import_folder

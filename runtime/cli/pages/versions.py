@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from perdure.actors.pages.paths import page_path
 from perdure.actors.pages.records import ABSENT
-from perdure.pages import Pages
+from perdure.api.pages import Pages
 from perdure.persist.errors import Invalid, NotFound
 
 _HASH_DIGITS = 64

@@ -32,14 +32,14 @@ class _Zpm(click.Group):
             return super().invoke(ctx)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        from perdure.zpm.commands import COMMANDS
+        from perdure.cli.zpm.tools import COMMANDS
 
         return [*self.commands, *COMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in self.commands:
             return self.commands[cmd_name]
-        from perdure.zpm.commands import COMMANDS
+        from perdure.cli.zpm.tools import COMMANDS
 
         return COMMANDS.get(cmd_name)
 
@@ -52,7 +52,7 @@ def zpm() -> None:
 @zpm.command()
 def init() -> None:
     """Make the working directory a project."""
-    from perdure.zpm.project import Project
+    from perdure.compat.zpm.project import Project
 
     project = Project(Path.cwd() / ".zpm")
     if project.path.is_dir():
@@ -65,7 +65,7 @@ def init() -> None:
 @zpm.command()
 def serve() -> None:
     """Serve the tools over MCP, on standard input and output."""
-    from perdure.zpm.commands import serve_project
+    from perdure.cli.zpm.tools import serve_project
 
     serve_project()
 

@@ -9,15 +9,15 @@ from typing import Any
 import click
 import trio
 
+from perdure.compat.zpm import mounting
+from perdure.compat.zpm.memories import Memories
+from perdure.compat.zpm.project import Project
+from perdure.compat.zpm.replies import EXECUTION_FAILED, INVALID_ARGUMENTS, compact
+from perdure.compat.zpm.tools import TOOLS
 from perdure.mcp.tools import Connection, Reply, Tool
+from perdure.opening.shared import shared_link
 from perdure.persist.errors import Error
 from perdure.settings import Settings, load_settings
-from perdure.sharing import shared_link
-from perdure.zpm import mounting
-from perdure.zpm.memories import Memories
-from perdure.zpm.project import Project
-from perdure.zpm.replies import EXECUTION_FAILED, INVALID_ARGUMENTS, compact
-from perdure.zpm.tools import TOOLS
 
 logger = logging.getLogger("perdure")
 

@@ -8,7 +8,7 @@ from http import HTTPStatus
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from perdure.http.wire import API, STATUS_OF
+from perdure.links.wire import API, STATUS_OF
 from perdure.persist.errors import Conflict, Error, OutcomeUnknown, ProjectFull
 
 # Every error under this path is a problem document.

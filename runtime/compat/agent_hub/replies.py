@@ -4,7 +4,7 @@ import datetime as dt
 import time
 from typing import Any
 
-from perdure.actors.checks import check_name
+from perdure.actors.core.checks import check_name
 from perdure.actors.pages.paths import normalize
 from perdure.actors.pages.records import Change, Entry, History, Page, Written
 from perdure.actors.pages.surveys import is_stale

@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.routing import Match, Route
 from starlette.types import Scope
 
-from perdure.access import Caller
+from perdure.compat.agent_hub.replies import full_path
+from perdure.http.access import Caller
 from perdure.http.exchange import idempotency_key, media_type, read_body, read_json, shaped
-from perdure.http.page_shapes import full_path
-from perdure.links import Link
+from perdure.links.link import Link
 from perdure.persist.errors import Invalid
 
 T = TypeVar("T")

@@ -9,18 +9,18 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from perdure.access import CallersLink
-from perdure.actors.operation import Operation
+from perdure.actors.core.operation import Operation
 from perdure.actors.pages import browsing, purging, surveys, writing
 from perdure.actors.pages.paths import ROOT
-from perdure.http import page_shapes as shapes
+from perdure.compat.agent_hub import replies as shapes
+from perdure.compat.agent_hub.problems import PROJECTS
+from perdure.compat.agent_hub.replies import Shape, pick
+from perdure.compat.agent_hub.requests import Asked, RawRoute
+from perdure.compat.agent_hub.session_store import SessionStore
+from perdure.http.access import CallersLink
 from perdure.http.exchange import reply
 from perdure.http.guard import require
-from perdure.http.page_requests import Asked, RawRoute
-from perdure.http.page_shapes import Shape, pick
-from perdure.http.problems import PROJECTS
-from perdure.links import Link
-from perdure.mcp.pages_session import SessionStore
+from perdure.links.link import Link
 from perdure.persist.errors import Invalid
 
 _Answer = Callable[[Asked], Awaitable[Any]]

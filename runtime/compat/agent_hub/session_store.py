@@ -4,18 +4,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from perdure.actors.agent import MAILBOX_KIND
-from perdure.actors.checks import check_name
-from perdure.actors.lifecycle import Spawn
-from perdure.actors.memory import Forget, ReadMemory, Recall, Remember
+from perdure.actors.agents.agent import MAILBOX_KIND
+from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.agents.memory import Forget, ReadMemory, Recall, Remember
+from perdure.actors.core.checks import check_name
 from perdure.actors.pages.browsing import LISTING_MAX, Listing
 from perdure.actors.pages.paths import ROOT
 from perdure.actors.pages.records import PAGE_BYTES_MAX, Child
-from perdure.http.page_shapes import full_path
-from perdure.links import Link
-from perdure.persist.codec import decode, encode
+from perdure.compat.agent_hub.replies import full_path
+from perdure.links.link import Link
 from perdure.persist.errors import Conflict, Invalid, NotFound, TooLarge
-from perdure.persist.records import Encoded
+from perdure.persist.values.codec import decode, encode
+from perdure.persist.values.records import Encoded
 from perdure.values import as_text
 
 _VALUES = "/kv"

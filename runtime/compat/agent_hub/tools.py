@@ -7,18 +7,18 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from perdure.actors.operation import Role
+from perdure.actors.core.operation import Role
 from perdure.actors.pages import browsing, search, writing
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.project import version_of
-from perdure.http import page_shapes as shapes
+from perdure.compat.agent_hub import arguments as arguments
+from perdure.compat.agent_hub import replies as shapes
+from perdure.compat.agent_hub.problems import code_of, details_of
+from perdure.compat.agent_hub.replies import Shape, pick
+from perdure.compat.agent_hub.resources import PAGES
+from perdure.compat.agent_hub.session_store import SessionStore, session_path
 from perdure.http.exchange import shaped
-from perdure.http.page_shapes import Shape, pick
-from perdure.http.problems import code_of, details_of
-from perdure.links import Link
-from perdure.mcp import pages_arguments as arguments
-from perdure.mcp.pages_resources import PAGES
-from perdure.mcp.pages_session import SessionStore, session_path
+from perdure.links.link import Link
 from perdure.mcp.tools import Connection, Reply, Tool, ToolSet
 from perdure.persist.errors import Error, Invalid, StoreUnavailable
 

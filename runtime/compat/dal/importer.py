@@ -13,7 +13,7 @@ from collections import defaultdict
 from dataclasses import fields
 from typing import Any, TypeVar, get_args
 
-from perdure.actors.records import (
+from perdure.actors.core.records import (
     Counters,
     Message,
     MessagePriority,
@@ -23,9 +23,9 @@ from perdure.actors.records import (
     TaskPriority,
 )
 from perdure.actors.seed import Seed
-from perdure.persist.codec import encode, is_unicode
 from perdure.persist.errors import StoreDamaged, TooLarge
-from perdure.persist.records import NULL, Encoded
+from perdure.persist.values.codec import encode, is_unicode
+from perdure.persist.values.records import NULL, Encoded
 
 T = TypeVar("T")
 

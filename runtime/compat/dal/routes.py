@@ -11,21 +11,21 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from perdure.actors.inbox import Send, TakeMessages
-from perdure.actors.lifecycle import GetAgent
-from perdure.actors.operation import Operation
-from perdure.actors.outcomes import Outcome, WaitForMessage
-from perdure.actors.records import Task, TaskPriority
-from perdure.actors.tasks import Assign, WaitForTask
+from perdure.actors.agents.inbox import Send, TakeMessages
+from perdure.actors.agents.lifecycle import GetAgent
+from perdure.actors.agents.outcomes import Outcome, WaitForMessage
+from perdure.actors.core.operation import Operation
+from perdure.actors.core.records import Task, TaskPriority
+from perdure.actors.queues.tasks import Assign, WaitForTask
 from perdure.actors.turns.cancelling import TakeTasks
 from perdure.http.exchange import idempotency_key, read_json, reply, shaped
 from perdure.http.guard import require
 from perdure.http.waiting import call_while_connected
-from perdure.links import Link
-from perdure.persist.codec import decode, encode
+from perdure.links.link import Link
 from perdure.persist.errors import NotFound, OutcomeUnknown, StoreUnavailable, TaskFailed
-from perdure.persist.records import NULL, Encoded
-from perdure.staffing import Staff
+from perdure.persist.values.codec import decode, encode
+from perdure.persist.values.records import NULL, Encoded
+from perdure.server.behavior_plan import Staff
 from perdure.values import answer_text, as_text, untagged
 
 R = TypeVar("R")

@@ -8,12 +8,12 @@ from typing import Any
 
 import orjson
 
-from perdure.actors.agent import MAILBOX_KIND
-from perdure.actors.records import Counters
-from perdure.importers.dal import upgrade
+from perdure.actors.agents.agent import MAILBOX_KIND
+from perdure.actors.core.records import Counters
+from perdure.compat.dal.importer import upgrade
 from perdure.persist.errors import StoreDamaged
 from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings
-from perdure.persist.salvage.scraps import Scrap, Trail, scraps_of
+from perdure.persist.salvage.fragments import Scrap, Trail, scraps_of
 
 _AGENTS = "agent_contexts"
 _PARTS_OF_AN_AGENT = ("config", "memory", "tasks", "message_queue", "performance_metrics")

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from perdure.actors.checks import check_fields
-from perdure.actors.records import Skill
+from perdure.actors.core.checks import check_fields
+from perdure.actors.core.records import Skill
 from perdure.persist.errors import Error, Invalid
 
 FILE_BYTES_MAX = 4 * 1024 * 1024

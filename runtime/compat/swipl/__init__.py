@@ -1,7 +1,7 @@
 """The tools, resources and prompts of swipl-mcp-server, on the knowledge base `default`."""
 
-from perdure.mcp.swipl import clauses, explaining, files, queries, reference
-from perdure.mcp.swipl.prompts import PROMPTS
+from perdure.compat.swipl import clauses, explaining, files, queries, reference
+from perdure.compat.swipl.prompts import PROMPTS
 from perdure.mcp.tools import ToolSet
 
 __all__ = ["TOOLS"]

@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError, create_model
 
-from perdure.actors.operation import Role
+from perdure.actors.core.operation import Role
 from perdure.mcp.tools import Connection, Reply, Tool
 from perdure.persist.errors import Error, PrologError
 

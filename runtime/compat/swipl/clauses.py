@@ -7,8 +7,8 @@ from pydantic import Field
 
 from perdure.actors.kb import changes, reasoning, snapshots
 from perdure.actors.kb.records import DEFAULT, Edit, Edited
-from perdure.mcp.swipl.calls import TEXT_CHARS_MAX, Call, Refusal, describe, tool
-from perdure.mcp.swipl.terms import bracketed_if_rule, indicator
+from perdure.compat.swipl.calls import TEXT_CHARS_MAX, Call, Refusal, describe, tool
+from perdure.compat.swipl.terms import bracketed_if_rule, indicator
 from perdure.mcp.tools import Connection, Reply, Resource
 from perdure.persist.errors import PrologError
 

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, ValidationError, WithJsonSchema
 
-from perdure.mcp.swipl.calls import Call, Refusal, tool
-from perdure.mcp.swipl.clauses import list_predicates
-from perdure.mcp.swipl.guide import SECTIONS
+from perdure.compat.swipl.calls import Call, Refusal, tool
+from perdure.compat.swipl.clauses import list_predicates
+from perdure.compat.swipl.guide import SECTIONS
 from perdure.mcp.tools import Reply
 from perdure.persist.errors import Error
 

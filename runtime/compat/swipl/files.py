@@ -9,9 +9,9 @@ from pydantic import Field
 
 from perdure.actors.kb import changes, queries
 from perdure.actors.kb.records import DEFAULT
-from perdure.kb import encode_bindings, read_program
-from perdure.mcp.swipl.calls import Call, Refusal, describe, indented, tool
-from perdure.mcp.swipl.roots import resolve, roots_of, why_refused
+from perdure.api.kb import encode_bindings, read_program
+from perdure.compat.swipl.calls import Call, Refusal, describe, indented, tool
+from perdure.compat.swipl.roots import resolve, roots_of, why_refused
 from perdure.mcp.tools import Reply
 from perdure.persist.errors import Error, NotFound
 from perdure.terms import Term, answers_of

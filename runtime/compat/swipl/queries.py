@@ -8,11 +8,11 @@ from pydantic import Field
 
 from perdure.actors.kb import queries
 from perdure.actors.kb.records import DEFAULT
-from perdure.mcp.swipl.calls import TEXT_CHARS_MAX, Call, Refusal, describe, tool
-from perdure.mcp.swipl.terms import solution
+from perdure.compat.swipl.calls import TEXT_CHARS_MAX, Call, Refusal, describe, tool
+from perdure.compat.swipl.terms import solution
 from perdure.mcp.tools import Reply
-from perdure.persist.codec import decode
 from perdure.persist.errors import Error, PrologError
+from perdure.persist.values.codec import decode
 
 OPEN_MAX = 32
 SOLUTIONS_MAX = 1000

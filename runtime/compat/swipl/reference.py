@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from perdure.mcp.swipl import clauses, explaining, files, queries
-from perdure.mcp.swipl.calls import TEXT_CHARS_MAX, Call, Refusal, indented, tool
-from perdure.mcp.swipl.guide import LIBRARIES, SECTIONS
-from perdure.mcp.swipl.prompts import PROMPTS
+from perdure.compat.swipl import clauses, explaining, files, queries
+from perdure.compat.swipl.calls import TEXT_CHARS_MAX, Call, Refusal, indented, tool
+from perdure.compat.swipl.guide import LIBRARIES, SECTIONS
+from perdure.compat.swipl.prompts import PROMPTS
 from perdure.mcp.tools import Connection, Reply, Resource
 
 _TOPICS: list[Any] = ["all", *SECTIONS]

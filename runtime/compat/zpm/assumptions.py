@@ -4,10 +4,10 @@ from typing import Annotated
 
 from perdure.actors.kb.reasoning import GetBelief, ListAssumptions
 from perdure.actors.kb.records import Edit
-from perdure.zpm.declare import PLAIN, About, MemoryName, tool
-from perdure.zpm.facts import Fact
-from perdure.zpm.memories import Memories
-from perdure.zpm.replies import INVALID_ARGUMENTS, compact, refusing, require
+from perdure.compat.zpm.declare import PLAIN, About, MemoryName, tool
+from perdure.compat.zpm.facts import Fact
+from perdure.compat.zpm.memories import Memories
+from perdure.compat.zpm.replies import INVALID_ARGUMENTS, compact, refusing, require
 
 Assumption = Annotated[str, About("The name of an assumption.", PLAIN)]
 

@@ -9,12 +9,12 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, get_args
 
-from perdure.actors.operation import Role
+from perdure.actors.core.operation import Role
+from perdure.compat.zpm.memories import Memories
+from perdure.compat.zpm.replies import EXECUTION_FAILED, INVALID_ARGUMENTS, Refusal
 from perdure.mcp.tools import Connection, Reply, Tool
-from perdure.persist.codec import is_unicode
 from perdure.persist.errors import Error
-from perdure.zpm.memories import Memories
-from perdure.zpm.replies import EXECUTION_FAILED, INVALID_ARGUMENTS, Refusal
+from perdure.persist.values.codec import is_unicode
 
 PLAIN = "[a-z][A-Za-z0-9_]*"
 

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from perdure.actors.kb.changes import Check
 from perdure.actors.kb.records import Edit
-from perdure.zpm.declare import About, MemoryName, tool
-from perdure.zpm.memories import Memories
-from perdure.zpm.replies import refusing, require
+from perdure.compat.zpm.declare import About, MemoryName, tool
+from perdure.compat.zpm.memories import Memories
+from perdure.compat.zpm.replies import refusing, require
 
 Fact = Annotated[str, About("A Prolog fact, such as parent(tom, bob).")]
 

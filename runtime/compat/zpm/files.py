@@ -12,8 +12,8 @@ import orjson
 
 from perdure.actors.kb.mounts import Mode, Mount, Scope
 from perdure.actors.kb.records import DEFAULT
-from perdure.persist.disk import reporting
-from perdure.zpm.project import MEMORY_NAME
+from perdure.compat.zpm.project import MEMORY_NAME
+from perdure.persist.local.disk import reporting
 
 # Takes a place, such as "journal.wal:3", and why what stands there is left out.
 Skip = Callable[[str, str], None]

@@ -16,7 +16,8 @@ from perdure.actors.kb.changes import Change, Load
 from perdure.actors.kb.mounts import FileNote, ListFileNotes, Mount, MountMemory, NoteFile
 from perdure.actors.kb.records import DEFAULT, Edit, Edited
 from perdure.actors.kb.snapshots import Dump, SaveSnapshot
-from perdure.importers.zpm_files import (
+from perdure.api.kb import read_program
+from perdure.compat.zpm.files import (
     Record,
     Source,
     digest_of,
@@ -26,10 +27,9 @@ from perdure.importers.zpm_files import (
     read_mounts,
     split_clauses,
 )
-from perdure.kb import read_program
-from perdure.links import Link
+from perdure.compat.zpm.project import JOURNAL, Folder, Project
+from perdure.links.link import Link
 from perdure.persist.errors import Invalid, NotFound, PrologError, TooLarge
-from perdure.zpm.project import JOURNAL, Folder, Project
 
 logger = logging.getLogger("perdure")
 

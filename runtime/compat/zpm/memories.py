@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from perdure.actors.kb.changes import Change
 from perdure.actors.kb.mounts import ListMounts, Mount
 from perdure.actors.kb.records import DEFAULT, Edit, Edited
-from perdure.importers.zpm import Importer, import_mounts
-from perdure.links import Link
+from perdure.compat.zpm.importer import Importer, import_mounts
+from perdure.compat.zpm.project import Folder, Project, global_store
+from perdure.compat.zpm.replies import Refusal
+from perdure.links.link import Link
 from perdure.mcp.tools import Connection
+from perdure.opening.shared import shared_link
 from perdure.settings import load_settings
-from perdure.sharing import shared_link
-from perdure.zpm.project import Folder, Project, global_store
-from perdure.zpm.replies import Refusal
 
 _STATE = "zpm"
 _PREFIX = re.compile(r"\s*([a-z][A-Za-z0-9_]*)\s*:(?![-+*/\\^<>=~:.?@#&$])(.*)", re.DOTALL)

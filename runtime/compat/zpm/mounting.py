@@ -7,11 +7,11 @@ import anyio
 from perdure.actors.kb.mounts import Mode, MountMemory, Scope, UnmountMemory
 from perdure.actors.kb.reasoning import ListKnowledgeBases
 from perdure.actors.kb.records import DEFAULT
+from perdure.compat.zpm.declare import About, tool
+from perdure.compat.zpm.memories import Memories
+from perdure.compat.zpm.project import MEMORY_NAME, write_file
+from perdure.compat.zpm.replies import Refusal
 from perdure.persist.errors import Conflict, NotFound
-from perdure.zpm.declare import About, tool
-from perdure.zpm.memories import Memories
-from perdure.zpm.project import MEMORY_NAME, write_file
-from perdure.zpm.replies import Refusal
 
 Name = Annotated[str, About("A lower-case letter, then letters, digits and underscores.")]
 ScopeName = Annotated[str, About("project (the default), or global for one that projects share.")]

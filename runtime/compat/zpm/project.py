@@ -13,8 +13,8 @@ import anyio
 
 from perdure.actors.kb.mounts import Scope
 from perdure.actors.kb.records import DEFAULT
-from perdure.persist.disk import Disk, Draft, make_folders, reporting
 from perdure.persist.errors import NotFound
+from perdure.persist.local.disk import Disk, Draft, make_folders, reporting
 
 # A memory's name is also its folder's, so it is no longer than that can be.
 MEMORY_NAME = re.compile(r"[a-z][A-Za-z0-9_]{0,199}")

@@ -4,15 +4,15 @@ import math
 import re
 from typing import Annotated, Any
 
-from perdure.actors.checks import NUMBER_MAX
+from perdure.actors.core.checks import NUMBER_MAX
 from perdure.actors.kb.queries import Query
 from perdure.actors.kb.reasoning import Explain, ListViolations
 from perdure.actors.kb.records import Step
-from perdure.persist.codec import decode, encode
+from perdure.compat.zpm.declare import About, MemoryName, tool
+from perdure.compat.zpm.memories import Memories
+from perdure.compat.zpm.replies import INVALID_ARGUMENTS, Refusal, compact, require
 from perdure.persist.errors import PrologError, TooLarge
-from perdure.zpm.declare import About, MemoryName, tool
-from perdure.zpm.memories import Memories
-from perdure.zpm.replies import INVALID_ARGUMENTS, Refusal, compact, require
+from perdure.persist.values.codec import decode, encode
 
 _DEPTH = 1000
 

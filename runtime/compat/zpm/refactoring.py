@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from perdure.actors.kb.changes import Rename
 from perdure.actors.kb.reasoning import FindReferences
 from perdure.actors.kb.records import DEFAULT
+from perdure.compat.zpm.declare import PLAIN, About, MemoryName, tool
+from perdure.compat.zpm.memories import Memories
+from perdure.compat.zpm.replies import INVALID_ARGUMENTS, Refusal, compact, refusing
 from perdure.persist.errors import Error
-from perdure.zpm.declare import PLAIN, About, MemoryName, tool
-from perdure.zpm.memories import Memories
-from perdure.zpm.replies import INVALID_ARGUMENTS, Refusal, compact, refusing
 
 Arity = Annotated[int | None, About("Its number of arguments. Any, if left out.")]
 

@@ -14,13 +14,13 @@ from perdure.actors.kb.snapshots import (
     RestoreSnapshot,
     SaveSnapshot,
 )
-from perdure.importers.zpm import Importer
-from perdure.importers.zpm_files import HEADER, SIGNATURE, digest_of, inspect_source
-from perdure.operating import GetStatus
+from perdure.admin.status import GetStatus
+from perdure.compat.zpm.declare import About, MemoryName, tool
+from perdure.compat.zpm.files import HEADER, SIGNATURE, digest_of, inspect_source
+from perdure.compat.zpm.importer import Importer
+from perdure.compat.zpm.memories import Memories, Memory
+from perdure.compat.zpm.project import Folder, write_file
 from perdure.persist.errors import Conflict, Invalid, StoreUnavailable
-from perdure.zpm.declare import About, MemoryName, tool
-from perdure.zpm.memories import Memories, Memory
-from perdure.zpm.project import Folder, write_file
 
 Name = Annotated[str, About("The snapshot's name, with or without .pl.")]
 

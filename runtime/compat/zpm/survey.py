@@ -7,10 +7,10 @@ from typing import Annotated, Any
 from perdure.actors.kb.reasoning import GetSchema, ListAssumptions
 from perdure.actors.kb.records import Predicate
 from perdure.actors.kb.snapshots import ListSnapshots, ReadLog
-from perdure.operating import GetStatus
-from perdure.zpm.declare import PLAIN, About, MemoryName, tool
-from perdure.zpm.memories import Memories, Memory
-from perdure.zpm.replies import compact
+from perdure.admin.status import GetStatus
+from perdure.compat.zpm.declare import PLAIN, About, MemoryName, tool
+from perdure.compat.zpm.memories import Memories, Memory
+from perdure.compat.zpm.replies import compact
 
 _SAMPLES_MAX = 50
 _OVERVIEW_BYTES_MAX = 64 * 1024

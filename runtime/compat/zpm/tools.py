@@ -2,10 +2,18 @@
 
 from typing import Annotated
 
+from perdure.compat.zpm import (
+    assumptions,
+    facts,
+    mounting,
+    questions,
+    refactoring,
+    snapshots,
+    survey,
+)
+from perdure.compat.zpm.declare import About, tool
+from perdure.compat.zpm.memories import Memories
 from perdure.mcp.tools import ToolSet
-from perdure.zpm import assumptions, facts, mounting, questions, refactoring, snapshots, survey
-from perdure.zpm.declare import About, tool
-from perdure.zpm.memories import Memories
 
 
 @tool("read-only")

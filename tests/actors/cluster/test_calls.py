@@ -8,17 +8,16 @@ import pytest
 import trio
 
 import perdure
-from perdure.actors.batches import EditMemory
-from perdure.actors.cluster import courier
+from perdure.actors.agents.inbox import TakeMessages
+from perdure.actors.agents.lifecycle import GetAgent
 from perdure.actors.cluster.node import ClusterNode
-from perdure.actors.inbox import TakeMessages
-from perdure.actors.lifecycle import GetAgent
+from perdure.actors.events import ReadEvents
+from perdure.actors.structures.batches import EditMemory
 from perdure.actors.turns.claim import Claim
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.working import Renew
-from perdure.links import ThreadLink
-from perdure.watching import ReadEvents
-from tests.cluster.support import cluster, name_on, names_on, node_of, sql
+from perdure.links.link import ThreadLink
+from tests.actors.cluster.support import cluster, name_on, names_on, node_of, sql
 from tests.support import bodies, on_asyncio_and_trio, outcome_of, until
 
 VALUE = {"nul": "a\0b", 7: (b"\xff", 2**70, {"é"}), "z": 1.0, "a": [float("inf")]}

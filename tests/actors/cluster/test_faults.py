@@ -16,9 +16,8 @@ from perdure.actors.cluster.node import ClusterNode
 from perdure.actors.turns.cancelling import _Revoke
 from perdure.actors.turns.claim import Claim
 from perdure.chaos.postgres import scratch_postgres
-from perdure.persist.postgres import post
 from perdure.persist.postgres.lease import Lease
-from tests.cluster.support import cluster, name_on, node_of, sql
+from tests.actors.cluster.support import cluster, name_on, node_of, sql
 from tests.support import bodies, cli_json, outcome_of, until
 
 TROUBLE = (perdure.StoreUnavailable, perdure.OutcomeUnknown)
@@ -208,7 +207,7 @@ def test_three_nodes_lose_nothing_through_every_fault():
 def test_without_the_fence_they_do(tmp_path):
     (tmp_path / "unfenced.py").write_text(
         "from perdure.chaos import cluster\n"
-        "from perdure.chaos.branches import app\n"
+        "from perdure.chaos.cluster_workload import app\n"
         "from perdure.persist.postgres import backend\n"
         "backend.FENCE, cluster.FAULTS = 'SELECT', ('node-frozen',)\n"
     )

@@ -4,16 +4,16 @@ import pytest
 import trio
 
 import perdure
-from perdure.actors.bus import letter_text
-from perdure.actors.inbox import Deliver
-from perdure.actors.records import Message
-from perdure.operating import Restore
-from perdure.persist.codec import encode
+from perdure.actors.agents.inbox import Deliver
+from perdure.actors.core.bus import letter_text
+from perdure.actors.core.records import Message
+from perdure.admin.status import Restore
 from perdure.persist.opening import open_backend
-from perdure.persist.records import NULL
-from tests.cluster.support import cluster
-from tests.cluster.test_faults import insist
-from tests.console.support import Visitor
+from perdure.persist.values.codec import encode
+from perdure.persist.values.records import NULL
+from tests.actors.cluster.support import cluster
+from tests.actors.cluster.test_faults import insist
+from tests.runtime.console.support import Visitor
 from tests.support import ROOT, bodies, cli, cli_json
 
 PASSWORD = "hunter2"

@@ -8,11 +8,11 @@ import pytest
 import trio
 
 import perdure
+from perdure.actors.agents.lifecycle import Spawn
 from perdure.actors.cluster import node
 from perdure.actors.cluster.bus import ClusterBus
-from perdure.actors.lifecycle import Spawn
 from perdure.persist.postgres.roster import SHARDS, Member, shard_of, share_of
-from tests.cluster.support import balanced, cluster, name_on, node_of
+from tests.actors.cluster.support import balanced, cluster, name_on, node_of
 from tests.support import bodies, outcome_of, until
 
 

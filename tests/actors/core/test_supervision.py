@@ -6,13 +6,13 @@ from trio.testing import wait_all_tasks_blocked
 
 import perdure
 from perdure.actors import node
-from perdure.actors.agent import Agent
-from perdure.actors.dead_letters import DeadLetters
-from perdure.actors.inbox import Deliver
-from perdure.actors.records import Message
+from perdure.actors.agents.agent import Agent
+from perdure.actors.agents.inbox import Deliver
+from perdure.actors.core.dead_letters import DeadLetters
+from perdure.actors.core.records import Message
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.overlay import OverlayBackend
-from perdure.persist.records import dump
+from perdure.persist.values.records import dump
 from tests.support import ControlledBackend, bodies, running
 
 

@@ -3,7 +3,7 @@ import pytest
 import perdure
 from perdure import Proof, Term, Variable
 from perdure.actors.kb import changes, queries, reasoning
-from perdure.persist.codec import decode
+from perdure.persist.values.codec import decode
 from tests.actors.kb.support import refused, values
 
 

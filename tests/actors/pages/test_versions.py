@@ -5,8 +5,8 @@ import pytest
 import trio
 
 import perdure
+from perdure.actors.events import ReadEvents
 from perdure.actors.pages import browsing, purging, surveys, writing
-from perdure.watching import ReadEvents
 from tests.support import ControlledBackend, cli, outcome_of, running
 
 

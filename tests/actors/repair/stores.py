@@ -6,14 +6,14 @@ from pathlib import Path
 import trio
 
 import perdure
-from perdure.actors.item_lists import PushItems, ReadItems
 from perdure.actors.kb.snapshots import Dump
-from perdure.actors.mending.mend import mend
 from perdure.actors.pages.surveys import ListProjects
-from perdure.actors.tasks import Assign
-from perdure.persist.codec import encode
+from perdure.actors.queues.tasks import Assign
+from perdure.actors.repair.reconcile import mend
+from perdure.actors.structures.item_lists import PushItems, ReadItems
 from perdure.persist.opening import read_backend
 from perdure.persist.salvage.findings import Findings
+from perdure.persist.values.codec import encode
 from tests.support import running
 
 AGENTS = ["ada", "bo", "c/*#é"]

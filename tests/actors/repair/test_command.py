@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 import perdure.sync
 from perdure.cli import main
+from tests.actors.repair.stores import files_in
 from tests.persist.stores import query, write_dal
-from tests.repair.stores import files_in
 from tests.support import SAMPLES, cli
 
 FRONT_DESK, CHECKER = "agent_1772442900123456789", "agent_1772442960987654321"

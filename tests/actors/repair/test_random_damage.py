@@ -8,14 +8,14 @@ import pytest
 import trio
 
 import perdure
-from perdure.actors.mending.mend import mend
-from perdure.actors.mending.shapes import check_row
+from perdure.actors.repair.reconcile import mend
+from perdure.actors.repair.row_types import check_row
+from perdure.admin.repair import repair
 from perdure.persist.copying import check_store
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import read_backend
 from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings
-from perdure.repair import repair
-from tests.repair.stores import build, files_in, needs_no_mending, put_to_work, rows_of
+from tests.actors.repair.stores import build, files_in, needs_no_mending, put_to_work, rows_of
 
 SEEDS = range(int(os.environ.get("REPAIR_SEEDS", 4)))
 WRONG_ROWS = [b"null", b"7", b'"text"', b"[]", b"{}", b'["$perdure.none"]', b'{"name":1}']

@@ -3,10 +3,10 @@
 import pytest
 
 import perdure
-from perdure.actors.batches import EditMemory, RecallMany, ScanMemory
-from perdure.actors.chains import EditChains, Node, ReadChain
-from perdure.actors.entries import SWEPT_PER_WRITE, EditEntries, NewEntry
-from perdure.actors.item_lists import PopItem, PushItems
+from perdure.actors.structures.batches import EditMemory, RecallMany, ScanMemory
+from perdure.actors.structures.chains import EditChains, Node, ReadChain
+from perdure.actors.structures.entries import SWEPT_PER_WRITE, EditEntries, NewEntry
+from perdure.actors.structures.item_lists import PopItem, PushItems
 from perdure.persist.memory import MemoryBackend
 from tests.support import running
 

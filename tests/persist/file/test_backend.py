@@ -11,11 +11,12 @@ import pytest
 import trio
 import trio.testing
 
-from perdure.persist import file, upkeep
-from perdure.persist.disk import Disk
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
+from perdure.persist.file import backend as file
+from perdure.persist.local import upkeep
+from perdure.persist.local.disk import Disk
+from perdure.persist.local.upkeep import Upkeep
 from perdure.persist.opening import open_backend
-from perdure.persist.upkeep import Upkeep
 from perdure.testing.device import Device
 from tests.persist.stores import content, files, log_of, stored, wait_until, write_store
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from perdure.persist import journal
 from perdure.persist.errors import OutcomeUnknown, StoreDamaged
-from perdure.persist.journal import Journal, Tip, encode
+from perdure.persist.file import journal
+from perdure.persist.file.journal import Journal, Tip, encode
 from perdure.persist.opening import open_backend
 from perdure.testing.device import Device
 from tests.persist.stores import content, files, flip, log_of, stored, write_crashed

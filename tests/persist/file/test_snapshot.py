@@ -7,8 +7,8 @@ import json
 import pytest
 
 from perdure.persist.errors import StoreDamaged, StoreTooNew
+from perdure.persist.file.snapshot import Version1, read_snapshot
 from perdure.persist.opening import open_backend
-from perdure.persist.snapshot import Version1, read_snapshot
 from tests.persist.stores import content, stored, write_crashed, write_store
 
 ROWS = {
@@ -34,7 +34,7 @@ async def test_it_is_json_with_one_row_a_line(path):
 async def test_an_untouched_snapshot_is_loaded_without_parsing(path, monkeypatch):
     many = {f"k/{number}": b'"%b"' % (b"x" * (number % 99)) for number in range(20_000)}
     await write_store(path, many)
-    monkeypatch.delattr("perdure.persist.snapshot.parse_snapshot")
+    monkeypatch.delattr("perdure.persist.file.snapshot.parse_snapshot")
     assert await stored(path) == ROWS | many
 
 

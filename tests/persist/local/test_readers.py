@@ -5,8 +5,8 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.persist import lock
 from perdure.persist.errors import StoreLocked
+from perdure.persist.local import lock
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import open_backend, read_backend
 from perdure.persist.overlay import OverlayBackend

@@ -13,7 +13,7 @@ from perdure.persist.opening import open_backend, read_backend
 from perdure.persist.postgres import backend as postgres_backend
 from perdure.persist.postgres.address import parse_address
 from perdure.persist.postgres.roster import NodeOptions
-from tests.cluster.support import connect, sql
+from tests.actors.cluster.support import connect, sql
 from tests.persist.stores import content
 from tests.support import until
 

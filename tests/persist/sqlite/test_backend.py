@@ -11,10 +11,10 @@ from contextlib import closing
 import pytest
 import trio
 
-from perdure.persist import sqlite
 from perdure.persist.copying import check_store, copy_store
 from perdure.persist.errors import OutcomeUnknown, StoreDamaged, StoreLocked, StoreUnavailable
 from perdure.persist.opening import open_backend
+from perdure.persist.sqlite import backend as sqlite
 from tests.persist.stores import (
     content,
     files,

@@ -15,8 +15,8 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from perdure.persist import codec
 from perdure.persist.errors import Invalid, TooLarge, UnsupportedValue
+from perdure.persist.values import codec
 
 zones = st.sampled_from(
     [

@@ -19,8 +19,8 @@ from pydantic import BaseModel
 import perdure
 import perdure.sync
 from perdure.adapters.langgraph import PerdureSaver
-from perdure.links import ThreadLink
-from tests.adapters.langgraph_graphs import (
+from perdure.links.link import ThreadLink
+from tests.runtime.adapters.langgraph_graphs import (
     Steps,
     approval,
     chat,

@@ -14,10 +14,10 @@ from langgraph.types import Command
 
 import perdure.sync
 from perdure.adapters.langgraph import PerdureSaver
+from perdure.adapters.langgraph.importer import import_threads, open_source
 from perdure.cli import main
-from perdure.importers.langgraph import import_threads, open_source
-from perdure.links import finish
-from tests.adapters.langgraph_graphs import approval, chat, on, say, text
+from perdure.links.link import finish
+from tests.runtime.adapters.langgraph_graphs import approval, chat, on, say, text
 from tests.support import cli_json
 
 

@@ -17,7 +17,7 @@ from langgraph.types import Command
 import perdure
 import perdure.sync
 from perdure.adapters.langgraph import PerdureSaver
-from tests.adapters.langgraph_graphs import (
+from tests.runtime.adapters.langgraph_graphs import (
     CHANNELS,
     approval,
     chat,

@@ -13,7 +13,7 @@ from langgraph.types import Command
 import perdure
 import perdure.sync
 from perdure.adapters.langgraph import PerdureSaver
-from tests.adapters.langgraph_graphs import (
+from tests.runtime.adapters.langgraph_graphs import (
     CHANNELS,
     Steps,
     approval,

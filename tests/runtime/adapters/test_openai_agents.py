@@ -10,10 +10,10 @@ from agents.memory import Session
 from agents.testing import ScriptedModel, assistant_message
 
 import perdure
-from perdure.actors.kinds import DeclareKind
+from perdure.actors.registry.kinds import DeclareKind
 from perdure.adapters.bridge import link_of
 from perdure.adapters.openai_agents import PerdureSession
-from tests.adapters.conftest import cancel_during_its_commit, on_asyncio
+from tests.runtime.adapters.conftest import cancel_during_its_commit, on_asyncio
 from tests.support import output_until_killed, sample
 
 

@@ -28,10 +28,10 @@ from pydantic_ai.messages import (
 from pydantic_ai.models.test import TestModel
 
 import perdure
-from perdure.actors.kinds import DeclareKind
+from perdure.actors.registry.kinds import DeclareKind
 from perdure.adapters.bridge import link_of
 from perdure.adapters.pydantic_ai import KIND, PerdureConversationStore
-from tests.adapters.conftest import cancel_during_its_commit, on_asyncio
+from tests.runtime.adapters.conftest import cancel_during_its_commit, on_asyncio
 from tests.support import output_until_killed, sample
 
 NOON = dt.datetime(2026, 1, 1, 12, tzinfo=dt.UTC)

@@ -17,10 +17,10 @@ from langgraph.store.memory import InMemoryStore
 
 import perdure
 import perdure.sync
-from perdure.actors.kinds import DeclareKind
+from perdure.actors.registry.kinds import DeclareKind
 from perdure.adapters.bridge import link_of
 from perdure.adapters.langgraph.store import PerdureStore
-from tests.adapters.conftest import cancel_during_its_commit, on_asyncio
+from tests.runtime.adapters.conftest import cancel_during_its_commit, on_asyncio
 from tests.support import cli, output_until_killed, sample
 
 NS = ("users", "ada")

@@ -8,9 +8,9 @@ import pytest
 import trio
 
 import perdure
-from perdure.actors.turns import hints
-from perdure.control import socket_path
+from perdure.actors.scheduling import hints
 from perdure.persist.opening import open_backend
+from perdure.server.control_socket import socket_path
 from tests.persist.stores import wipe_page
 from tests.support import SAMPLES, cli, cli_json, sample
 

@@ -10,7 +10,7 @@ from perdure.chaos.app import Subject
 from perdure.chaos.checking import check
 from perdure.chaos.violations import Violation
 from perdure.cli.chaos import _load
-from tests.chaos import apps
+from tests.runtime.chaos import apps
 
 FIRST_WRITERS = [name for name in built_in.WRITERS if name.endswith("-0")]
 ORDER = ("teller-0", 0)

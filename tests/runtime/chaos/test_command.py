@@ -14,7 +14,7 @@ from perdure.chaos.acks import appending_acks, read_acks
 from perdure.chaos.plans import Point, plan_stores
 from perdure.cli import main
 from perdure.persist.errors import Invalid
-from tests.chaos import apps
+from tests.runtime.chaos import apps
 from tests.support import PERDURE, ROOT, cli, cli_json
 
 # The built-in app, on a disk that only says that it has written to a journal.
@@ -138,8 +138,8 @@ def test_the_workload_and_the_check_run_apart(store):
         ("--backend memory", 2, "--backend"),
         ("--kills 3 check state.json acks", 2, "cannot come before"),
         ("--app nowhere:app", 1, "No module named 'nowhere'"),
-        ("--app tests.chaos.apps", 1, "defines no 'app'"),
-        ("--app tests.chaos.apps:append", 1, "must be a perdure.chaos.App"),
+        ("--app tests.runtime.chaos.apps", 1, "defines no 'app'"),
+        ("--app tests.runtime.chaos.apps:append", 1, "must be a perdure.chaos.App"),
         ("check state.json nowhere", 1, "cannot read nowhere"),
         ("check state.json mine.json", 1, "not a file of acknowledgements"),
         ("workload mine.json acks", 1, "needs a store of its own"),

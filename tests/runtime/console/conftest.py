@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.console.support import ADMIN_TOKEN, Visitor
+from tests.runtime.console.support import ADMIN_TOKEN, Visitor
 from tests.support import Server
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from perdure.console import agents, dead_letters, editor, history, knowledge, overview, wiki
 from perdure.console.urls import url
-from tests.console.support import ADMIN_TOKEN, Screen, bury, content_of, put
+from tests.runtime.console.support import ADMIN_TOKEN, Screen, bury, content_of, put
 
 MODULES = (agents, dead_letters, editor, history, knowledge, overview, wiki)
 ROUTES = [route for module in MODULES for route in module.HANDLERS]

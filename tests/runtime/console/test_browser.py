@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from perdure.console.urls import url
-from tests.console.support import bury, content_of, put
+from tests.runtime.console.support import bury, content_of, put
 
 expect.set_options(timeout=30_000)
 

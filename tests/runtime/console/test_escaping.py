@@ -4,7 +4,7 @@ import pytest
 
 from perdure.console.markup import to_html
 from perdure.console.urls import url
-from tests.console.support import bury, put
+from tests.runtime.console.support import bury, put
 
 MARKUP = "\"'></textarea></title><marquee onstart=x>"
 

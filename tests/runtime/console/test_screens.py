@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from perdure.actors import census
 from perdure.console import offload
 from perdure.console.lines import diff, with_line_ends_of
+from perdure.console.request import ROWS
 from perdure.console.urls import url
-from perdure.console.visit import ROWS
 from perdure.persist.memory import MemoryBackend
-from tests.console.support import Visitor, bury, content_of, put
+from tests.runtime.console.support import Visitor, bury, content_of, put
 from tests.support import running
 
 ITEMS = [f"item-{n:03}" for n in range(ROWS + 3)]

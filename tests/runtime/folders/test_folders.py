@@ -10,7 +10,7 @@ import pytest
 
 from perdure.folders import history, importing, scanning
 from perdure.folders.folder import Folder
-from tests.runtime.test_pages_cli import as_json, no_project, pages, put  # noqa: F401
+from tests.runtime.cli.test_pages import as_json, no_project, pages, put  # noqa: F401
 from tests.support import cli, output_until_killed
 
 OUT = Path("out")

@@ -8,8 +8,8 @@ import trio
 import trio.testing
 
 import perdure
-from perdure.actors.events import EVENTS_KEPT
-from perdure.watching import ReadEvents
+from perdure.actors.core.feed import EVENTS_KEPT
+from perdure.actors.events import ReadEvents
 from tests.support import ControlledBackend, running
 
 

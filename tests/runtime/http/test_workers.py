@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.runtime.serving import begin, eventually, finish, waited
+from tests.runtime.server.support import begin, eventually, finish, waited
 from tests.support import ROOT
 
 

@@ -19,7 +19,7 @@ import anyio
 import pytest
 
 import perdure
-from perdure.links import finish
+from perdure.links.link import finish
 from perdure.sync.deriving import Handle
 from tests.support import PERDURE, Server, bodies
 

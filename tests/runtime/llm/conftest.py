@@ -1,6 +1,6 @@
 import pytest
 
-from tests.llm.fake_provider import FakeProvider
+from tests.runtime.llm.fake_provider import FakeProvider
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 import perdure
 from perdure.llm import evolve_file, model_agent
 from perdure.llm.tools import HOPS_MAX
-from tests.llm.fake_provider import HANG, KEY, Fails, Says, calls
+from tests.runtime.llm.fake_provider import HANG, KEY, Fails, Says, calls
 from tests.support import bodies, sample
 
 EVOLVE = Path("evolve.md")

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import perdure
-from tests.llm.fake_provider import Fails
+from tests.runtime.llm.fake_provider import Fails
 from tests.support import bodies, cli
 
 ECHO = """

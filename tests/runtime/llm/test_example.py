@@ -1,6 +1,6 @@
 """examples/chat.py, hosted by the server."""
 
-from tests.llm.fake_provider import calls
+from tests.runtime.llm.fake_provider import calls
 from tests.support import ROOT
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import perdure
 from perdure.llm import model_agent
-from tests.llm.fake_provider import HANG, calls
+from tests.runtime.llm.fake_provider import HANG, calls
 from tests.support import bodies
 
 # Dies between the last write to evolve.md and the commit, unless it is killed before that.

@@ -2,8 +2,8 @@
 
 import perdure
 from perdure.llm import model_agent
-from tests.llm.fake_provider import Fails, Says, calls
-from tests.llm.test_agent import running
+from tests.runtime.llm.fake_provider import Fails, Says, calls
+from tests.runtime.llm.test_agent import running
 
 
 async def test_the_model_writes_finds_and_reads_pages(openai):

@@ -13,7 +13,7 @@ from perdure.llm.client import Client
 from perdure.llm.config import load_config
 from perdure.llm.prompt import Prompt
 from perdure.llm.steps import ModelFailed, Step
-from tests.llm.fake_provider import HANG, KEY, Fails, FakeProvider, Says, calls
+from tests.runtime.llm.fake_provider import HANG, KEY, Fails, FakeProvider, Says, calls
 
 PAGE_TOOLS = ["read_page", "write_page", "search_pages"]
 

@@ -3,8 +3,8 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from tests.llm.fake_provider import HANG, KEY, Fails
-from tests.runtime.serving import eventually, waited
+from tests.runtime.llm.fake_provider import HANG, KEY, Fails
+from tests.runtime.server.support import eventually, waited
 from tests.support import cli
 
 

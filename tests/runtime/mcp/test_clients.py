@@ -10,10 +10,10 @@ import pytest
 from mcp import types
 
 from perdure.cli import main
-from perdure.mcp.sets import load_tool_sets
+from perdure.server.tool_sets import load_tool_sets
 from perdure.settings import TOOL_SETS
 from tests import support
-from tests.mcp.support import initialize, over_http, over_stdio, request, texts, tool_call
+from tests.runtime.mcp.support import initialize, over_http, over_stdio, request, texts, tool_call
 from tests.support import ROOT, Server
 
 ADMIN = "an-admin-token-for-tests"
@@ -128,7 +128,7 @@ def test_a_session_lasts_from_initialize_until_it_is_deleted(server):
 
 
 async def test_each_session_has_its_own_state_roots_and_model(serve, monkeypatch):
-    monkeypatch.setattr(support, "PERDURE", [sys.executable, "-m", "tests.mcp.probe"])
+    monkeypatch.setattr(support, "PERDURE", [sys.executable, "-m", "tests.runtime.mcp.probe"])
     server = serve("--no-persist", "--tools", "agents", env={"PYTHONPATH": str(ROOT)})
 
     async def list_roots(context):
@@ -171,7 +171,7 @@ def test_a_shutdown_answers_a_wait_in_flight(serve):
 
 
 def test_the_sdk_is_not_loaded_until_it_is_needed():
-    script = "import sys, perdure.cli, perdure.hosting, perdure.mcp.stdio; print(*sys.modules)"
+    script = "import sys, perdure.cli, perdure.server.serve, perdure.mcp.stdio; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"mcp", "mcp_types", "pydantic"} & set(loaded)
 

@@ -8,14 +8,22 @@ import sys
 import pytest
 
 from perdure.mcp.pipes import LINE_BYTES_MAX
-from tests.mcp.support import Piped, initialize, notification, pipe, request, texts, tool_call
+from tests.runtime.mcp.support import (
+    Piped,
+    initialize,
+    notification,
+    pipe,
+    request,
+    texts,
+    tool_call,
+)
 from tests.support import PERDURE, ROOT, cli, cli_json
 
 AGENTS = ["mcp", "--tools", "agents", "--store", "state.json"]
 
 
 def start_probe():
-    return Piped(command=[sys.executable, "-m", "tests.mcp.probe"], cwd=ROOT)
+    return Piped(command=[sys.executable, "-m", "tests.runtime.mcp.probe"], cwd=ROOT)
 
 
 @pytest.fixture(scope="module")

@@ -8,17 +8,17 @@ import pytest
 import trio
 
 import perdure
-from perdure import sharing
-from perdure.actors.inbox import ListMessages, Send
-from perdure.actors.lifecycle import Spawn
+from perdure.actors.agents.inbox import ListMessages, Send
+from perdure.actors.agents.lifecycle import Spawn
+from perdure.admin.status import GetStatus
 from perdure.engine import start_engine
-from perdure.http.client import HttpLink
+from perdure.links.http import HttpLink
 from perdure.mcp.server import NOT_DURABLE
-from perdure.operating import GetStatus
-from perdure.persist.codec import encode
+from perdure.opening import shared
+from perdure.opening.shared import shared_link
+from perdure.persist.values.codec import encode
 from perdure.settings import Settings
-from perdure.sharing import shared_link
-from tests.mcp.support import Piped, answers, initialize, texts, tool_call
+from tests.runtime.mcp.support import Piped, answers, initialize, texts, tool_call
 from tests.support import cli
 
 AGENTS = ["mcp", "--tools", "agents", "--store", "state.json"]
@@ -98,7 +98,7 @@ async def test_concurrent_calls_take_over_once(store):
 
 
 async def test_a_holder_with_no_socket_is_named(monkeypatch):
-    monkeypatch.setattr(sharing, "PATIENCE_S", 0.1)
+    monkeypatch.setattr(shared, "PATIENCE_S", 0.1)
     async with start_engine(Settings(runtime_path="state.json", control_socket=False)):
         with pytest.raises(perdure.StoreLocked, match="does not answer on its socket"):
             async with shared_link(SETTINGS):

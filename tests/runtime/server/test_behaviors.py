@@ -9,8 +9,8 @@ import httpx2
 import pytest
 
 import perdure
-from perdure.loading import load_program
-from tests.runtime.serving import eventually, waited
+from perdure.server.loading import load_program
+from tests.runtime.server.support import eventually, waited
 from tests.support import cli
 
 DESK = """

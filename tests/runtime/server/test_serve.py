@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from openapi_spec_validator import validate
 
-from perdure.catalog import OPERATIONS
+from perdure.links.catalog import OPERATIONS
 from tests.support import cli, cli_json, sample
 
 JSON = {"Content-Type": "application/json"}

@@ -7,11 +7,11 @@ import anyio
 import pytest
 from mcp.shared.exceptions import MCPError
 
-from perdure.catalog import OPERATIONS
-from perdure.mcp.sets import load_tool_sets
+from perdure.links.catalog import OPERATIONS
+from perdure.server.tool_sets import load_tool_sets
 from perdure.settings import TOOL_SETS
-from tests.mcp.support import answers, over_http, over_stdio, texts, tool_call
-from tests.runtime.test_page_routes import ADMIN, MIB, new_token, version_of
+from tests.runtime.compat.agent_hub.test_routes import ADMIN, MIB, new_token, version_of
+from tests.runtime.mcp.support import answers, over_http, over_stdio, texts, tool_call
 from tests.support import ROOT, Server
 
 PAGE = {"path": "/fs/a.md", "store": "project"}

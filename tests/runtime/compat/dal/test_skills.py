@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 import perdure
-from perdure import Skill, skill_files
-from perdure.actors.skills import BUILT_IN
+from perdure import Skill
+from perdure.actors.registry.skills import BUILT_IN
+from perdure.compat.dal import skill_files
 from perdure.skills import skills_of
 from tests.support import ROOT, SAMPLES, cli, sample
 

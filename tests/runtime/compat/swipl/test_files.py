@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from perdure.mcp.swipl import roots
-from tests.mcp.test_swipl import Caller, connected, prolog_error, untimed
+from perdure.compat.swipl import roots
+from tests.runtime.compat.swipl.test_tools import Caller, connected, prolog_error, untimed
 
 
 class Offering:

@@ -2,7 +2,7 @@
 
 from mcp import types
 
-from tests.mcp.support import answers, over_stdio, texts, tool_call
+from tests.runtime.mcp.support import answers, over_stdio, texts, tool_call
 
 COMMAND = ("mcp", "--tools", "swipl", "--store", "state.json")
 

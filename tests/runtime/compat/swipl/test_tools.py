@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from perdure.mcp.swipl import TOOLS, queries
-from perdure.mcp.swipl.guide import LIBRARIES
+from perdure.compat.swipl import TOOLS, queries
+from perdure.compat.swipl.guide import LIBRARIES
 from perdure.mcp.tools import Connection
 from perdure.persist.memory import MemoryBackend
 from perdure.prolog_setup import find_swipl

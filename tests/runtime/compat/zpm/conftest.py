@@ -1,6 +1,6 @@
 import pytest
 
-from tests.zpm.support import opened
+from tests.runtime.compat.zpm.support import opened
 
 
 @pytest.fixture(autouse=True)

@@ -5,12 +5,12 @@ import shutil
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from perdure.compat.zpm.memories import Memories
+from perdure.compat.zpm.project import Project
+from perdure.compat.zpm.tools import TOOLS
 from perdure.engine import start_engine
 from perdure.mcp.tools import Connection
 from perdure.settings import Settings
-from perdure.zpm.memories import Memories
-from perdure.zpm.project import Project
-from perdure.zpm.tools import TOOLS
 from tests.support import SAMPLES
 
 BY_NAME = {tool.name: tool for tool in TOOLS.tools}

@@ -7,9 +7,15 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from perdure.zpm.cli import zpm
+from perdure.cli.zpm import zpm
+from tests.runtime.compat.zpm.support import (
+    BY_NAME,
+    SAMPLE_ANSWERS,
+    new_project,
+    rows_of,
+    sample_project,
+)
 from tests.support import PERDURE, cli
-from tests.zpm.support import BY_NAME, SAMPLE_ANSWERS, new_project, rows_of, sample_project
 
 CLIENT = {"capabilities": {}, "clientInfo": {"name": "script", "version": "1"}}
 

@@ -7,8 +7,15 @@ import pytest
 
 import perdure
 from perdure.actors.kb.changes import Add
-from perdure.importers.zpm_files import split_clauses
-from tests.zpm.support import SAMPLE_ANSWERS, Client, journal, new_project, opened, sample_project
+from perdure.compat.zpm.files import split_clauses
+from tests.runtime.compat.zpm.support import (
+    SAMPLE_ANSWERS,
+    Client,
+    journal,
+    new_project,
+    opened,
+    sample_project,
+)
 
 
 def contents(project):

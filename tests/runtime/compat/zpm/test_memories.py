@@ -3,7 +3,7 @@
 import os
 
 from perdure.actors.kb.changes import Add
-from tests.zpm.support import Client, new_project, opened
+from tests.runtime.compat.zpm.support import Client, new_project, opened
 
 DEFAULT = "default (scope=project, mode=rw, mounted=true)"
 

@@ -3,7 +3,7 @@
 import os
 import shutil
 
-from tests.zpm.support import new_project, opened, sample_project
+from tests.runtime.compat.zpm.support import new_project, opened, sample_project
 
 
 async def test_without_a_project_snapshots_are_only_in_the_store(zpm):

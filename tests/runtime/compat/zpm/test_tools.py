@@ -6,8 +6,8 @@ import os
 import pytest
 
 from perdure.actors.kb.changes import Add
-from perdure.zpm.tools import TOOLS
-from tests.zpm.support import BY_NAME, opened
+from perdure.compat.zpm.tools import TOOLS
+from tests.runtime.compat.zpm.support import BY_NAME, opened
 
 
 def test_each_of_the_29_tools_names_and_describes_its_arguments():
