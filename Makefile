@@ -3,7 +3,7 @@ BIN := .venv/bin
 TYPED ?= build/typed
 SET_UP_PROLOG := $(BIN)/python -m perdure.prolog_setup
 
-.PHONY: serve test system-packages test-llm install lint bench soak fuzz clean
+.PHONY: serve test test-fast system-packages test-llm install lint surface bench soak fuzz clean
 
 serve: .venv/.serve .venv/.prolog-tried
 	@exec $(BIN)/perdure agent serve $(ARGS)
@@ -11,6 +11,9 @@ serve: .venv/.serve .venv/.prolog-tried
 # The tests start hundreds of processes, none of which should have to compile anything.
 test: system-packages install
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+test-fast: .venv/.install
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal --fast $(ARGS)
 
 system-packages:
 	@PYTHON=$(PYTHON) .ci/system-packages
@@ -22,13 +25,17 @@ install: .venv/.install
 	$(SET_UP_PROLOG)
 	@touch .venv/.prolog-tried
 
-# mypy cannot follow the package-dir mapping, so it reads a copy laid out as installed.
+# Neither tool can follow the package-dir mapping, so they read a copy laid out as installed.
 lint: .venv/.install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	rm -rf $(TYPED) && mkdir -p $(TYPED)
 	cp -R runtime $(TYPED)/perdure && cp -R actors persist $(TYPED)/perdure/
+	PYTHONPATH=$(TYPED) $(BIN)/lint-imports --no-cache
 	MYPYPATH=$(TYPED) $(BIN)/mypy -p perdure
+
+surface: .venv/.install
+	$(BIN)/python -m tests.surface
 
 bench: install
 	$(BIN)/pip install --quiet --editable '.[bench]'

@@ -1,12 +1,10 @@
 """The live actors of one store, from a boot until a failed commit or the close."""
 
-from __future__ import annotations
-
 import math
 import random
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import trio
 
@@ -15,8 +13,11 @@ from perdure.actors.core.actor import Actor
 from perdure.actors.core.alarms import Alarms
 from perdure.actors.core.bus import MessageBus
 from perdure.actors.core.clock import is_mock, wall_clock
+from perdure.actors.core.feed import Feed
+from perdure.actors.core.limits import Limits
 from perdure.actors.core.machine import ROOM, read_record
 from perdure.actors.core.mail import Call, Mail
+from perdure.actors.core.meters import Meters
 from perdure.actors.core.operation import Address
 from perdure.actors.core.retention import SWEPT_KEY
 from perdure.actors.kb.process import Processes
@@ -24,12 +25,10 @@ from perdure.actors.scheduling.leases import Lease, Leases
 from perdure.actors.scheduling.scheduler import Scheduler
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.resuming import resume
+from perdure.persist.backend import Backend
 from perdure.persist.errors import Error
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.store import Store
-
-if TYPE_CHECKING:
-    from perdure.actors.system import System
 
 # Past this many, idle actors are passivated without waiting for their time.
 ACTIVE_MAX = 10_000
@@ -38,8 +37,23 @@ ACTIVE_MAX = 10_000
 _TIMER_NAP_S_MAX = 10
 
 
+class Supervisor(Protocol):
+    """What outlives a node, and is shared with the next one."""
+
+    backend: Backend
+    limits: Limits
+    meters: Meters
+    feed: Feed
+    process: str
+    processes: set[str]
+
+    def start_job(self, call: Mail) -> None: ...
+
+
 class Node:
-    def __init__(self, system: System, nursery: trio.Nursery, store: type[Store] = Store) -> None:
+    def __init__(
+        self, system: Supervisor, nursery: trio.Nursery, store: type[Store] = Store
+    ) -> None:
         self.backend = backend = system.backend
         self.limits = limits = system.limits
         self.meters = meters = system.meters
@@ -58,10 +72,10 @@ class Node:
         self.prolog = Processes(limits, self.alarms)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
         # How much mail is in mailboxes or being handled. Mail that is set aside does not count.
-        self.in_motion = 0
+        self.in_motion: int = 0
         self.waiting_for_room: dict[Actor, None] = {}
         # Whether the dead letters were full when a full queue last looked.
-        self.jammed = False
+        self.backpressure = False
         self.swept_at = 0.0
         # Once it is, mail is dropped: the system answers calls, and a boot finds letters.
         self.stopped = False
@@ -159,6 +173,9 @@ class Node:
             waiting, self.waiting_for_room = self.waiting_for_room, {}
             for actor in waiting:
                 actor.wake(ROOM)
+
+    def announce_idle(self) -> None:
+        self.scheduler.notify_idle()
 
     async def wait_settled(self) -> None:
         """Return at a moment when no mail is in motion and all that is staged is synced."""

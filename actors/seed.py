@@ -77,6 +77,6 @@ class Seed:
         for name, queue in self._queues.items():
             self._rows[task_queue.state_key(name)] = dump(queue)
             first = max(self._priorities[name], key=get_args(TaskPriority).index)
-            stocked = hints.QueueHint(self._profiles[name].kind, False, first)
-            self._rows[hints.key(hints.QUEUES, name)] = hints.text(stocked)
+            waiting = hints.QueueHint(self._profiles[name].kind, False, first)
+            self._rows[hints.key(hints.QUEUES, name)] = hints.text(waiting)
         return self._rows

@@ -32,15 +32,6 @@ def first_of(group: BaseException) -> BaseException:
     return group
 
 
-def _node_type(backend: Backend) -> type[Node]:
-    if backend.kind != "postgresql":
-        return Node
-    # Imported here, since it needs psycopg.
-    from perdure.actors.cluster.node import ClusterNode
-
-    return ClusterNode
-
-
 class _Pause:
     def __init__(self) -> None:
         self.begun, self.ended, self.over = trio.Event(), trio.Event(), trio.Event()
@@ -61,7 +52,13 @@ class _TaskCall(Call):
 
 
 class System:
-    def __init__(self, backend: Backend, limits: Limits) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        limits: Limits,
+        new_node: "Callable[[System, trio.Nursery], Node]" = Node,
+    ) -> None:
+        self._new_node = new_node
         self.token = trio.lowlevel.current_trio_token()
         self.backend = backend
         self.limits = limits
@@ -188,7 +185,7 @@ class System:
 
     async def _live(self) -> None:
         async with trio.open_nursery() as nursery:
-            node = _node_type(self.backend)(self, nursery)
+            node = self._new_node(self, nursery)
             try:
                 await self._serve(node)
             finally:

@@ -26,13 +26,13 @@ class Topic(Machine):
 
     async def fan_out(self, message: Message[Encoded]) -> bool:
         letters = [Deliver(agent, message) for agent in self.subscribers]
-        if await caps.are_jammed(self, letters):
+        if await caps.has_backpressure(self, letters):
             return False
         self.rows.letters += letters
         return True
 
 
-@operation("publish", "member")
+@operation("publish", "member", tool=True)
 class Publish(Operation[str]):
     """Put a message in the inbox of each of a topic's subscribers. Returns its id."""
 
@@ -96,7 +96,7 @@ class Enlist(Operation[None]):
             topic.subscribers.pop(self.agent, None)
 
 
-@operation("subscribe", "member")
+@operation("subscribe", "member", tool=True)
 class Subscribe(ForAgent[None]):
     """Have what is published to a topic from now on delivered to an agent."""
 
@@ -110,7 +110,7 @@ class Subscribe(ForAgent[None]):
             agent.rows.send(Enlist(self.topic, agent.name, True))
 
 
-@operation("unsubscribe", "member")
+@operation("unsubscribe", "member", tool=True)
 class Unsubscribe(ForAgent[None]):
     """End an agent's subscription to a topic, if it has one."""
 

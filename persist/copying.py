@@ -19,18 +19,19 @@ from perdure.persist.errors import (
 )
 from perdure.persist.file import replay
 from perdure.persist.file.backend import FileBackend
-from perdure.persist.file.journal import Tip, journals_of
+from perdure.persist.file.journal import Tip
 from perdure.persist.file.snapshot import SnapshotWriter
 from perdure.persist.local.disk import Disk, Draft, make_folders, reporting
 from perdure.persist.local.location import (
     DiskKind,
+    journals_of,
     kind_for_new,
     logs_of,
     resolve,
     set_aside,
     sqlite_logs_of,
 )
-from perdure.persist.local.lock import Lock, lock_path, lock_to_visit
+from perdure.persist.local.lock import Lock, lock_briefly, lock_path
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import Opened, logger
 from perdure.persist.postgres.address import is_postgres
@@ -121,7 +122,7 @@ class _Destination:
         self._lock: Lock | None = None
 
     def _claim(self) -> None:
-        self._lock = self._lock or lock_to_visit(self._path, shared=False)
+        self._lock = self._lock or lock_briefly(self._path, shared=False)
         if not self._overwrite and self._disk.exists(self._path):
             raise Conflict(f"{self._path} exists; choose another name, or ask to overwrite it")
 

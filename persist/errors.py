@@ -85,3 +85,7 @@ def error_named(name: str) -> type[Error]:
 
 
 DAMAGE_CURE = "restore a backup, or salvage what can be read with `perdure check --repair`"
+
+
+def damage_at(path: object, offset: int, reason: str) -> StoreDamaged:
+    return StoreDamaged(f"{path} is damaged at offset {offset}: {reason}; {DAMAGE_CURE}")

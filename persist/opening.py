@@ -23,7 +23,7 @@ from perdure.persist.local.location import (
     resolve,
     set_aside,
 )
-from perdure.persist.local.lock import lock_to_visit, lock_to_write
+from perdure.persist.local.lock import lock_briefly, lock_to_write
 from perdure.persist.local.upgrading import Upgrade
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.postgres.address import is_postgres
@@ -225,7 +225,7 @@ class _Opener:
     def _salvage(self) -> dict[str, bytes] | None:
         disk, path, warn = self._disk, self._path, self.opened.warn
         with reporting(f"read {path}"), database.translating(path), ExitStack() as stack:
-            if not self.opened.held and (lock := lock_to_visit(path, shared=True)):
+            if not self.opened.held and (lock := lock_briefly(path, shared=True)):
                 stack.callback(lock.release)
             match kind_on_disk(disk, path):
                 case "file":
@@ -240,7 +240,7 @@ class _Opener:
         held = ExitStack()
         self.resources.push_async_callback(in_thread, held.close)
         with reporting(f"read {path}"), database.translating(path):
-            if lock := await in_thread(lambda: lock_to_visit(path, shared=True)):
+            if lock := await in_thread(lambda: lock_briefly(path, shared=True)):
                 held.callback(lock.release)
             kind = await in_thread(kind_on_disk, disk, path)
             if kind is None:

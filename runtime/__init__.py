@@ -1,23 +1,26 @@
 """perdure keeps the state of AI agents alive across restarts, crashes and power cuts.
 
 The names here are the public API, with those of `sync`, `llm` and the adapters. Other submodules
-are internal.
+are internal. This module may import any of them, and none imports it.
 """
+
+import sys as _sys
 
 from perdure import sync as sync
 from perdure.actors.core.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.actors.kb.records import Belief, Predicate
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purged, Version
-from perdure.admin.status import Status
+from perdure.admin.status import NodeStatus, Status
 from perdure.api.agent import Agent
-from perdure.api.connecting import connect
 from perdure.api.kb import KnowledgeBase
 from perdure.api.pages import Pages
-from perdure.api.runtime import Runtime, open_runtime
+from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behavior
 from perdure.api.turns.kb import TurnKnowledgeBase
 from perdure.api.turns.turn import Turn
+from perdure.opening.connecting import connect
+from perdure.opening.runtime import open_runtime
 from perdure.persist.errors import (
     Conflict,
     Error,
@@ -38,6 +41,7 @@ from perdure.persist.errors import (
     TooLarge,
     UnsupportedValue,
 )
+from perdure.public_names import publish as _publish
 from perdure.terms import Proof, Term, Variable
 
 __all__ = [
@@ -57,6 +61,7 @@ __all__ = [
     "KnowledgeBase",
     "LeaseLost",
     "Message",
+    "NodeStatus",
     "NotAllowed",
     "NotFound",
     "OutcomeUnknown",
@@ -89,3 +94,5 @@ __all__ = [
     "connect",
     "open_runtime",
 ]
+
+_publish(_sys.modules[__name__], __all__)

@@ -1,25 +1,24 @@
-"""A store and its actors, running together: inside the caller's trio run, or in a thread."""
+"""A store and its actors, with the settings that they run under. `opening` starts one."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import sniffio
-import trio
-
+from perdure.actors import catalog  # noqa: F401 - a boot must know every kind of letter
+from perdure.actors.core.records import Skill
+from perdure.actors.node import Node
 from perdure.actors.system import System
-from perdure.compat.dal.importer import upgrade
-from perdure.links.link import Link, ThreadLink
-from perdure.links.service_thread import Main, in_a_thread
-from perdure.persist.errors import StoreDamaged
-from perdure.persist.local.disk import Disk
-from perdure.persist.opening import Opened, open_backend
-from perdure.persist.postgres.roster import NodeOptions
-from perdure.server.control_socket import answer_on_socket
+from perdure.persist.backend import Backend
+from perdure.persist.opening import Opened, Upgrade
 from perdure.settings import MEMORY, Settings
-from perdure.skills import load_file_skills
-from perdure.task_group import open_task_group
+
+
+@dataclass(frozen=True)
+class Readers:
+    """What reads the files of other systems."""
+
+    upgrade: Upgrade | None = None
+    # From a path to the skills there, and warnings.
+    skills: Callable[[str], tuple[list[Skill], list[str]]] = lambda path: ([], [])
 
 
 @dataclass(frozen=True)
@@ -32,93 +31,20 @@ class Work:
 
 
 class Engine(System):
-    def __init__(self, opened: Opened, settings: Settings) -> None:
-        super().__init__(opened.backend, settings)
+    def __init__(self, opened: Opened, settings: Settings, readers: Readers | None = None) -> None:
+        super().__init__(opened.backend, settings, _node_type(opened.backend))
         self.opened = opened
         self.settings = settings
-        self.file_skills, self.skill_warnings = load_file_skills(settings.skills_path)
+        self.readers = readers or Readers()
+        self.file_skills, self.skill_warnings = self.readers.skills(settings.skills_path)
         self.work: Work | None = None
         self.durable = opened.location != MEMORY and opened.degraded is None
 
 
-@dataclass(frozen=True)
-class Running:
-    engine: Engine
-    link: Link
+def _node_type(backend: Backend) -> type[Node]:
+    if backend.kind != "postgresql":
+        return Node
+    # Imported here, since it needs psycopg.
+    from perdure.actors.cluster.node import ClusterNode
 
-
-@dataclass(frozen=True)
-class Mode:
-    degrade: bool = False
-    damage: StoreDamaged | None = None
-    # In place of the real one, for tests.
-    disk: Disk | None = None
-
-
-@asynccontextmanager
-async def start_engine(
-    settings: Settings,
-    *,
-    degrade: bool = False,
-    damage: StoreDamaged | None = None,
-    disk: Disk | None = None,
-) -> AsyncIterator[Running]:
-    """On exit, by an error or a cancellation too, the store is closed cleanly."""
-    start = _in_this_run if sniffio.current_async_library() == "trio" else _in_a_thread
-    async with start(settings, Mode(degrade, damage, disk)) as running:
-        yield running
-
-
-def engine_main(settings: Settings, mode: Mode | None = None) -> Main[Engine]:
-    return partial(_run, settings, mode or Mode())
-
-
-async def _run(settings: Settings, mode: Mode, started: Callable[[Engine], object]) -> None:
-    engine = None
-    try:
-        async with (
-            open_backend(
-                settings.location,
-                backend=settings.runtime_backend,
-                on_damage=settings.on_damage,
-                on_unavailable="degrade" if mode.degrade else "raise",
-                upgrade=upgrade,
-                damage=mode.damage,
-                disk=mode.disk,
-                node=NodeOptions(settings.node_lease, guest=not settings.take_shards),
-            ) as opened,
-            answer_on_socket(engine := Engine(opened, settings)),
-        ):
-            await engine.run(lambda: started(engine))
-    except StoreDamaged as damage:
-        # SQLite's pages are read on demand, so the boot can meet damage that the opening did not.
-        at_boot = engine is not None and engine.opened.path is not None and not engine.serving
-        if not at_boot or mode.damage or settings.on_damage == "raise":
-            raise
-        await _run(settings, replace(mode, damage=damage), started)
-
-
-@asynccontextmanager
-async def _in_this_run(settings: Settings, mode: Mode) -> AsyncIterator[Running]:
-    async def run(task_status: trio.TaskStatus[Engine]) -> None:
-        with trio.CancelScope() as scope:
-
-            def started(engine: Engine) -> None:
-                # From here on only `close` ends it, so that the caller's clean-up can still write.
-                scope.shield = True
-                task_status.started(engine)
-
-            await _run(settings, mode, started)
-
-    async with open_task_group() as group:
-        engine = await group.start(run)
-        try:
-            yield Running(engine, engine)
-        finally:
-            engine.close()
-
-
-@asynccontextmanager
-async def _in_a_thread(settings: Settings, mode: Mode) -> AsyncIterator[Running]:
-    async with in_a_thread(engine_main(settings, mode)) as engine:
-        yield Running(engine, ThreadLink(engine))
+    return ClusterNode

@@ -13,7 +13,7 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     """Settings come from the working directory, the home and the environment: all are new."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-    monkeypatch.setattr(lock, "VISIT_PATIENCE_S", 0.3)
+    monkeypatch.setattr(lock, "READER_PATIENCE_S", 0.3)
     for name in list(os.environ):
         if name.startswith(("DAL_", "PERDURE_", "OPENAI_", "ANTHROPIC_", "PG")):
             monkeypatch.delenv(name)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import support
 from tests.support import ROOT
 
 FOLDERS = {"runtime": "perdure", "actors": "perdure/actors", "persist": "perdure/persist"}
@@ -18,7 +19,7 @@ def run(*command, **options):
 
 
 @pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_an_installed_copy_has_every_module_and_runs(tmp_path, origin):
+def test_an_installed_copy_has_every_module_and_runs(tmp_path, origin, serve, monkeypatch):
     source, site, pip = tmp_path / "source", tmp_path / "site", [sys.executable, "-m", "pip"]
     for folder in FOLDERS:
         shutil.copytree(
@@ -48,3 +49,9 @@ def test_an_installed_copy_has_every_module_and_runs(tmp_path, origin):
     assert run(sys.executable, "-S", "-c", code, env=env).startswith(str(site))
     assert run(sys.executable, "-S", site / "bin" / "perdure", "token", "create", "t", env=env)
     assert (site / "perdure" / "py.typed").exists()
+    assert (site / "perdure" / "sync" / "handles.pyi").exists()
+
+    monkeypatch.setattr(support, "PERDURE", [sys.executable, "-S", site / "bin" / "perdure"])
+    server = serve("--store", "served.json", env=env)
+    assert server.api("spawn", agent="a")["name"] == "a"
+    assert server.http.get(server.sign_in_link, follow_redirects=True).status_code == 200

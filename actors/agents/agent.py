@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from perdure.actors.agents.timer_index import Dues
+from perdure.actors.agents.timer_index import TimerIndex
 from perdure.actors.core.machine import Machine
 from perdure.actors.core.operation import Address, Operation
 from perdure.actors.core.records import Counters, Message, Profile, Source, Task
 from perdure.actors.scheduling import hints
+from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.hints import AgentHint
 from perdure.actors.scheduling.leases import Lease
 from perdure.persist import keys
@@ -113,6 +114,7 @@ def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | 
 
 class Agent(Machine):
     table = "agent"
+    node: SchedulingContext
 
     async def load(self) -> None:
         self.profile = await self.rows.load(profile_key(self.name), Profile[Encoded])
@@ -120,7 +122,7 @@ class Agent(Machine):
         self.state = state or AgentState()
         # The keys that its last turn read, which the next is likely to.
         self.hot_keys: tuple[str, ...] = ()
-        self.timers: Dues | None = None
+        self.timers: TimerIndex | None = None
         self._input: Input | None = None
         # A message that came to an empty inbox is soon wanted again.
         self._first: Message[Encoded] | None = None
@@ -129,7 +131,7 @@ class Agent(Machine):
             hint_of(self.profile, self.state),
             hints.key(hints.AGENTS, self.name),
         )
-        self._changed = self._stirred = False
+        self._changed = self._must_report = False
         if (held := self.state.held) and held.holder and not self.node.leases.is_working(self.name):
             # A living process loses a lease only to a failure of the store, not of the input.
             if held.holder not in self.node.processes:
@@ -143,14 +145,14 @@ class Agent(Machine):
         return self.profile
 
     def set_profile(self, profile: Profile[Encoded]) -> None:
-        self.profile, self._stirred = profile, True
+        self.profile, self._must_report = profile, True
         self.rows.save(profile_key(self.name), profile)
         self.rows.tell("agent", agent=self.name, status=profile.status)
 
     def start_over(self) -> None:
         """Forget all, once its rows are deleted."""
         self.profile, self.state, self.timers, self._input = None, AgentState(), None, None
-        self._first, self._stirred = None, True
+        self._first, self._must_report = None, True
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -166,12 +168,12 @@ class Agent(Machine):
         return self._changed
 
     def settle(self) -> None:
-        if not (self._changed or self._stirred):
+        if not (self._changed or self._must_report):
             return
         profile, node = self.profile, self.node
         if self._changed and profile is not None:
             self.rows.save(self._state_key, self.state)
-        self._changed = self._stirred = False
+        self._changed = self._must_report = False
         if (hint := hint_of(profile, self.state)) != self._hint:
             self._hint = hint
             self.rows.writes[self._hint_key] = hint and hints.text(hint)
@@ -249,7 +251,7 @@ class Agent(Machine):
         return lease, held
 
     def end_lease(self) -> None:
-        self._stirred = True
+        self._must_report = True
         if lease := self.lease:
             self.node.scheduler.end(lease)
 

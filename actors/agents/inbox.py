@@ -47,7 +47,7 @@ class CountSent(ForAgent[None]):
             agent.edit().counters.messages_sent += 1
 
 
-@operation("send", "member")
+@operation("send", "member", tool=True, command="agent send")
 class Send(Operation[str]):
     """Put a message in an agent's inbox. Returns its id.
 
@@ -122,7 +122,7 @@ async def waiting(
     return messages + [read_record(key, text, Message[Encoded]) for key, text in found]
 
 
-@operation("list_messages", "read-only")
+@operation("list_messages", "read-only", tool=True, command="agent messages")
 class ListMessages(ForAgent[list[Message[Encoded]]]):
     """List the messages that wait for an agent, oldest first. Removes nothing."""
 
@@ -134,7 +134,7 @@ class ListMessages(ForAgent[list[Message[Encoded]]]):
         return await waiting(agent, self.offset, self.limit)
 
 
-@operation("take_messages", "member")
+@operation("take_messages", "member", tool=True)
 class TakeMessages(ForAgent[list[Message[Encoded]]]):
     """Remove and return the messages that wait for an agent, oldest first."""
 

@@ -11,6 +11,7 @@ from perdure.actors.agents.agent import (
     ForAgent,
     profile_key,
 )
+from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import read_named
 from perdure.actors.core.operation import Operation, operation
 from perdure.actors.core.records import AgentInfo, Profile, Text
@@ -18,12 +19,11 @@ from perdure.actors.queues import task_queue
 from perdure.actors.queues.membership import Enroll
 from perdure.actors.queues.task_queue import QueueState
 from perdure.actors.registry.kinds import state_version_of
-from perdure.actors.system import System
 from perdure.persist.errors import Conflict
 from perdure.persist.values.records import NULL, Encoded
 
 
-@operation("spawn", "member")
+@operation("spawn", "member", tool=True)
 class Spawn(ForAgent[Profile[Encoded]]):
     """Create an agent, or get the one of that name as it is. Another `kind` is a conflict."""
 
@@ -70,7 +70,7 @@ class Spawn(ForAgent[Profile[Encoded]]):
         )
 
 
-@operation("update_agent", "member")
+@operation("update_agent", "member", tool=True)
 class UpdateAgent(ForAgent[Profile[Encoded]]):
     """Change an agent's skills, role or label. What is left out stays."""
 
@@ -92,7 +92,7 @@ class UpdateAgent(ForAgent[Profile[Encoded]]):
         return new
 
 
-@operation("get_agent", "read-only")
+@operation("get_agent", "read-only", tool=True, command="agent show")
 class GetAgent(ForAgent[AgentInfo[Encoded]]):
     """Read an agent's profile and counters, and how much waits for it."""
 
@@ -114,14 +114,14 @@ class GetAgent(ForAgent[AgentInfo[Encoded]]):
         )
 
 
-@operation("list_agents", "read-only")
+@operation("list_agents", "read-only", tool=True, command="agent list")
 class ListAgents(Operation[list[Profile[Encoded]]]):
     """List the agents. To read them in pages, pass the last name seen as `after`."""
 
     after: str | None = None
     limit: int | None = None
 
-    async def perform(self, system: System) -> list[Profile[Encoded]]:
+    async def perform(self, system: JobContext) -> list[Profile[Encoded]]:
         after = None if self.after is None else profile_key(self.after)
         found = read_named(system.backend, PROFILES, Profile[Encoded], after, self.limit)
         return [profile async for _, profile in found]

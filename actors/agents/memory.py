@@ -59,7 +59,7 @@ def evolve(agent: Agent, data: Encoded) -> None:
     agent.rows.tell("evolution", agent=agent.name)
 
 
-@operation("remember", "member")
+@operation("remember", "member", tool=True)
 class Remember(ForAgent[None]):
     """Store a value under a key of an agent's memory."""
 
@@ -73,7 +73,7 @@ class Remember(ForAgent[None]):
         write(agent, self.key, self.value)
 
 
-@operation("forget", "member")
+@operation("forget", "member", tool=True)
 class Forget(ForAgent[None]):
     """Remove a key from an agent's memory, if it is there."""
 
@@ -86,7 +86,7 @@ class Forget(ForAgent[None]):
         write(agent, self.key, None)
 
 
-@operation("recall", "read-only")
+@operation("recall", "read-only", tool=True)
 class Recall(ForAgent[dict[str, Encoded]]):
     """Read one key of an agent's memory. The result holds that key, or is empty."""
 
@@ -101,7 +101,7 @@ class Recall(ForAgent[dict[str, Encoded]]):
         return {} if text is None else {self.key: Encoded(text)}
 
 
-@operation("read_memory", "read-only")
+@operation("read_memory", "read-only", tool=True)
 class ReadMemory(ForAgent[dict[str, Encoded]]):
     """Read an agent's memory. To read it in pages, pass the last key seen as `after`."""
 
@@ -119,7 +119,7 @@ class ReadMemory(ForAgent[dict[str, Encoded]]):
         return {keys.unescape(key[len(prefix) :]): Encoded(text) for key, text in found}
 
 
-@operation("append", "member")
+@operation("append", "member", tool=True)
 class Append(ForAgent[None]):
     """Add an entry to the end of one of an agent's logs."""
 
@@ -133,7 +133,7 @@ class Append(ForAgent[None]):
         await append(agent, self.log, self.value)
 
 
-@operation("read_log", "read-only")
+@operation("read_log", "read-only", tool=True)
 class ReadLog(ForAgent[list[Encoded]]):
     """Read a log, or its last entries, oldest first. `skip` leaves out so many of the newest."""
 

@@ -37,7 +37,7 @@ async def give_up(agent: Agent, message: Message[Encoded], reason: str, attempts
     await conclude(agent, message, error=reason)
 
 
-@operation("wait_for_message", "read-only")
+@operation("wait_for_message", "read-only", tool=True)
 class WaitForMessage(ForAgent[Outcome | None]):
     """Wait for the turn of a message that was sent as `awaited`. Null means the timeout passed."""
 

@@ -38,7 +38,7 @@ def _set_status(agent: Agent, status: str) -> None:
     agent.edit().counters.status_changes += 1
 
 
-@operation("terminate_agent", "member")
+@operation("terminate_agent", "member", command="agent terminate")
 class TerminateAgent(ForAgent[None]):
     """Stop an agent from taking turns. It keeps its state, and its inputs wait."""
 
@@ -50,7 +50,7 @@ class TerminateAgent(ForAgent[None]):
             _stop_working(agent, for_good=False)
 
 
-@operation("resume_agent", "member")
+@operation("resume_agent", "member", command="agent resume")
 class ResumeAgent(ForAgent[None]):
     """Let a terminated agent take turns again."""
 
@@ -75,7 +75,7 @@ class Disband(ForQueue[None]):
             queue.start_over()
 
 
-@operation("delete_agent", "member")
+@operation("delete_agent", "member", tool=True, command="agent delete")
 class DeleteAgent(ForAgent[None]):
     """Remove an agent and all its state. Its waiting messages and tasks become dead letters."""
 

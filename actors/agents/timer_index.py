@@ -3,7 +3,7 @@
 from sortedcontainers import SortedList
 
 
-class Dues:
+class TimerIndex:
     def __init__(self) -> None:
         self.by_name: dict[str, float] = {}
         self._in_order: SortedList[tuple[float, str]] = SortedList()

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from perdure.actors.agents.agent import Agent, ForAgent, Held
-from perdure.actors.agents.timer_index import Dues
+from perdure.actors.agents.timer_index import TimerIndex
 from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import operation
 from perdure.actors.core.records import Message, Timer
@@ -37,19 +37,19 @@ async def _read_all(agent: Agent) -> list[Timer[Encoded]]:
     return [read_record(key, text, Timer[Encoded]) for key, text in found]
 
 
-async def _dues(agent: Agent) -> Dues:
+async def _index(agent: Agent) -> TimerIndex:
     if agent.timers is None:
-        dues = Dues()
+        index = TimerIndex()
         for timer in [] if agent.state.next_timer is None else await _read_all(agent):
-            dues.set(timer.name, timer.due)
-        agent.timers = dues
+            index.set(timer.name, timer.due)
+        agent.timers = index
     return agent.timers
 
 
 async def _store(agent: Agent, name: str, timer: Timer[Encoded] | None) -> None:
-    dues, state = await _dues(agent), agent.edit()
-    dues.set(name, None if timer is None else timer.due)
-    state.next_timer = dues.first_due
+    index, state = await _index(agent), agent.edit()
+    index.set(name, None if timer is None else timer.due)
+    state.next_timer = index.first_due
     if timer is None:
         agent.rows.delete(_key(agent, name))
     else:
@@ -58,9 +58,9 @@ async def _store(agent: Agent, name: str, timer: Timer[Encoded] | None) -> None:
 
 
 async def require_room(agent: Agent, new: Iterable[str], cancelled: Iterable[str] = ()) -> None:
-    dues, cap = (await _dues(agent)).by_name, agent.node.limits.queue_cap
-    added = sum(name not in dues for name in set(new)) - sum(n in dues for n in set(cancelled))
-    if added > 0 and len(dues) + added > cap:
+    index, cap = (await _index(agent)).by_name, agent.node.limits.queue_cap
+    added = sum(name not in index for name in set(new)) - sum(n in index for n in set(cancelled))
+    if added > 0 and len(index) + added > cap:
         raise QueueFull(f"the agent {agent.name!r} may have {cap:,} timers; cancel some")
 
 
@@ -77,8 +77,8 @@ async def change(agent: Agent, name: str, new: NewTimer | None) -> None:
 
 
 async def hold_first(agent: Agent) -> Held:
-    dues = await _dues(agent)
-    timer = await agent.rows.require(_key(agent, dues.first_name), Timer[Encoded])
+    index = await _index(agent)
+    timer = await agent.rows.require(_key(agent, index.first_name), Timer[Encoded])
     firing = Message(
         id=agent.node.new_id("timer"),
         body=timer.body,
@@ -134,7 +134,7 @@ class CancelTimer(ForAgent[None]):
         await change(agent, self.name, None)
 
 
-@operation("list_timers", "read-only")
+@operation("list_timers", "read-only", command="agent timers")
 class ListTimers(ForAgent[list[Timer[Encoded]]]):
     """List an agent's timers, the next to fire first."""
 
@@ -146,6 +146,6 @@ class ListTimers(ForAgent[list[Timer[Encoded]]]):
         agent.require()
         if self.limit is None:
             return sorted(await _read_all(agent), key=lambda timer: timer.due)[self.offset :]
-        dues = (await _dues(agent)).by_name
-        names = sorted(dues, key=lambda name: (dues[name], name))[self.offset :][: self.limit]
+        index = (await _index(agent)).by_name
+        names = sorted(index, key=lambda name: (index[name], name))[self.offset :][: self.limit]
         return [await agent.rows.require(_key(agent, name), Timer[Encoded]) for name in names]

@@ -15,7 +15,7 @@ from perdure.actors.core.operation import Address, Operation
 from perdure.persist import keys
 from perdure.persist.backend import Row
 from perdure.persist.postgres.roster import shard_of
-from perdure.persist.postgres.transport import Post, letters_of
+from perdure.persist.postgres.transport import Transport, letters_of
 
 if TYPE_CHECKING:
     from perdure.actors.cluster.node import ClusterNode
@@ -28,19 +28,19 @@ def _shard(to: Address | None) -> int:
 class ClusterBus(MessageBus):
     _node: ClusterNode
 
-    def __init__(self, node: ClusterNode, post: Post) -> None:
+    def __init__(self, node: ClusterNode, transport: Transport) -> None:
         super().__init__(node)
         self.closed = False
         # How many letters have left for other nodes, or come from them.
         self.crossings = 0
         # Those that have left, and that a caller waits for.
         self.awaited: dict[str, Letter] = {}
-        self._post = post
+        self._transport = transport
 
     async def load(self) -> None:
         self.in_transit.clear()
-        self._post.rewind()
-        await self._node.courier.collect()
+        self._transport.rewind()
+        await self._node.rpc.collect()
 
     def seal(
         self, ops: list[Operation[Any]], writes: dict[str, bytes | None], awaited: bool
@@ -85,7 +85,7 @@ class ClusterBus(MessageBus):
 
     def _accept(self, letter: Letter, waiting: int | None) -> None:
         if waiting is not None:
-            tell = partial(self._node.courier.tell, waiting, "applied", letter.key)
+            tell = partial(self._node.rpc.tell, waiting, "applied", letter.key)
             letter.cause = Call(letter.op, lambda _: tell())
             letter.cause.letters_out = 1
         self.crossings += 1
@@ -101,4 +101,4 @@ class ClusterBus(MessageBus):
         self.carry_letter(burial)
 
     def in_transit_to(self, receiver: Address | None) -> int:
-        return super().in_transit_to(receiver) + self._node.boards.is_jammed(receiver)
+        return super().in_transit_to(receiver) + self._node.gossip.is_full(receiver)

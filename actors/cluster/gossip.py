@@ -1,6 +1,6 @@
-"""What each node shows the others: work that only they can do, and receivers that are jammed.
+"""What each node shows the others: work that only they can do, and receivers that are full.
 
-Every node keeps one call waiting at each other, which returns when the board has changed. A board
+Every node keeps one call waiting at each other, which returns when the digest has changed. A digest
 is a hint, so one that is out of date costs a wasted question or a second's delay.
 """
 
@@ -17,14 +17,14 @@ import trio
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Address, Operation, step
 from perdure.actors.core.records import TaskPriority
-from perdure.actors.scheduling.backlog import Members, Stock
+from perdure.actors.scheduling.backlog import Backlog, Members
 from perdure.persist.errors import Error
 
 if TYPE_CHECKING:
     from perdure.actors.cluster.node import ClusterNode
     from perdure.actors.node import Node
 
-# Between two looks at one board, so that a busy queue does not keep both nodes talking.
+# Between two looks at one digest, so that a busy queue does not keep both nodes talking.
 _REST_S = 0.005
 _RETRY_S = 0.05
 _BRIEF_S = 1
@@ -42,17 +42,18 @@ class SharedQueue:
 
 
 @dataclass
-class Board:
+class Digest:
     version: int
     # How many agents and queues have work, of each kind for which the node has no behavior.
     offers: dict[str, int]
     queues: list[SharedQueue]
-    # The actors at which letters wait for room, each as its table and name.
+    # The actors at which letters wait for room, each as its table and name. Released nodes send
+    # the field under this name.
     jammed: list[tuple[str, str]]
 
 
 @step("status")
-class Look(Operation[Board]):
+class Look(Operation[Digest]):
     scheduled: ClassVar[bool] = True
 
     seen: int | None
@@ -61,7 +62,7 @@ class Look(Operation[Board]):
     listener: int | None
 
     def arrive(self, node: Node, call: Call) -> None:
-        cast("ClusterNode", node).boards.show(self, call)
+        cast("ClusterNode", node).gossip.show(self, call)
 
 
 @dataclass
@@ -69,12 +70,12 @@ class _View:
     """Of one other node."""
 
     following: trio.CancelScope = field(default_factory=trio.CancelScope)
-    board: Board = field(default_factory=lambda: Board(-1, {}, [], []))
-    stocks: dict[str, Stock] = field(default_factory=dict)
+    digest: Digest = field(default_factory=lambda: Digest(-1, {}, [], []))
+    backlogs: dict[str, Backlog] = field(default_factory=dict)
     stamps: dict[str, int] = field(default_factory=dict)
 
 
-class Boards:
+class Gossip:
     def __init__(self, node: ClusterNode) -> None:
         # The other nodes that hold shards.
         self.peers: dict[int, _View] = {}
@@ -98,23 +99,23 @@ class Boards:
             call.on_abandon = partial(self._looking.pop, call, None)
             return
         queues = []
-        for name, stock in node.scheduler.shared.items():
-            stamp = stock.members.stamp
-            members = None if look.stamps.get(name) == stamp else stock.members.elsewhere
+        for name, backlog in node.scheduler.shared.items():
+            stamp = backlog.members.stamp
+            members = None if look.stamps.get(name) == stamp else backlog.members.elsewhere
             queues.append(
-                SharedQueue(name, stock.waiting, stock.priority, stock.since, stamp, members)
+                SharedQueue(name, backlog.waiting, backlog.priority, backlog.since, stamp, members)
             )
         waiting = (actor.address for actor in node.waiting_for_room)
-        jammed = [(to[0].table, to[1]) for to in waiting if to in node.bus.in_transit]
-        call.value = Board(self._version, node.scheduler.unstaffed_offers(), queues, jammed)
+        full = [(to[0].table, to[1]) for to in waiting if to in node.bus.in_transit]
+        call.value = Digest(self._version, node.scheduler.unhosted_offers(), queues, full)
         call.release()
 
     def follow(self, peers: set[int]) -> None:
         for peer in self.peers.keys() - peers:
             view = self.peers.pop(peer)
             view.following.cancel()
-            self._take_stock(view, [])
-            if view.board.jammed:
+            self._update_backlogs(view, [])
+            if view.digest.jammed:
                 self._node.announce_room()
         for peer in peers - self.peers.keys():
             self.peers[peer] = view = _View()
@@ -125,7 +126,7 @@ class Boards:
         with view.following:
             while True:
                 try:
-                    await self._look(peer, view, view.board.version)
+                    await self._look(peer, view, view.digest.version)
                 except Error:
                     await trio.sleep(_RETRY_S)
                 await trio.sleep(_REST_S)
@@ -143,17 +144,17 @@ class Boards:
     async def _look(self, peer: int, view: _View, seen: int | None) -> None:
         node = self._node
         look = Look(seen, view.stamps, node.lease.id if node.feed.listening else None)
-        board: Board = await node.ask(peer, look)
-        if board.version < view.board.version or self.peers.get(peer) is not view:
+        digest: Digest = await node.ask(peer, look)
+        if digest.version < view.digest.version or self.peers.get(peer) is not view:
             return
-        former, view.board = view.board, board
+        former, view.digest = view.digest, digest
         self.updates += 1
-        self._take_stock(view, board.queues)
-        for kind, count in list(board.offers.items()):
+        self._update_backlogs(view, digest.queues)
+        for kind, count in list(digest.offers.items()):
             self._send_workers(kind, count)
-        if board.jammed:
-            node.jammed = True
-        if set(former.jammed) - set(board.jammed):
+        if digest.jammed:
+            node.backpressure = True
+        if set(former.jammed) - set(digest.jammed):
             node.announce_room()
 
     def _send_workers(self, kind: str, count: int) -> None:
@@ -161,62 +162,62 @@ class Boards:
             self._node.alarms.clear(call)
             self._node.deliver(call)
 
-    def _take_stock(self, view: _View, queues: list[SharedQueue]) -> None:
+    def _update_backlogs(self, view: _View, queues: list[SharedQueue]) -> None:
         node = self._node
         listed = {shared.queue for shared in queues}
-        for name, stock in view.stocks.items():
-            if stock.waiting and name not in listed:
-                self._empty(stock)
+        for name, backlog in view.backlogs.items():
+            if backlog.waiting and name not in listed:
+                self._empty(backlog)
         for shared in queues:
             if node.owns(shared.queue):
                 continue
-            stock = view.stocks.setdefault(shared.queue, Stock(shared.queue))
+            backlog = view.backlogs.setdefault(shared.queue, Backlog(shared.queue))
             if shared.members is not None:
-                stock.members, view.stamps[shared.queue] = Members(), shared.stamp
+                backlog.members, view.stamps[shared.queue] = Members(), shared.stamp
                 for agent, kind in shared.members.items():
                     if node.owns(agent):
-                        stock.members.add(agent, kind)
-            stock.waiting, stock.priority, stock.since = (
+                        backlog.members.add(agent, kind)
+            backlog.waiting, backlog.priority, backlog.since = (
                 shared.waiting,
                 shared.priority,
                 shared.since,
             )
-            node.scheduler.restock(stock)
+            node.scheduler.update_backlog(backlog)
 
-    def _empty(self, stock: Stock) -> None:
-        stock.waiting = 0
-        if self._node.scheduler.stocks.get(stock.queue) is stock:
-            self._node.scheduler.restock(stock)
+    def _empty(self, backlog: Backlog) -> None:
+        backlog.waiting = 0
+        if self._node.scheduler.backlogs.get(backlog.queue) is backlog:
+            self._node.scheduler.update_backlog(backlog)
 
     def note_empty(self, queue: str, updates: int) -> None:
-        """A queue had nothing. A board that has come since the asking may know better."""
+        """A queue had nothing. A digest that has come since the asking may know better."""
         if updates == self.updates:
             for view in self.peers.values():
-                if queue in view.stocks:
-                    self._empty(view.stocks[queue])
+                if queue in view.backlogs:
+                    self._empty(view.backlogs[queue])
 
     def note_drained(self, peer: int, kinds: Iterable[str], updates: int) -> None:
         if updates == self.updates and (view := self.peers.get(peer)):
             for kind in kinds:
-                view.board.offers.pop(kind, None)
+                view.digest.offers.pop(kind, None)
 
-    def lenders(self, kinds: Iterable[str]) -> list[tuple[int, str, int]]:
+    def peers_offering(self, kinds: Iterable[str]) -> list[tuple[int, str, int]]:
         return [
             (peer, kind, count)
             for peer, view in self.peers.items()
             for kind in kinds
-            if (count := view.board.offers.get(kind))
+            if (count := view.digest.offers.get(kind))
         ]
 
     def count_out(self, peer: int, kind: str) -> None:
-        self.peers[peer].board.offers[kind] -= 1
+        self.peers[peer].digest.offers[kind] -= 1
 
     def count_in(self, peer: int, kind: str) -> None:
         """A queue is one offer, however many tasks it has, so each loan may call for two more."""
         if view := self.peers.get(peer):
-            view.board.offers[kind] = view.board.offers.get(kind, 0) + 2
+            view.digest.offers[kind] = view.digest.offers.get(kind, 0) + 2
             self._send_workers(kind, 2)
 
-    def is_jammed(self, receiver: Address | None) -> bool:
+    def is_full(self, receiver: Address | None) -> bool:
         name = receiver and (receiver[0].table, receiver[1])
-        return any(name in view.board.jammed for view in self.peers.values())
+        return any(name in view.digest.jammed for view in self.peers.values())

@@ -29,7 +29,7 @@ _RETRY_S = 0.02
 
 
 @dataclass(frozen=True)
-class Lull:
+class IdleReport:
     token: int
     shards: int
     behaviors: list[str]
@@ -38,11 +38,11 @@ class Lull:
 
 
 @step("wait_idle")
-class Settle(Operation[Lull]):
+class Settle(Operation[IdleReport]):
     scheduled: ClassVar[bool] = True
 
     kinds: Sequence[str]
-    # Whether the node has looked at the others' boards for it.
+    # Whether the node has looked at the others' digests for it.
     informed: bool = False
 
     def arrive(self, any_node: Node, call: Call) -> None:
@@ -51,13 +51,13 @@ class Settle(Operation[Lull]):
             node.attend(call, partial(self._inform, node))
         elif not hold_while_busy(node, call, self.kinds):
             turns = sum(node.scheduler.turns_ended.get(kind, 0) for kind in self.kinds)
-            lull = Lull(
+            report = IdleReport(
                 node.lease.token, len(node.shards), node.behaviors, turns, node.bus.crossings
             )
-            node.answer(call, lull)
+            node.answer(call, report)
 
-    async def _inform(self, node: ClusterNode) -> Lull:
-        await node.boards.refresh()
+    async def _inform(self, node: ClusterNode) -> IdleReport:
+        await node.gossip.refresh()
         return await node.ask(None, Settle(self.kinds, informed=True))
 
 
@@ -65,39 +65,39 @@ async def wait_idle(node: ClusterNode, asked: Sequence[str]) -> bool:
     """The kinds for which any node has a behavior count too."""
     kinds, former, waves = set(asked), None, 0
     while True:
-        lulls = await _wave(node, sorted(kinds))
+        reports = await _wave(node, sorted(kinds))
         known = len(kinds)
-        kinds.update(*(lull.behaviors for lull in lulls))
-        if sum(lull.shards for lull in lulls) != SHARDS:
+        kinds.update(*(report.behaviors for report in reports))
+        if sum(report.shards for report in reports) != SHARDS:
             former = None
             await trio.sleep(_RETRY_S)
             continue
         if len(kinds) > known:
             former = None
             continue
-        no_turn = former is not None and _turns(former) == _turns(lulls)
+        no_turn = former is not None and _turns(former) == _turns(reports)
         waves = waves + 1 if no_turn else 0
-        if lulls == former or waves == _WAVES_WITHOUT_A_TURN:
+        if reports == former or waves == _WAVES_WITHOUT_A_TURN:
             return True
-        former = lulls
+        former = reports
 
 
-def _turns(lulls: list[Lull]) -> list[tuple[int, int]]:
-    return [(lull.token, lull.turns) for lull in lulls]
+def _turns(reports: list[IdleReport]) -> list[tuple[int, int]]:
+    return [(report.token, report.turns) for report in reports]
 
 
-async def _wave(node: ClusterNode, kinds: list[str]) -> list[Lull]:
+async def _wave(node: ClusterNode, kinds: list[str]) -> list[IdleReport]:
     """This node too is asked by mail, which brings in the letters that wait for it."""
-    lulls: list[Lull] = []
+    reports: list[IdleReport] = []
 
     @trio.lowlevel.enable_ki_protection
     async def ask(peer: int) -> None:
-        lulls.append(await node.ask(peer, Settle(kinds)))
+        reports.append(await node.ask(peer, Settle(kinds)))
 
     try:
         async with trio.open_nursery() as nursery:
             for member in node.lease.roster:
                 nursery.start_soon(ask, member.id)
     except* Error:
-        lulls.clear()
-    return sorted(lulls, key=lambda lull: lull.token)
+        reports.clear()
+    return sorted(reports, key=lambda report: report.token)

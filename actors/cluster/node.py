@@ -11,24 +11,24 @@ import math
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import trio
 
 from perdure.actors.census import count_dead_letters
 from perdure.actors.cluster.bus import ClusterBus
 from perdure.actors.cluster.feed import SharedFeed
-from perdure.actors.cluster.gossip import Boards
+from perdure.actors.cluster.gossip import Gossip
 from perdure.actors.cluster.idle import wait_idle
 from perdure.actors.cluster.relay import Relay
-from perdure.actors.cluster.remote_turns import Lending
-from perdure.actors.cluster.rpc import Courier, Served
+from perdure.actors.cluster.remote_turns import RemoteTurns
+from perdure.actors.cluster.rpc import IncomingCall, Rpc
 from perdure.actors.cluster.scheduler import ClusterScheduler
 from perdure.actors.core.actor import as_reply
 from perdure.actors.core.mail import Call, Mail
 from perdure.actors.core.operation import Forward, Operation
 from perdure.actors.node import Node
-from perdure.actors.system import first_of
+from perdure.actors.system import System, first_of
 from perdure.actors.turns.claim import Claim, Open
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew, WaitIdle
@@ -36,10 +36,7 @@ from perdure.persist.errors import Error, StoreUnavailable
 from perdure.persist.postgres.backend import PostgresBackend
 from perdure.persist.postgres.roster import shard_of, share_of
 from perdure.persist.postgres.store import FencedStore
-from perdure.persist.postgres.transport import Post
-
-if TYPE_CHECKING:
-    from perdure.actors.system import System
+from perdure.persist.postgres.transport import Transport
 
 R = TypeVar("R")
 
@@ -70,12 +67,12 @@ class ClusterNode(Node):
         # How long a call waits for a shard to find its next holder.
         self.patience_s = _LEASES_OF_PATIENCE * self.lease.seconds
         self._system = system
-        self._post = Post(self.backend.database, self.lease)
-        self.courier = Courier(self, self._post)
-        self.bus = ClusterBus(self, self._post)
-        self.boards = Boards(self)
-        self.lending = Lending(self)
-        self.feed = SharedFeed(system.feed, self.courier.tell)
+        self._transport = Transport(self.backend.database, self.lease)
+        self.rpc = Rpc(self, self._transport)
+        self.bus = ClusterBus(self, self._transport)
+        self.gossip = Gossip(self)
+        self.remote_turns = RemoteTurns(self)
+        self.feed = SharedFeed(system.feed, self.rpc.tell)
         self._renew_scheduler()
         self._holders: dict[int, int] = {}
         # The calls that wait for the shards to stop changing.
@@ -95,7 +92,7 @@ class ClusterNode(Node):
 
     def nudge_holder(self, shard: int) -> None:
         if peer := self._holders.get(shard):
-            self.courier.nudge(peer)
+            self.rpc.nudge(peer)
 
     # Calls
 
@@ -110,7 +107,7 @@ class ClusterNode(Node):
                 super().deliver(mail)
         elif address in self.actors or self.owns(address[1]):
             (self.actors.get(address) or self._activate(address)).post(mail)
-        elif isinstance(mail, Served) and isinstance(op, Open):
+        elif isinstance(mail, IncomingCall) and isinstance(op, Open):
             # If it were passed on, its lease would last as long as this node, not as its worker's.
             mail.fail(StoreUnavailable(_MOVED))
         else:
@@ -120,9 +117,9 @@ class ClusterNode(Node):
         """Whether the call concerns the other nodes' schedulers too, and has been seen to."""
         op = call.op
         if type(op) is Claim:
-            return self.lending.claim(call, op)
+            return self.remote_turns.claim(call, op)
         if type(op) is Renew:
-            return self.lending.renew(call, op)
+            return self.remote_turns.renew(call, op)
         if type(op) is WaitIdle:
             self.attend(call, partial(wait_idle, self, op.kinds), op.timeout)
         return type(op) is WaitIdle
@@ -153,7 +150,7 @@ class ClusterNode(Node):
         if peer is None:
             self.deliver(call)
         else:
-            call.on_abandon = partial(self.courier.abandon, self.courier.ask(peer, op, answered))
+            call.on_abandon = partial(self.rpc.abandon, self.rpc.ask(peer, op, answered))
         try:
             await done.wait()
         finally:
@@ -192,7 +189,7 @@ class ClusterNode(Node):
     async def listen(self) -> None:
         if not self.feed.listening:
             self.feed.wanted = self.feed.listening = True
-            await self.boards.refresh_briefly()
+            await self.gossip.refresh_briefly()
 
     # Shards
 
@@ -203,21 +200,21 @@ class ClusterNode(Node):
         self.shards = await self.backend.take(self._share())
         self._read_roster()
         await super().boot()
-        for job in (self.courier.keep_sending, self.courier.keep_receiving, self._mind_roster):
+        for job in (self.rpc.keep_sending, self.rpc.keep_receiving, self._mind_roster):
             self._nursery.start_soon(job)
 
     @trio.lowlevel.enable_ki_protection
     async def _listen(self, task_status: trio.TaskStatus[None]) -> None:
         try:
-            await self._post.listen(self.courier.hint)
+            await self._transport.listen(self.rpc.hint)
             task_status.started()
             await trio.sleep_forever()
         finally:
-            await self._post.aclose()
+            await self._transport.aclose()
 
     def _hear_news(self) -> None:
         self._news.set()
-        self.courier.hint()
+        self.rpc.hint()
 
     def _read_roster(self) -> None:
         if self.lease.failure is not None:
@@ -227,8 +224,8 @@ class ClusterNode(Node):
         self.processes.clear()
         self.processes.update([self.process, *(member.process for member in others)])
         self.feed.keep_listeners({member.id for member in others})
-        if (peers := set(self._holders.values())) != self.boards.peers.keys():
-            self.boards.follow(peers)
+        if (peers := set(self._holders.values())) != self.gossip.peers.keys():
+            self.gossip.follow(peers)
             self._system.feed.miss()
 
     @trio.lowlevel.enable_ki_protection
@@ -245,8 +242,8 @@ class ClusterNode(Node):
                 await self._news.wait()
 
     async def _tick(self) -> None:
-        self.boards.changed()
-        self.lending.tidy()
+        self.gossip.changed()
+        self.remote_turns.tidy()
         self.lease.describe(behaviors=list(self.behaviors), model_agent=self._system.model_agent)
         # The dead letters may be another node's, which wakes nobody here when it makes room.
         if self.waiting_for_room:
@@ -258,9 +255,9 @@ class ClusterNode(Node):
         return share_of(self.lease.id, self.lease.roster)
 
     async def _reshard(self) -> None:
-        async with self.courier.receiving:
+        async with self.rpc.receiving:
             held = self._held = self.scheduler.hand_over()
-            self.boards.follow(set())
+            self.gossip.follow(set())
             await self._settle()
             share = self._share()
             for lease in list(self.leases.by_token.values()):
@@ -280,7 +277,7 @@ class ClusterNode(Node):
             await self.load()
             self._read_roster()
             self._held = None
-            self.boards.changed()
+            self.gossip.changed()
             for call in held:
                 call.on_abandon = None
                 self.deliver(call)
@@ -297,12 +294,12 @@ class ClusterNode(Node):
             self.leases,
             self._timers,
             self._nudge,
-            staffed=lambda: self._system.behaviors,
-            changed=self.boards.changed,
+            hosted=lambda: self._system.behaviors,
+            changed=self.gossip.changed,
         )
 
     async def wind_down(self) -> None:
-        async with self._resharding, self.courier.receiving:
+        async with self._resharding, self.rpc.receiving:
             self.bus.closed = True
             self.scheduler.close()
         await super().wind_down()
@@ -316,8 +313,8 @@ class ClusterNode(Node):
     def _has_changes_elsewhere(self) -> bool:
         """A claim does not count while its worker waits, which may be for ever."""
         return any(
-            errand.op.spec.writes and (errand.abandoned or type(errand.op) is not Claim)
-            for errand in self.courier.errands.values()
+            outgoing.op.spec.writes and (outgoing.abandoned or type(outgoing.op) is not Claim)
+            for outgoing in self.rpc.outgoing_calls.values()
         )
 
     async def depart(self) -> None:
@@ -325,7 +322,7 @@ class ClusterNode(Node):
         self.stopped = True
         self.lease.on_change = lambda: None
         with suppress(Error):
-            async with self.courier.receiving:
-                await self.courier.flush()
+            async with self.rpc.receiving:
+                await self.rpc.flush()
                 self._nursery.cancel_scope.cancel()
                 await self.lease.leave()

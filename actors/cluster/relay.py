@@ -59,12 +59,13 @@ class Relay:
         self._delay_s = _DELAYS_S[0]
         self._give_up_at: float | None = None
         self._asked_at = node.clock()
-        self._boards_seen = node.boards.updates
+        self._gossip_seen = node.gossip.updates
 
     def start(self) -> None:
         node, call = self._node, self._call
         node.start_timeout(call)
-        if call.op.spec.key in OPERATIONS or isinstance(call.op, Open | Fetch):
+        spec = call.op.spec
+        if spec.key in OPERATIONS or spec.internal or isinstance(call.op, Open | Fetch):
             self._attempt()
         else:
             # A step rests on what the one before has read, and follows the letters it has sent.
@@ -87,8 +88,8 @@ class Relay:
                 # If this node fails now, the outcome is unknown.
                 call.wrote = call.wrote or SYNCED
             self._asked_at = node.clock()
-            errand = node.courier.ask(peer, op, self._answered)
-            call.on_abandon = lambda: node.courier.abandon(errand)
+            outgoing = node.rpc.ask(peer, op, self._answered)
+            call.on_abandon = lambda: node.rpc.abandon(outgoing)
 
     def _answered(self, value: Any, error: Exception | None) -> None:
         node, call = self._node, self._call
@@ -101,10 +102,10 @@ class Relay:
             self._try_later(str(error))
         elif error is None and self._then is not None:
             if isinstance(self._op, Take) and not value:
-                node.boards.note_empty(self._op.queue, self._boards_seen)
+                node.gossip.note_empty(self._op.queue, self._gossip_seen)
             self._go_on()
         else:
-            node.lending.conclude(call, value, error, wrote_here=self._wrote is not None)
+            node.remote_turns.conclude(call, value, error, wrote_here=self._wrote is not None)
 
     def _go_on(self) -> None:
         if self._then is not None and not self._call.done:

@@ -17,6 +17,7 @@ from perdure.actors.agents.agent import CRASHED
 from perdure.actors.core.checks import NUMBER_MAX
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Forward, Operation, step
+from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.turns.claim import Claim, Claimed, Open
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
@@ -24,7 +25,6 @@ from perdure.persist.errors import Invalid, OutcomeUnknown, StoreUnavailable
 
 if TYPE_CHECKING:
     from perdure.actors.cluster.node import ClusterNode
-    from perdure.actors.node import Node
 
 _TOKENS_KEPT = 10_000
 
@@ -33,7 +33,7 @@ _TOKENS_KEPT = 10_000
 class Borrow(Claim, Operation[Claimed | None]):
     """A claim for some kinds, among one node's agents. It does not wait."""
 
-    def arrive(self, node: Node, call: Call) -> None:
+    def arrive(self, node: SchedulingContext, call: Call) -> None:
         token = self.lease or node.new_token()
         call.undo = partial(node.leases.give_back, token)
         lease = node.leases.by_token.get(token)
@@ -51,7 +51,7 @@ class RenewHere(Renew, Operation[list[str]]):
     """Among one node's leases."""
 
 
-class Lending:
+class RemoteTurns:
     def __init__(self, node: ClusterNode) -> None:
         self._node = node
         # The leases that last as long as the node that has borrowed them.
@@ -62,7 +62,7 @@ class Lending:
     def claim(self, call: Call, claim: Claim) -> bool:
         """Whether the call is taken care of. If not, it is for this node's scheduler."""
         node = self._node
-        if node.scheduler.closed or claim.lease in node.leases.by_token or not node.boards.peers:
+        if node.scheduler.closed or claim.lease in node.leases.by_token or not node.gossip.peers:
             return False
         try:
             claim.check()
@@ -76,30 +76,30 @@ class Lending:
             node.attend(call, partial(self._look_around, claim))
             return True
         peer = self._borrowed.get(claim.lease) if claim.lease else None
-        if peer is None and (lenders := node.boards.lenders(claim.kinds)):
-            weights = [own, *(count for _, _, count in lenders)]
-            if chosen := random.choices([None, *lenders], weights)[0]:
+        if peer is None and (peers_offering := node.gossip.peers_offering(claim.kinds)):
+            weights = [own, *(count for _, _, count in peers_offering)]
+            if chosen := random.choices([None, *peers_offering], weights)[0]:
                 peer, kind, _ = chosen
-                node.boards.count_out(peer, kind)
+                node.gossip.count_out(peer, kind)
         if peer is not None:
             self._borrow(call, claim, peer)
         return peer is not None
 
     async def _look_around(self, claim: Claim) -> Forward:
-        await self._node.boards.refresh_briefly()
+        await self._node.gossip.refresh_briefly()
         return Forward(claim)
 
     def _borrow(self, call: Call, claim: Claim, peer: int) -> None:
-        node, seen = self._node, self._node.boards.updates
+        node, seen = self._node, self._node.gossip.updates
 
         def answered(claimed: Claimed | None, error: Exception | None) -> None:
             if claimed is not None and claimed.others_wait:
-                node.boards.count_in(peer, claimed.kind)
+                node.gossip.count_in(peer, claimed.kind)
             if claimed or not isinstance(error, StoreUnavailable | OutcomeUnknown | None):
                 self.conclude(call, claimed, error, wrote_here=call.wrote is not None)
                 return
             self._borrowed.pop(claim.lease or "", None)
-            node.boards.note_drained(peer, claim.kinds, seen)
+            node.gossip.note_drained(peer, claim.kinds, seen)
             if not call.done:
                 call.on_abandon = None
                 node.deliver(call)
@@ -107,8 +107,8 @@ class Lending:
         node.start_timeout(call)
         if claim.lease is not None:
             self._borrowed[claim.lease] = peer
-        errand = node.courier.ask(peer, Borrow(**vars(claim)), answered)
-        call.on_abandon = partial(node.courier.abandon, errand)
+        outgoing = node.rpc.ask(peer, Borrow(**vars(claim)), answered)
+        call.on_abandon = partial(node.rpc.abandon, outgoing)
 
     def conclude(
         self, call: Call, value: Any, error: Exception | None, *, wrote_here: bool
@@ -147,8 +147,8 @@ class Lending:
         """A token does not say where its lease is, so all nodes are asked."""
         if self._node.leases.by_token.keys() >= set(renew.leases):
             return False
-        # Noted now, since a change of shards forgets the boards for a moment.
-        peers = list(self._node.boards.peers)
+        # Noted now, since a change of shards forgets the digests for a moment.
+        peers = list(self._node.gossip.peers)
         self._node.attend(call, partial(self._renew_everywhere, RenewHere(renew.leases), peers))
         return True
 

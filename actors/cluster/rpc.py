@@ -19,7 +19,7 @@ import trio
 from perdure.actors.core.actor import as_reply
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import DECLARED, Operation
-from perdure.actors.core.wakeup import Bell
+from perdure.actors.core.wakeup import Wakeup
 from perdure.persist.errors import (
     Error,
     Invalid,
@@ -28,7 +28,7 @@ from perdure.persist.errors import (
     TooLarge,
     error_named,
 )
-from perdure.persist.postgres.transport import Post
+from perdure.persist.postgres.transport import Transport
 from perdure.persist.values import records
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ Answered = Callable[[Any, Exception | None], object]
 
 
 @dataclass(slots=True, eq=False)
-class Errand:
+class OutgoingCall:
     number: int
     peer: int
     op: Operation[Any]
@@ -52,7 +52,7 @@ class Errand:
     abandoned: bool = False
 
 
-class Served(Call):
+class IncomingCall(Call):
     """A call that another node has sent."""
 
     __slots__ = ()
@@ -65,47 +65,47 @@ def _read_reply(op: Operation[Any], value: Any) -> tuple[Any, Exception | None]:
         return None, Error(f"the node that performed {op.spec.key} runs another release: {error!r}")
 
 
-class Courier:
-    def __init__(self, node: ClusterNode, post: Post) -> None:
-        self.errands: dict[int, Errand] = {}
+class Rpc:
+    def __init__(self, node: ClusterNode, transport: Transport) -> None:
+        self.outgoing_calls: dict[int, OutgoingCall] = {}
         # Held to keep letters from coming in.
         self.receiving = trio.Lock()
         self._node = node
-        self._post = post
+        self._transport = transport
         self._numbers = itertools.count()
         self._serving: defaultdict[int, dict[int, Call]] = defaultdict(dict)
         self._outbox: list[tuple[int, bytes]] = []
         self._nudged: set[int] = set()
         self._gone: set[int] = set()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._sending = trio.Lock()
         self._hinted = trio.Event()
 
-    def ask(self, peer: int, op: Operation[Any], answered: Answered) -> Errand:
+    def ask(self, peer: int, op: Operation[Any], answered: Answered) -> OutgoingCall:
         """If the peer goes away, the error says whether it had taken the call."""
-        errand = Errand(next(self._numbers), peer, op, answered)
-        self.errands[errand.number] = errand
+        outgoing = OutgoingCall(next(self._numbers), peer, op, answered)
+        self.outgoing_calls[outgoing.number] = outgoing
         try:
-            self.tell(peer, "call", errand.number, op.spec.key, op)
+            self.tell(peer, "call", outgoing.number, op.spec.key, op)
         except Exception as error:
-            self._settle(errand.number, None, as_reply(error, op.spec.name))
-        return errand
+            self._settle(outgoing.number, None, as_reply(error, op.spec.name))
+        return outgoing
 
-    def abandon(self, errand: Errand) -> None:
+    def abandon(self, outgoing: OutgoingCall) -> None:
         """An answer still comes, since it may hold something that must be given back."""
-        if errand.number in self.errands:
-            errand.abandoned = True
-            self.tell(errand.peer, "abandon", errand.number)
+        if outgoing.number in self.outgoing_calls:
+            outgoing.abandoned = True
+            self.tell(outgoing.peer, "abandon", outgoing.number)
 
     def tell(self, peer: int, *note: object) -> None:
         if len(text := records.dump_arguments(note)) > _NOTE_BYTES_MAX:
             raise TooLarge(f"{_NOTE_BYTES_MAX >> 20} MiB is the most that passes between nodes")
         self._outbox.append((peer, text))
-        self._bell.ring()
+        self._wakeup.notify()
 
     def nudge(self, peer: int) -> None:
         self._nudged.add(peer)
-        self._bell.ring()
+        self._wakeup.notify()
 
     def hint(self) -> None:
         self._hinted.set()
@@ -114,12 +114,16 @@ class Courier:
     async def keep_sending(self) -> None:
         while True:
             while not (self._outbox or self._nudged or self._gone):
-                await self._bell.wait()
+                await self._wakeup.wait()
             gone, self._gone = self._gone, set()
-            stranded = [errand for errand in self.errands.values() if errand.peer in gone]
+            stranded = [
+                outgoing for outgoing in self.outgoing_calls.values() if outgoing.peer in gone
+            ]
             await self.flush()
             for peer in gone:
-                await self._give_up(peer, [errand for errand in stranded if errand.peer == peer])
+                await self._give_up(
+                    peer, [outgoing for outgoing in stranded if outgoing.peer == peer]
+                )
             await trio.lowlevel.checkpoint()
 
     async def flush(self) -> None:
@@ -138,13 +142,13 @@ class Courier:
 
     async def _send(self, bundles: dict[int, list[bytes]], nudged: set[int]) -> None:
         mail = [(peer, b"[%b]" % b",".join(texts)) for peer, texts in bundles.items()]
-        await self._post.send(mail, nudged)
+        await self._transport.send(mail, nudged)
 
-    async def _give_up(self, peer: int, errands: list[Errand]) -> None:
-        bodies = await self._post.withdraw(peer)
+    async def _give_up(self, peer: int, outgoing_calls: list[OutgoingCall]) -> None:
+        bodies = await self._transport.withdraw(peer)
         untaken = {note[1] for body in bodies for note in orjson.loads(body) if note[0] == "call"}
         # One that was asked just now may have gone out, and come back, with the rest.
-        for number in sorted(untaken.union(errand.number for errand in errands)):
+        for number in sorted(untaken.union(outgoing.number for outgoing in outgoing_calls)):
             error = StoreUnavailable if number in untaken else OutcomeUnknown
             self._settle(number, None, error("the node that had the call is gone"))
 
@@ -159,8 +163,8 @@ class Courier:
 
     async def collect(self) -> None:
         # Noted first, since a node that joins meanwhile is not among the live ones either.
-        peers = {errand.peer for errand in self.errands.values()} | self._serving.keys()
-        delivery = await self._post.receive(self._node.shards)
+        peers = {outgoing.peer for outgoing in self.outgoing_calls.values()} | self._serving.keys()
+        delivery = await self._transport.receive(self._node.shards)
         self._node.bus.take_in(delivery.letters)
         for sender, body in delivery.mail:
             for kind, *content in orjson.loads(body):
@@ -170,16 +174,16 @@ class Courier:
         for peer in peers - delivery.live:
             for call in self._serving.pop(peer, {}).values():
                 call.abandon()
-            self._node.lending.recall(peer)
+            self._node.remote_turns.recall(peer)
             self._gone.add(peer)
-            self._bell.ring()
+            self._wakeup.notify()
 
     def _open(self, sender: int, kind: str, content: list[Any]) -> None:
         match kind, content:
             case "call", [number, key, fields]:
                 self._serve(sender, number, key, fields)
-            case "value", [number, value] if errand := self.errands.get(number):
-                self._settle(number, *_read_reply(errand.op, value))
+            case "value", [number, value] if outgoing := self.outgoing_calls.get(number):
+                self._settle(number, *_read_reply(outgoing.op, value))
             case "error", [number, name, message]:
                 self._settle(number, None, error_named(name)(message))
             case "abandon", [number] if call := self._serving[sender].pop(number, None):
@@ -191,8 +195,8 @@ class Courier:
                 self._node.feed.hear([(type, about) for type, about in changes])
 
     def _settle(self, number: int, value: Any, error: Exception | None) -> None:
-        if errand := self.errands.pop(number, None):
-            errand.answered(value, error)
+        if outgoing := self.outgoing_calls.pop(number, None):
+            outgoing.answered(value, error)
 
     def _serve(self, sender: int, number: int, key: str, fields: Any) -> None:
         try:
@@ -201,7 +205,9 @@ class Courier:
             reason = f"the node that must perform {key} runs another release: {error!r}"
             self._refuse(sender, number, Invalid(reason))
             return
-        call = self._serving[sender][number] = Served(op, partial(self._reply, sender, number))
+        call = self._serving[sender][number] = IncomingCall(
+            op, partial(self._reply, sender, number)
+        )
         self._node.take_call(call)
 
     def _reply(self, sender: int, number: int, call: Call) -> None:
@@ -214,7 +220,7 @@ class Courier:
                 reply = Error(f"the change is stored, but its reply cannot be sent: {reply}")
             self._refuse(sender, number, reply)
         else:
-            self._node.lending.note(sender, call.value)
+            self._node.remote_turns.note(sender, call.value)
 
     def _refuse(self, sender: int, number: int, error: Exception) -> None:
         # The message may quote text that is not valid Unicode.

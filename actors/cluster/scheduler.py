@@ -5,34 +5,34 @@ from itertools import islice
 from typing import Any, cast
 
 from perdure.actors.core.mail import Call
-from perdure.actors.scheduling.backlog import Stock
+from perdure.actors.scheduling.backlog import Backlog
 from perdure.actors.scheduling.leases import Lease
 from perdure.actors.scheduling.scheduler import Scheduler
 
 
 class ClusterScheduler(Scheduler):
     def __init__(
-        self, *parts: Any, staffed: Callable[[], Container[str]], changed: Callable[[], object]
+        self, *parts: Any, hosted: Callable[[], Container[str]], changed: Callable[[], object]
     ) -> None:
         super().__init__(*parts)
         # This node's queues that have tasks, and members on other nodes.
-        self.shared: dict[str, Stock] = {}
+        self.shared: dict[str, Backlog] = {}
         self.turns_ended: dict[str, int] = {}
-        self._staffed = staffed
+        self._hosted = hosted
         self._changed = changed
 
-    def restock(self, stock: Stock) -> None:
-        super().restock(stock)
-        if stock.waiting and stock.members.elsewhere:
-            self.shared[stock.queue] = stock
+    def update_backlog(self, backlog: Backlog) -> None:
+        super().update_backlog(backlog)
+        if backlog.waiting and backlog.members.elsewhere:
+            self.shared[backlog.queue] = backlog
             self._changed()
-        elif self.shared.pop(stock.queue, None):
+        elif self.shared.pop(backlog.queue, None):
             self._changed()
 
-    def _offer(self, offer: str | Stock, kind: str) -> None:
+    def _offer(self, offer: str | Backlog, kind: str) -> None:
         is_new = offer not in self._offers[kind]
         super()._offer(offer, kind)
-        if is_new and kind not in self._staffed() and self._offers[kind]:
+        if is_new and kind not in self._hosted() and self._offers[kind]:
             self._changed()
 
     def end(self, lease: Lease) -> None:
@@ -42,25 +42,25 @@ class ClusterScheduler(Scheduler):
     def count_offers(self, kind: str) -> int:
         return len(self._offers.get(kind, ()))
 
-    def unstaffed_offers(self) -> dict[str, int]:
-        staffed = self._staffed()
+    def unhosted_offers(self) -> dict[str, int]:
+        hosted = self._hosted()
         return {
-            kind: len(each) for kind, each in self._offers.items() if each and kind not in staffed
+            kind: len(each) for kind, each in self._offers.items() if each and kind not in hosted
         }
 
     def dismiss(self, kind: str, count: int) -> list[Call]:
         """Take so many of the workers that wait for a kind out of the line."""
         dismissed: list[Any] = []
-        for kinds in [kinds for kinds in self._seekers if kind in kinds]:
-            for call in list(islice(self._seekers[kinds], count - len(dismissed))):
+        for kinds in [kinds for kinds in self._idle_workers if kind in kinds]:
+            for call in list(islice(self._idle_workers[kinds], count - len(dismissed))):
                 self.stop_waiting(kinds, call)
                 dismissed.append(call)
         return dismissed
 
     def hand_over(self) -> list[Call]:
         """Close, and give every call that waits here."""
-        calls = [call for seekers in self._seekers.values() for call in seekers]
-        calls += self.on_lull
-        self.on_lull.clear()
+        calls = [call for workers in self._idle_workers.values() for call in workers]
+        calls += self.idle_watchers
+        self.idle_watchers.clear()
         self.close()
         return cast(list[Call], calls)

@@ -24,11 +24,11 @@ from perdure.actors.core.machine import ROOM, Machine, Rows
 from perdure.actors.core.mail import Call, Letter, Mail
 from perdure.actors.core.operation import Address, Forward, Refuse, Wait
 from perdure.actors.core.receipts import apply_once
-from perdure.actors.core.wakeup import Bell
+from perdure.actors.core.wakeup import Wakeup
 from perdure.persist.errors import Error, StoreUnavailable
 
 if TYPE_CHECKING:
-    from perdure.actors.node import Node
+    from perdure.actors.core.context import ActorContext
 
 logger = logging.getLogger("perdure")
 
@@ -45,19 +45,19 @@ def as_reply(error: Exception, what: str) -> Error:
 
 class Actor:
     __slots__ = (
-        "_bell",
         "_due",
         "_mailbox",
         "_node",
         "_parked",
         "_retired",
         "_rows",
+        "_wakeup",
         "address",
         "machine",
         "used",
     )
 
-    def __init__(self, address: Address, node: Node, *, own_task: bool) -> None:
+    def __init__(self, address: Address, node: ActorContext, *, own_task: bool) -> None:
         self.address = address
         self.machine: Machine | None = None
         self.used = True
@@ -68,12 +68,12 @@ class Actor:
         self._parked: dict[Hashable, dict[Mail, None]] = {}
         # The mail in the mailbox, and any that is being handled.
         self._due = 0
-        self._bell = Bell() if own_task else None
+        self._wakeup = Wakeup() if own_task else None
         self._retired = False
 
     def post(self, mail: Mail) -> None:
         self._mailbox.append(mail)
-        self._ring()
+        self._schedule()
 
     def wake(self, topic: Hashable) -> None:
         """Put those who wait for `topic` back, ahead of later mail."""
@@ -81,15 +81,15 @@ class Actor:
             for mail in reversed(self._parked.pop(topic)):
                 self._node.alarms.clear(mail)
                 self._mailbox.appendleft(mail)
-                self._ring()
+                self._schedule()
 
-    def _ring(self) -> None:
+    def _schedule(self) -> None:
         self._due += 1
         self._node.in_motion += 1
-        if self._bell is None:
+        if self._wakeup is None:
             self._node.bus.run_soon(self)
         else:
-            self._bell.ring()
+            self._wakeup.notify()
 
     def retire_if_idle(self) -> bool:
         if (
@@ -104,17 +104,17 @@ class Actor:
         """End an actor that has no mail due, and give the mail that it had set aside."""
         parked, self._parked = self._parked, {}
         self._retired = True
-        if self._bell is not None:
-            self._bell.ring()
+        if self._wakeup is not None:
+            self._wakeup.notify()
         return [mail for waiting in parked.values() for mail in waiting]
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
-        while self._bell is not None and not self._retired:
+        while self._wakeup is not None and not self._retired:
             if self._due:
                 await self.handle_next()
             else:
-                await self._bell.wait()
+                await self._wakeup.wait()
 
     async def handle_next(self) -> None:
         node, mail = self._node, self._mailbox.popleft()

@@ -15,14 +15,14 @@ import trio
 from perdure.actors.core.dead_letters import bury_letter
 from perdure.actors.core.mail import Letter, Mail
 from perdure.actors.core.operation import LETTERS, Address, Operation
-from perdure.actors.core.wakeup import Bell
+from perdure.actors.core.wakeup import Wakeup
 from perdure.persist import keys
 from perdure.persist.values import records
 from perdure.persist.values.records import Encoded
 
 if TYPE_CHECKING:
     from perdure.actors.core.actor import Actor
-    from perdure.actors.node import Node
+    from perdure.actors.core.context import ActorContext
 
 PREFIX = "letter/"
 
@@ -35,11 +35,11 @@ def letter_text(op: Operation[Any]) -> Encoded:
 
 
 class MessageBus:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: ActorContext) -> None:
         self._node = node
         self._mailbox: deque[Mail] = deque()
         self._ready: deque[Actor] = deque()
-        self._bell = Bell()
+        self._wakeup = Wakeup()
         self._next_number = 0
         # How many letters each receiver has yet to apply.
         self.in_transit: dict[Address | None, int] = {}
@@ -74,7 +74,7 @@ class MessageBus:
     def carry(self, mail: Mail) -> None:
         self._mailbox.append(mail)
         self._node.in_motion += 1
-        self._bell.ring()
+        self._wakeup.notify()
 
     def carry_letter(self, letter: Letter) -> None:
         self.in_transit[letter.to] = self.in_transit.get(letter.to, 0) + 1
@@ -87,7 +87,7 @@ class MessageBus:
             return
         self._node.announce_room()
         if not self.in_transit:
-            self._node.scheduler.lull()
+            self._node.announce_idle()
 
     def discharge(self, letter: Letter) -> None:
         """The call that caused the letter need wait for it no longer."""
@@ -104,7 +104,7 @@ class MessageBus:
     def run_soon(self, actor: Actor) -> None:
         """Have an actor with no task of its own handle one piece of its mail."""
         self._ready.append(actor)
-        self._bell.ring()
+        self._wakeup.notify()
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
@@ -112,7 +112,7 @@ class MessageBus:
             for _ in range(_HOPS_MAX):
                 await self._make_round()
                 if not (self._mailbox or self._ready):
-                    await self._bell.wait()
+                    await self._wakeup.wait()
                     break
             else:
                 await trio.lowlevel.checkpoint()

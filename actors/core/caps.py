@@ -34,7 +34,7 @@ async def overflow(owner: Machine, what: str, *, by_letter: bool) -> Verdict:
     """Decide, count and log. Raises `QueueFull` in place of returning "reject"."""
     node, no_room = owner.node, await dead_letters.are_full(owner)
     verdict = decide(node.limits.overflow, dead_letters_full=no_room, by_letter=by_letter)
-    node.jammed = no_room
+    node.backpressure = no_room
     if verdict == "wait":
         return verdict
     node.meters.overflows[verdict] += 1
@@ -47,11 +47,11 @@ async def overflow(owner: Machine, what: str, *, by_letter: bool) -> Verdict:
     return verdict
 
 
-async def are_jammed(sender: Machine, letters: Iterable[Operation[Any]]) -> bool:
+async def has_backpressure(sender: Machine, letters: Iterable[Operation[Any]]) -> bool:
     """Whether a receiver is still full, and the dead letters have no room for what it evicts."""
     node = sender.node
-    node.jammed = await dead_letters.are_full(sender)
-    return node.jammed and any(node.bus.in_transit_to(letter.owner()) for letter in letters)
+    node.backpressure = await dead_letters.are_full(sender)
+    return node.backpressure and any(node.bus.in_transit_to(letter.owner()) for letter in letters)
 
 
 def reason(owner: Machine, what: str) -> str:

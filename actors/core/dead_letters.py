@@ -104,7 +104,7 @@ def bury_letter(key: str, text: Encoded, reason: str, at: float) -> Bury:
     return Bury("", "letter", reason, at, Message(id=key, body=text, sent_at=at, metadata=NULL))
 
 
-@operation("list_dead_letters", "read-only")
+@operation("list_dead_letters", "read-only", tool=True, command="agent dead-letters list")
 class ListDeadLetters(ForDeadLetters[list[DeadLetter[Encoded]]]):
     """List the dead letters, oldest first."""
 
@@ -128,7 +128,7 @@ class ListDeadLetters(ForDeadLetters[list[DeadLetter[Encoded]]]):
         ]
 
 
-@operation("purge_dead_letters", "admin")
+@operation("purge_dead_letters", "admin", command="agent dead-letters purge")
 class PurgeDeadLetters(ForDeadLetters[int]):
     """Delete one dead letter for good, or all of them. Returns how many went."""
 

@@ -16,7 +16,7 @@ from perdure.persist.store import SYNCED, Batch
 from perdure.persist.values import records
 
 if TYPE_CHECKING:
-    from perdure.actors.node import Node
+    from perdure.actors.core.context import ActorContext
 
 T = TypeVar("T")
 
@@ -59,7 +59,7 @@ class Rows:
 
     __slots__ = ("_node", "gate", "letters", "told", "woken", "writes")
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: ActorContext) -> None:
         self._node = node
         # The newest batch that this actor's state depends on.
         self.gate: Batch = SYNCED
@@ -133,7 +133,7 @@ class Machine:
         if "table" in vars(cls):
             MACHINES[cls.table] = cls
 
-    def __init__(self, name: str, rows: Rows, node: Node) -> None:
+    def __init__(self, name: str, rows: Rows, node: ActorContext) -> None:
         self.name = name
         self.rows = rows
         self.node = node

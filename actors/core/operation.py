@@ -1,8 +1,8 @@
 """How a request is declared: once, with its arguments, its result, its role and its effect.
 
-`@operation` declares one that outside callers may make; the HTTP routes, the OpenAPI document
-and the CLI derive from `OPERATIONS`. `@letter` declares one that an actor sends to another, and
-`@step` one that only continues a caller's operation at another actor.
+`@operation` declares one that outside callers may make. Its route and OpenAPI entry derive from
+that, as do its MCP tool and its command if it asks for them. `@letter` declares one that an actor
+sends to another, and `@step` one that only continues a caller's operation at another actor.
 """
 
 from __future__ import annotations
@@ -23,7 +23,6 @@ from typing import (
 if TYPE_CHECKING:
     from perdure.actors.core.machine import Machine
     from perdure.actors.core.mail import Call
-    from perdure.actors.node import Node
 
 R = TypeVar("R")
 C = TypeVar("C", bound="type[Operation[Any]]")
@@ -43,6 +42,12 @@ class Spec:
     result_type: Any
     # Its name in `DECLARED`.
     key: str
+    # An internal operation reaches a server, but is in no public list, and so may still change.
+    internal: bool = False
+    # Whether MCP offers it, among the `agents` tools.
+    tool: bool = False
+    # Its words after `perdure`, unless its command is written by hand or it has none.
+    command: str | None = None
 
 
 @dataclass(slots=True)
@@ -102,23 +107,28 @@ class Operation(Generic[R]):
         """Work that belongs to no actor, and so may see synced rows only."""
         raise NotImplementedError
 
-    def arrive(self, node: Node, call: Call, /) -> None:
+    def arrive(self, node: Any, call: Call, /) -> None:
         """Answer, hold or pass on the call of a scheduled operation."""
         raise NotImplementedError
 
 
 OPERATIONS: dict[str, type[Operation[Any]]] = {}
+INTERNAL: dict[str, type[Operation[Any]]] = {}
 LETTERS: dict[str, type[Operation[Any]]] = {}
 # All of them, steps too, as one node names them to another.
 DECLARED: dict[str, type[Operation[Any]]] = {}
 
 
 def _declare(
-    registry: dict[str, type[Operation[Any]]], name: str, role: Role, writes: bool
+    registry: dict[str, type[Operation[Any]]], name: str, role: Role, writes: bool, **faces: Any
 ) -> Callable[[C], C]:
     def declare(cls: Any) -> Any:
-        key = name if registry is OPERATIONS else f"{name}/{cls.__name__.strip('_')}"
-        cls.spec = Spec(name, role, writes, get_args(cls.__orig_bases__[-1])[0], key)
+        key = (
+            name
+            if registry is OPERATIONS or registry is INTERNAL
+            else f"{name}/{cls.__name__.strip('_')}"
+        )
+        cls.spec = Spec(name, role, writes, get_args(cls.__orig_bases__[-1])[0], key, **faces)
         # Frozen for the type checker only: enforcing it makes each one four times as dear to build.
         registry[name] = DECLARED[key] = dataclass(cls, repr=False, eq=False)
         return cls
@@ -127,8 +137,18 @@ def _declare(
 
 
 @dataclass_transform(frozen_default=True)
-def operation(name: str, role: Role, *, writes: bool | None = None) -> Callable[[C], C]:
-    return _declare(OPERATIONS, name, role, role != "read-only" if writes is None else writes)
+def operation(
+    name: str,
+    role: Role,
+    *,
+    writes: bool | None = None,
+    internal: bool = False,
+    tool: bool = False,
+    command: str | None = None,
+) -> Callable[[C], C]:
+    writes = role != "read-only" if writes is None else writes
+    registry = INTERNAL if internal else OPERATIONS
+    return _declare(registry, name, role, writes, internal=internal, tool=tool, command=command)
 
 
 @dataclass_transform(frozen_default=True)

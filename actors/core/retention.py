@@ -1,7 +1,7 @@
 """Rows that are kept for a time, or until enough newer ones have come.
 
-Each new row removes old ones from its own shelf. A sweep, which such work also sets off, removes
-them from the shelves that are no longer written to.
+Each new row removes old ones from its own series. A sweep, which such work also sets off, removes
+them from the series that are no longer written to.
 """
 
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ class Place:
 class Span:
     head: int = 0
     tail: int = 0
-    # No row on the shelf is older.
+    # No row of the series is older.
     oldest: float = 0
 
 
@@ -53,11 +53,11 @@ def _is_stale(at: float, owner: Machine) -> bool:
 
 
 class Retained:
-    def __init__(self, owner: Machine, shelf: str) -> None:
+    def __init__(self, owner: Machine, series: str) -> None:
         self._owner = owner
         self._rows = owner.rows
-        self._prefix = owner.prefix + shelf
-        self._span_key = SPANS + span_prefix(owner) + shelf
+        self._prefix = owner.prefix + series
+        self._span_key = SPANS + span_prefix(owner) + series
 
     def _key(self, name: str) -> str:
         return f"{self._prefix}/{keys.escape(name)}"
@@ -142,6 +142,7 @@ class Sweep(Operation[None]):
 class Expire(Operation[None]):
     table: str
     name: str
+    # The series, under the name that stored letters have.
     shelf: str
 
     def owner(self) -> Address:

@@ -3,7 +3,7 @@
 import trio
 
 
-class Bell:
+class Wakeup:
     __slots__ = ("sleeper",)
 
     def __init__(self) -> None:
@@ -13,7 +13,7 @@ class Bell:
         self.sleeper = trio.lowlevel.current_task()
         await trio.lowlevel.wait_task_rescheduled(self._abort)
 
-    def ring(self) -> None:
+    def notify(self) -> None:
         if (sleeper := self.sleeper) is not None:
             self.sleeper = None
             trio.lowlevel.reschedule(sleeper)

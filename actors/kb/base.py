@@ -2,15 +2,16 @@
 
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import orjson
 
+from perdure.actors.core.context import ActorContext
 from perdure.actors.core.machine import Machine
 from perdure.actors.core.mail import CLOSED
 from perdure.actors.core.operation import Address, Operation
 from perdure.actors.kb import history
-from perdure.actors.kb.process import Process
+from perdure.actors.kb.process import Process, Processes
 from perdure.persist import keys
 from perdure.persist.backend import Row
 from perdure.persist.errors import StoreUnavailable
@@ -36,9 +37,16 @@ class State:
     log: history.Bounds
 
 
+class PrologContext(ActorContext, Protocol):
+    """What a knowledge base may ask of its node."""
+
+    prolog: Processes
+
+
 class KnowledgeBase(Machine):
     table = "kb"
     may_wait = True
+    node: PrologContext
 
     async def load(self) -> None:
         self._state_key = STATES + keys.escape(self.name)

@@ -43,7 +43,7 @@ async def _count(kb: KnowledgeBase, edit: Edit) -> int:
     return (await change(kb, edit))[0].count
 
 
-@operation("kb_add", "member")
+@operation("kb_add", "member", command="kb add")
 class Add(ForKb[int]):
     """Add a clause or a program, all or nothing. Returns how many clauses it had."""
 
@@ -69,7 +69,7 @@ class Load(ForKb[int]):
         return await _count(kb, Edit("load", self.text, self.file))
 
 
-@operation("kb_remove", "member")
+@operation("kb_remove", "member", command="kb remove")
 class Remove(ForKb[int]):
     """Remove the first clause that unifies, or `all` whose head does. Returns how many."""
 

@@ -1,24 +1,24 @@
 """What a knowledge base holds, and why."""
 
+from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import read_named
 from perdure.actors.core.operation import Operation, operation
 from perdure.actors.kb.base import STATES, ForKb, KnowledgeBase
 from perdure.actors.kb.records import Belief, Notation, Predicate, Program, References, Step
 from perdure.actors.kb.terms import bindings_of
-from perdure.actors.system import System
 from perdure.persist.values import records
 from perdure.persist.values.records import NULL, Encoded
 
 
-@operation("kb_list", "read-only")
+@operation("kb_list", "read-only", command="kb list")
 class ListKnowledgeBases(Operation[list[str]]):
     """List the names of the knowledge bases that have been written to."""
 
-    async def perform(self, system: System) -> list[str]:
+    async def perform(self, system: JobContext) -> list[str]:
         return [name async for name, _ in read_named(system.backend, STATES, dict)]
 
 
-@operation("kb_explain", "read-only")
+@operation("kb_explain", "read-only", command="kb explain")
 class Explain(ForKb[list[Step]]):
     """The first proof of a goal, from the top down. It is empty if there is none."""
 
@@ -73,7 +73,7 @@ class ListViolations(ForKb[list[str]]):
         return list(await kb.ask("violations", name, self.notation))
 
 
-@operation("kb_schema", "read-only")
+@operation("kb_schema", "read-only", command="kb schema")
 class GetSchema(ForKb[list[Predicate]]):
     """The predicates that have clauses, by name, each with up to `samples` of them."""
 

@@ -62,7 +62,7 @@ class ListClauses(ForKb[list[tuple[int, str]]]):
         return clauses
 
 
-@operation("kb_dump", "read-only")
+@operation("kb_dump", "read-only", command="kb dump")
 class Dump(ForKb[str]):
     """The knowledge base, or a snapshot of it, as source that plain swipl loads."""
 
@@ -78,7 +78,7 @@ class Dump(ForKb[str]):
         return text and head + text
 
 
-@operation("kb_log", "read-only")
+@operation("kb_log", "read-only", command="kb log")
 class ReadLog(ForKb[list[str]]):
     """The latest 10,000 changes since the last snapshot, oldest first."""
 
@@ -88,7 +88,7 @@ class ReadLog(ForKb[list[str]]):
         return await history.read(kb, kb.state.log)
 
 
-@operation("kb_save_snapshot", "member")
+@operation("kb_save_snapshot", "member", command="kb snapshot save")
 class SaveSnapshot(ForKb[Snapshot]):
     """Keep the knowledge base as it is under a name, in place of any snapshot of that name."""
 
@@ -110,7 +110,7 @@ class SaveSnapshot(ForKb[Snapshot]):
         return snapshot
 
 
-@operation("kb_restore_snapshot", "member")
+@operation("kb_restore_snapshot", "member", command="kb snapshot restore")
 class RestoreSnapshot(ForKb[None]):
     """Replace all clauses and declarations with those of a snapshot."""
 
@@ -127,7 +127,7 @@ class RestoreSnapshot(ForKb[None]):
         await kb.record([("restore", orjson.dumps(self.name).decode() + ".")])
 
 
-@operation("kb_delete_snapshot", "member")
+@operation("kb_delete_snapshot", "member", command="kb snapshot delete")
 class DeleteSnapshot(ForKb[None]):
     """Remove a snapshot, if it is there."""
 
@@ -138,7 +138,7 @@ class DeleteSnapshot(ForKb[None]):
         await _delete(kb, self.name)
 
 
-@operation("kb_snapshots", "read-only")
+@operation("kb_snapshots", "read-only", command="kb snapshot list")
 class ListSnapshots(ForKb[list[Snapshot]]):
     """List the snapshots, oldest first."""
 

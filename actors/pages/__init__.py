@@ -1,1 +1,4 @@
-"""Projects of Markdown pages that keep every version."""
+"""Projects of Markdown pages that keep every version.
+
+May import `core`, `scheduling` and the other kinds of actor.
+"""

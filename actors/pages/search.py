@@ -6,15 +6,14 @@ from weakref import WeakKeyDictionary
 
 import trio
 
+from perdure.actors.core.context import ActorContext, JobContext
 from perdure.actors.core.machine import read_named, read_record
 from perdure.actors.core.operation import Operation, operation
 from perdure.actors.core.records import Text
-from perdure.actors.node import Node
 from perdure.actors.pages.index import Hit, Index
 from perdure.actors.pages.layout import STATES, Layout, State, newest_first
 from perdure.actors.pages.records import Change, Entry
 from perdure.actors.pages.surveys import read_entries, read_state
-from perdure.actors.system import System
 from perdure.persist.backend import Backend
 from perdure.persist.errors import StoreUnavailable
 
@@ -62,7 +61,7 @@ class _Searcher:
 
 
 # A restore starts a new node, and so a new index.
-_searchers: WeakKeyDictionary[Node, _Searcher] = WeakKeyDictionary()
+_searchers: WeakKeyDictionary[ActorContext, _Searcher] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -79,7 +78,7 @@ class Search(Operation[Hits]):
     projects: Sequence[str] | None = None
     limit: int = HITS
 
-    async def perform(self, system: System) -> Hits:
+    async def perform(self, system: JobContext) -> Hits:
         if (node := system.node) is None:
             raise StoreUnavailable(system.outage)
         backend, limit = system.backend, max(1, min(self.limit, HITS_MAX))

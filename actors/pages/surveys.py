@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import read_named, read_record
 from perdure.actors.core.operation import Operation, operation
 from perdure.actors.core.records import Text
@@ -13,7 +14,6 @@ from perdure.actors.pages.browsing import HISTORY_ROWS, HISTORY_ROWS_MAX
 from perdure.actors.pages.layout import STATES, Layout, State, newest_first
 from perdure.actors.pages.project import broken_link
 from perdure.actors.pages.records import Change, Entry, Finding
-from perdure.actors.system import System
 from perdure.persist.backend import Backend
 
 
@@ -33,13 +33,13 @@ class ProjectInfo:
     bytes_used: int
 
 
-@operation("project_list", "read-only")
+@operation("project_list", "read-only", command="pages projects")
 class ListProjects(Operation[list[ProjectInfo]]):
     """List the projects, or those of them that are in `projects`."""
 
     projects: Sequence[str] | None = None
 
-    async def perform(self, system: System) -> list[ProjectInfo]:
+    async def perform(self, system: JobContext) -> list[ProjectInfo]:
         return [
             ProjectInfo(name, state.rows, state.bytes_used)
             async for name, state in read_named(system.backend, STATES, State)
@@ -66,7 +66,7 @@ class ReadLog(Operation[Log]):
     before: int | None = None
     limit: int = HISTORY_ROWS
 
-    async def perform(self, system: System) -> Log:
+    async def perform(self, system: JobContext) -> Log:
         keys, backend = Layout(self.project), system.backend
         limit = max(1, min(self.limit, HISTORY_ROWS_MAX))
         source = keys.history(paths.page_path(self.path)) if self.path else keys.log
@@ -114,7 +114,7 @@ class GetStats(Operation[Stats]):
 
     project: str
 
-    async def perform(self, system: System) -> Stats:
+    async def perform(self, system: JobContext) -> Stats:
         keys, now = Layout(self.project), system.node.now() if system.node else time.time()
         entries = await read_entries(system.backend, keys)
         newest = [row async for _, row in read_named(system.backend, keys.log, Change, limit=1)]
@@ -164,5 +164,5 @@ class Lint(Operation[list[Finding]]):
 
     project: str
 
-    async def perform(self, system: System) -> list[Finding]:
+    async def perform(self, system: JobContext) -> list[Finding]:
         return lint(await read_entries(system.backend, Layout(self.project)))

@@ -21,7 +21,7 @@ class Enroll(ForQueue[None]):
             queue.set_member(self.agent, self.kind)
 
 
-@operation("join", "member")
+@operation("join", "member", tool=True)
 class Join(ForAgent[None]):
     """Have an agent take tasks from a shared queue, which exists from then on."""
 
@@ -35,7 +35,7 @@ class Join(ForAgent[None]):
             agent.rows.send(Enroll(self.queue, agent.name, profile.kind))
 
 
-@operation("leave", "member")
+@operation("leave", "member", tool=True)
 class Leave(ForAgent[None]):
     """Have an agent take no more tasks from a shared queue."""
 

@@ -16,7 +16,8 @@ from perdure.actors.core.operation import Address, Operation
 from perdure.actors.core.records import Message, Profile, Task, TaskPriority, TaskStatus
 from perdure.actors.core.retention import Retained
 from perdure.actors.scheduling import hints
-from perdure.actors.scheduling.backlog import Members, Stock
+from perdure.actors.scheduling.backlog import Backlog, Members
+from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.hints import QueueHint
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
@@ -114,6 +115,7 @@ def _outcome_message(task: Task[Encoded], message_id: str, now: float) -> Messag
 
 class TaskQueue(Machine):
     table = "queue"
+    node: SchedulingContext
 
     async def load(self) -> None:
         self.state = await self.rows.load(state_key(self.name), QueueState) or QueueState()
@@ -133,7 +135,7 @@ class TaskQueue(Machine):
                 self._members.add(agent, read_record(key, text, str))
         self._state_key, self._profile_key = state_key(self.name), profile_key(self.name)
         self._results = Retained(self, "result")
-        self._stock = Stock(self.name)
+        self._backlog = Backlog(self.name)
         self._hint = await self.rows.load(hints.key(hints.QUEUES, self.name), QueueHint)
         self._profile_text: bytes | None = None
         self._kind: str | None = None
@@ -142,7 +144,7 @@ class TaskQueue(Machine):
 
     async def look_for_agent(self) -> None:
         """The agent of the queue's name is a member without joining."""
-        key, self._stirred = self._profile_key, True
+        key, self._must_report = self._profile_key, True
         if (text := await self.rows.get(key)) != self._profile_text:
             profile = await self.rows.peek(key, Profile[Encoded])
             self._profile_text, self._kind = text, profile.kind if profile else None
@@ -167,22 +169,22 @@ class TaskQueue(Machine):
         return self._changed
 
     def settle(self) -> None:
-        if not (self._changed or self._stirred):
+        if not (self._changed or self._must_report):
             return
         if self._changed:
             self.rows.save(self._state_key, self.state)
-        self._changed = self._stirred = False
+        self._changed = self._must_report = False
         first, scheduler = self.next_waiting(), self.node.scheduler
         hint = QueueHint(self._kind, self.state.joined, first.priority) if first else None
         if hint != self._hint:
             self._hint = hint
             self.rows.writes[hints.key(hints.QUEUES, self.name)] = hint and hints.text(hint)
-        # The scheduler's stock outlives a passivation, and knows what it has promised.
-        stock = self._stock = scheduler.stocks.get(self.name, self._stock)
-        stock.members, stock.waiting, stock.guessed = self._members, self.state.waiting, False
+        # The scheduler's backlog outlives a passivation, and knows what it has promised.
+        backlog = self._backlog = scheduler.backlogs.get(self.name, self._backlog)
+        backlog.members, backlog.waiting, backlog.guessed = self._members, self.state.waiting, False
         if first is not None:
-            stock.priority, stock.since = first.priority, first.assigned_at
-        scheduler.restock(stock)
+            backlog.priority, backlog.since = first.priority, first.assigned_at
+        scheduler.update_backlog(backlog)
 
     def start_over(self) -> None:
         """Leave nothing but the retained results, once it is empty."""

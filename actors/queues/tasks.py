@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from perdure.actors.core import caps
+from perdure.actors.core.context import JobContext
 from perdure.actors.core.dead_letters import Bury
 from perdure.actors.core.machine import ROOM
 from perdure.actors.core.operation import Address, Forward, Operation, Wait, letter, operation
@@ -13,9 +14,6 @@ from perdure.actors.queues.task_queue import ForQueue, TaskQueue, alias_prefix, 
 from perdure.persist import keys
 from perdure.persist.errors import Conflict, Invalid, NotFound
 from perdure.persist.values.records import NULL, Encoded
-
-if TYPE_CHECKING:
-    from perdure.actors.system import System
 
 R = TypeVar("R")
 
@@ -54,7 +52,7 @@ class ForTask(Operation[R]):
         queue = queue_of(self.task_id)
         return None if queue is None else (TaskQueue, queue)
 
-    async def perform(self, system: "System") -> Forward:
+    async def perform(self, system: JobContext) -> Forward:
         prefix = alias_prefix(self.task_id)
         found = await system.backend.scan(prefix, limit=5)
         refs = [keys.unescape(key[len(prefix) :]) for key, _ in found]
@@ -77,7 +75,7 @@ class ForTask(Operation[R]):
         return NotFound(f"there is no task {self.task_id!r}, or its result has expired")
 
 
-@operation("assign", "member")
+@operation("assign", "member", tool=True, command="agent task assign")
 class Assign(Operation[str]):
     """Put a task in a queue. Returns its ref, which is also its id unless `task_id` gives one."""
 
@@ -141,7 +139,7 @@ async def waiting(queue: TaskQueue, offset: int, limit: int | None) -> list[Task
     return await queue.read_many(page)
 
 
-@operation("list_tasks", "read-only")
+@operation("list_tasks", "read-only", tool=True, command="agent task list")
 class ListTasks(ForQueue[list[Task[Encoded]]]):
     """List the tasks that wait in a queue, oldest first. Removes nothing."""
 
@@ -153,7 +151,7 @@ class ListTasks(ForQueue[list[Task[Encoded]]]):
         return await waiting(queue, self.offset, self.limit)
 
 
-@operation("get_task", "read-only")
+@operation("get_task", "read-only", tool=True, command="agent task show")
 class GetTask(ForTask[Task[Encoded]]):
     """Read a task, with its status and any result."""
 
@@ -163,7 +161,7 @@ class GetTask(ForTask[Task[Encoded]]):
         return await self.find(queue)
 
 
-@operation("wait_for_task", "read-only")
+@operation("wait_for_task", "read-only", tool=True)
 class WaitForTask(ForTask[Task[Encoded] | None]):
     """Wait until a task has completed, failed or been cancelled. Null means the timeout passed."""
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
+from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import Singleton, read_record
 from perdure.actors.core.operation import Address, Operation, Role, operation
-from perdure.actors.system import System
 from perdure.persist.errors import Conflict, Invalid, NotAllowed, NotFound
 
 R = TypeVar("R")
@@ -45,7 +45,7 @@ class ForTokens(Operation[R]):
         return Tokens, ""
 
 
-@operation("create_token", "admin")
+@operation("create_token", "admin", command="token create")
 class CreateToken(ForTokens[str]):
     """Create a bearer token. It is shown this once. With `projects`, it reaches no others."""
 
@@ -68,7 +68,7 @@ class CreateToken(ForTokens[str]):
         return secret
 
 
-@operation("list_tokens", "admin", writes=False)
+@operation("list_tokens", "admin", writes=False, command="token list")
 class ListTokens(ForTokens[list[Token]]):
     """List the tokens' names and roles."""
 
@@ -76,7 +76,7 @@ class ListTokens(ForTokens[list[Token]]):
         return sorted(tokens.by_key.values(), key=lambda token: token.name)
 
 
-@operation("revoke_token", "admin")
+@operation("revoke_token", "admin", command="token revoke")
 class RevokeToken(ForTokens[None]):
     """Revoke a token, with effect from its next request."""
 
@@ -98,7 +98,7 @@ class IdentifyToken(Operation[Token]):
     secret: str
 
     # With no actor, so that an operator can still sign in while the store is being recovered.
-    async def perform(self, system: System) -> Token:
+    async def perform(self, system: JobContext) -> Token:
         key = _key_of(self.secret)
         if (text := await system.backend.get(key)) is None:
             raise NotAllowed("the bearer token is unknown or was revoked")

@@ -1,1 +1,4 @@
-"""Making salvaged rows agree with each other, so that every actor can go on from them."""
+"""Making salvaged rows agree with each other, so that every actor can go on from them.
+
+Works on rows, with no actor running. May import all of `actors` but `cluster`.
+"""

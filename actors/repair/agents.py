@@ -18,16 +18,16 @@ from perdure.persist import keys
 from perdure.persist.values.records import NULL
 
 
-def mend_agents(table: Table) -> None:
+def repair_agents(table: Table) -> None:
     wanted = {}
     for profile in table.under(PROFILES).values():
         name, prefix = profile.name, Agent.prefix_of(profile.name)
         state = table.get(state_key(name)) or AgentState()
-        _mend_timers(table, prefix, state)
-        _mend_held(table, prefix, state)
-        _mend_inbox(table, prefix, state)
-        _mend_logs(table, prefix)
-        _mend_item_list(table, prefix)
+        _repair_timers(table, prefix, state)
+        _repair_held(table, prefix, state)
+        _repair_inbox(table, prefix, state)
+        _repair_logs(table, prefix)
+        _repair_item_list(table, prefix)
         if state != AgentState() or state_key(name) in table:
             table.save(state_key(name), state)
         if hint := hint_of(profile, state):
@@ -35,7 +35,7 @@ def mend_agents(table: Table) -> None:
     table.replace(hints.AGENTS, wanted)
 
 
-def _mend_timers(table: Table, prefix: str, state: AgentState) -> None:
+def _repair_timers(table: Table, prefix: str, state: AgentState) -> None:
     dues = []
     for key, timer in table.under(prefix + "timer/").items():
         if timer.name != last_name(key) or not (timer.every is None or timer.every >= EVERY_S_MIN):
@@ -55,7 +55,7 @@ def _is_there(table: Table, prefix: str, held: Held) -> bool:
     return False
 
 
-def _mend_held(table: Table, prefix: str, state: AgentState) -> None:
+def _repair_held(table: Table, prefix: str, state: AgentState) -> None:
     """An input that is let go here is still in its inbox, its queue or its timer, if anywhere."""
     if (held := state.held) and not _is_there(table, prefix, held):
         if held.source == "message" and held.row not in table:
@@ -78,7 +78,7 @@ def _mend_held(table: Table, prefix: str, state: AgentState) -> None:
         table.remove(prefix + "input")
 
 
-def _mend_inbox(table: Table, prefix: str, state: AgentState) -> None:
+def _repair_inbox(table: Table, prefix: str, state: AgentState) -> None:
     inbox = table.keys(prefix + "inbox/")
     waiting = [key for key in inbox if not (state.held and key == state.held.row)]
     if (missing := state.inbox_size - len(waiting)) > 0:
@@ -93,7 +93,7 @@ def _mend_inbox(table: Table, prefix: str, state: AgentState) -> None:
     table.replace(awaited_key(prefix, ""), awaited)
 
 
-def _mend_logs(table: Table, prefix: str) -> None:
+def _repair_logs(table: Table, prefix: str) -> None:
     for log in sorted(table.names(prefix + "log/") | table.names(prefix + "log-length/")):
         entries = table.keys(start := f"{prefix}log/{keys.escape(log)}/")
         length = table.get(length_key := memory.length_key(prefix, log)) or 0
@@ -103,7 +103,7 @@ def _mend_logs(table: Table, prefix: str) -> None:
         table.save(length_key, len(entries))
 
 
-def _mend_item_list(table: Table, prefix: str) -> None:
+def _repair_item_list(table: Table, prefix: str) -> None:
     """With too small a length, the next push would write over items."""
     start = memory.memory_key(prefix, "items/")
     items = [key for key in table.keys(start) if _is_counter(key.removeprefix(start))]

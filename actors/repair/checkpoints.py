@@ -24,10 +24,10 @@ from perdure.actors.structures.checkpoints_layout import (
 from perdure.persist.values import records
 
 
-def mend_threads(table: Table, now: float) -> None:
+def repair_checkpoints(table: Table, now: float) -> None:
     for profile in table.under(PROFILES).values():
         if profile.kind == KIND:
-            _Thread(table, Agent.prefix_of(profile.name)).mend(now)
+            _Thread(table, Agent.prefix_of(profile.name)).repair(now)
 
 
 class _Thread:
@@ -49,12 +49,12 @@ class _Thread:
                 self._table.lose(key, str(error))
         return found
 
-    def mend(self, now: float) -> None:
+    def repair(self, now: float) -> None:
         summary = self._read("thread", Summary).get(self._row("thread"))
         if summary and summary.format > FORMAT:
             return
-        self._mend_pieces()
-        self._mend_transcripts()
+        self._repair_pieces()
+        self._repair_transcripts()
         heads: dict[str, Head] = {}
         for key, checkpoint in self._read("checkpoint/", Checkpoint).items():
             if not self._is_whole(checkpoint):
@@ -73,7 +73,7 @@ class _Thread:
         if heads and summary is None:
             self._table.save(self._row("thread"), Summary(updated_at=now, reused=True))
 
-    def _mend_pieces(self) -> None:
+    def _repair_pieces(self) -> None:
         """A saver sends no piece that is stored, so one that lacks its own pieces has to go."""
         rows = {last_name(key).removeprefix("piece/"): key for key in self._read("piece/", Any)}
         self._pieces = set(rows)
@@ -91,7 +91,7 @@ class _Thread:
     def _has(self, value: Value) -> bool:
         return self._pieces.issuperset(value.refs())
 
-    def _mend_transcripts(self) -> None:
+    def _repair_transcripts(self) -> None:
         entries = self._read("entry/", Entry)
         for key, transcript in self._read("transcript/", Transcript).items():
             place, head = (transcript.namespace, transcript.id), transcript.head

@@ -8,26 +8,26 @@ from perdure.actors.core.dead_letters import TALLY_KEY, Tally
 from perdure.actors.core.records import Task
 from perdure.actors.core.retention import SPANS, Place, Span
 from perdure.actors.repair.queues import aliases_of
-from perdure.actors.repair.row_types import SHELVES, SINGLETONS, as_regex, read_as
+from perdure.actors.repair.row_types import RETAINED, SINGLETONS, as_regex, read_as
 from perdure.actors.repair.table import Table, number_of
 from perdure.persist import keys
 from perdure.persist.values import records
 from perdure.persist.values.records import NULL
 
 
-def mend_shelves(table: Table) -> None:
-    for pattern, shape in SHELVES.items():
+def repair_retention(table: Table) -> None:
+    for pattern, shape in RETAINED.items():
         owner = re.compile(f"({as_regex(pattern)})(?:-order)?/")
         in_table = table.keys(pattern.partition("/")[0] + "/")
-        for shelf in sorted({found[1] for found in map(owner.match, in_table) if found}):
-            _mend_shelf(table, shelf, shape)
+        for series in sorted({found[1] for found in map(owner.match, in_table) if found}):
+            _repair_series(table, series, shape)
 
 
-def _mend_shelf(table: Table, shelf: str, shape: Any) -> None:
-    owner, _, rest = shelf.partition("/")
+def _repair_series(table: Table, series: str, shape: Any) -> None:
+    owner, _, rest = series.partition("/")
     span_key = f"{SPANS}{owner}/{'/' * (owner in SINGLETONS)}{rest}"
     kept, places = {}, {}
-    for key, row in table.under(shelf + "/").items():
+    for key, row in table.under(series + "/").items():
         try:
             value = read_as(row.value, shape)
         except ValueError as error:
@@ -36,7 +36,7 @@ def _mend_shelf(table: Table, shelf: str, shape: Any) -> None:
         kept[key] = row
         places[key] = Place(row.at, [key, *(aliases_of(value) if isinstance(value, Task) else ())])
 
-    span, stored = table.get(span_key), table.under(shelf + "-order/")
+    span, stored = table.get(span_key), table.under(series + "-order/")
     in_place = {number_of(key): place for key, place in stored.items()}
     is_sound = len(kept) == len(in_place) and all(
         span and span.head <= row.number < span.tail and in_place.get(row.number) == places[key]
@@ -48,12 +48,12 @@ def _mend_shelf(table: Table, shelf: str, shape: Any) -> None:
     rows = {}
     for number, key in enumerate(order):
         table.save(key, replace(kept[key], number=number))
-        rows[f"{shelf}-order/{keys.counter(number)}"] = records.dump(places[key])
-    table.replace(shelf + "-order/", rows)
+        rows[f"{series}-order/{keys.counter(number)}"] = records.dump(places[key])
+    table.replace(series + "-order/", rows)
     table.save(span_key, Span(0, len(order), kept[order[0]].at if order else 0))
 
 
-def mend_dead_letters(table: Table) -> None:
+def repair_dead_letters(table: Table) -> None:
     index, tally = {}, table.get(TALLY_KEY) or Tally()
     for key, burial in table.under("dead-letters/item/").items():
         if burial.message is None and burial.task is None:

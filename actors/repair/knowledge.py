@@ -13,7 +13,7 @@ from perdure.persist.values import records
 _REFILL_S = 600
 
 
-async def mend_knowledge(table: Table, now: float) -> None:
+async def repair_knowledge(table: Table, now: float) -> None:
     parts = ("clause/", "log/", "snapshot/", "saved/")
     for name in sorted(table.names(STATES) | table.names("kb/", *parts)):
         prefix, state_key = KnowledgeBase.prefix_of(name), STATES + keys.escape(name)
@@ -24,9 +24,9 @@ async def mend_knowledge(table: Table, now: float) -> None:
         state = table.get(state_key) or State(log=Bounds())
         for key in table.keys(prefix + "clause/")[-1:]:
             state.next_number = max(state.next_number, number_of(key) + 1)
-        state.log = _mend_log(table, prefix + "log/", state.log)
+        state.log = _repair_log(table, prefix + "log/", state.log)
         table.save(state_key, state)
-        _mend_snapshots(table, prefix, now)
+        _repair_snapshots(table, prefix, now)
 
 
 async def _drop_unreadable(table: Table, prefix: str) -> None:
@@ -54,7 +54,7 @@ async def _drop_unreadable(table: Table, prefix: str) -> None:
             process.stop()
 
 
-def _mend_log(table: Table, prefix: str, bounds: Bounds) -> Bounds:
+def _repair_log(table: Table, prefix: str, bounds: Bounds) -> Bounds:
     changes = {key: change for key, change in table.under(prefix).items() if change.entries}
     head = tail = number_of(next(iter(changes))) if changes else bounds.tail
     rows, ends = {}, []
@@ -65,7 +65,7 @@ def _mend_log(table: Table, prefix: str, bounds: Bounds) -> Bounds:
     return Bounds(head, ends[0] if ends else tail, tail)
 
 
-def _mend_snapshots(table: Table, prefix: str, now: float) -> None:
+def _repair_snapshots(table: Table, prefix: str, now: float) -> None:
     for name in sorted(table.names(prefix + "snapshot/") | table.names(prefix + "saved/")):
         parts = table.under(f"{prefix}saved/{keys.escape(name)}/").values()
         count = sum(not _is_declaration(stored) for part in parts for stored in part)

@@ -28,7 +28,7 @@ _PARTS = (
 )
 
 
-async def mend_projects(table: Table, now: float) -> None:
+async def repair_projects(table: Table, now: float) -> None:
     if names := table.names(STATES) | table.names("pages/", *_PARTS):
         system, started = System(MemoryBackend(), Limits(project_quota=sys.maxsize)), trio.Event()
         async with trio.open_nursery() as nursery:

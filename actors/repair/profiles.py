@@ -20,7 +20,7 @@ from perdure.persist.values.records import NULL, Encoded
 _PARTS = ("memory", "evolution", "log/", "inbox", "timer", "input")
 
 
-def mend_profiles(table: Table, now: float) -> None:
+def repair_profiles(table: Table, now: float) -> None:
     """A membership is stored on both sides, and either brings back the other."""
     for key, profile in table.under(PROFILES).items():
         if key != profile_key(profile.name):

@@ -42,14 +42,14 @@ def recover_tasks(table: Table) -> None:
             table.save(_key(task.ref, "task"), replace(task, status="pending", agent=None))
 
 
-def mend_queues(table: Table) -> None:
+def repair_queues(table: Table) -> None:
     takers = _takers(table)
     wanted: dict[str, dict[str, bytes]] = defaultdict(dict)
     for name in sorted(table.names("queue/") | table.names(STATES)):
         prefix = TaskQueue.prefix_of(name)
         state = table.get(state_key(name)) or QueueState()
         tasks = _unfinished(table, name)
-        slots = _mend_slots(table, prefix, tasks, takers, state)
+        slots = _repair_slots(table, prefix, tasks, takers, state)
         waiting = [slot.priority for slot in slots if slot.taker is None]
         state.waiting = len(waiting)
         state.joined |= bool(table.keys(members_prefix(name)))
@@ -95,7 +95,7 @@ def _unfinished(table: Table, queue: str) -> list[Task[Encoded]]:
     return sorted(tasks, key=lambda task: task.assigned_at)
 
 
-def _mend_slots(
+def _repair_slots(
     table: Table,
     prefix: str,
     tasks: list[Task[Encoded]],

@@ -1,27 +1,27 @@
-"""The order in which the parts of a store are mended."""
+"""The order in which the parts of a store are repaired."""
 
-from perdure.actors.repair.agents import mend_agents
-from perdure.actors.repair.checkpoints import mend_threads
-from perdure.actors.repair.indexes import mend_dead_letters, mend_shelves
-from perdure.actors.repair.knowledge import mend_knowledge
-from perdure.actors.repair.pages import mend_projects
-from perdure.actors.repair.profiles import mend_profiles
-from perdure.actors.repair.queues import mend_queues, recover_tasks
+from perdure.actors.repair.agents import repair_agents
+from perdure.actors.repair.checkpoints import repair_checkpoints
+from perdure.actors.repair.indexes import repair_dead_letters, repair_retention
+from perdure.actors.repair.knowledge import repair_knowledge
+from perdure.actors.repair.pages import repair_projects
+from perdure.actors.repair.profiles import repair_profiles
+from perdure.actors.repair.queues import recover_tasks, repair_queues
 from perdure.actors.repair.table import Table
 from perdure.persist.salvage.findings import Findings
 
 
-async def mend(found: Findings, now: float) -> list[str]:
+async def reconcile(found: Findings, now: float) -> list[str]:
     """Changes the rows of `found`, adds to its losses, and gives the keys that it has touched."""
     table = Table(found)
-    mend_shelves(table)
-    mend_dead_letters(table)
+    repair_retention(table)
+    repair_dead_letters(table)
     # Before the agents let go of their copies, and so that the queues' agents are known.
     recover_tasks(table)
-    mend_profiles(table, now)
-    mend_agents(table)
-    mend_threads(table, now)
-    mend_queues(table)
-    await mend_knowledge(table, now)
-    await mend_projects(table, now)
+    repair_profiles(table, now)
+    repair_agents(table)
+    repair_checkpoints(table, now)
+    repair_queues(table)
+    await repair_knowledge(table, now)
+    await repair_projects(table, now)
     return sorted(table.mended)

@@ -28,7 +28,7 @@ from perdure.persist.values.structuring import explain, strict_converter
 
 SINGLETONS = ("dead-letters", "host", "kinds", "mounts", "skills", "sweeper", "tokens")
 _OWNERS = (*SINGLETONS, "agent/*", "kb/*", "pages/*", "queue/*", "topic/*")
-SHELVES: dict[str, Any] = {
+RETAINED: dict[str, Any] = {
     "agent/*/commit": Encoded,
     "agent/*/outcome": Outcome,
     "queue/*/result": Task[Encoded],
@@ -58,8 +58,8 @@ _SHAPES: dict[str, Any] = {
     "queue/*/task/*": Task[Encoded],
     "queue/*/slot/#": Slot,
     "task-ids/*/*": Any,
-    **{f"{shelf}/*": Kept for shelf in SHELVES},
-    **{f"{shelf}-order/#": Place for shelf in SHELVES},
+    **{f"{series}/*": Kept for series in RETAINED},
+    **{f"{series}-order/#": Place for series in RETAINED},
     "shelves/*/*/*": Span,
     "sweeper/last": float,
     # The bus makes a dead letter of one that it cannot read.

@@ -53,7 +53,7 @@ class Members:
 
 
 @dataclass(eq=False)
-class Stock:
+class Backlog:
     queue: str
     members: Members = field(default_factory=Members)
     waiting: int = 0

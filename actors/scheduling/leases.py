@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from perdure.actors.core.alarms import Alarms
 from perdure.actors.core.limits import Limits
-from perdure.actors.scheduling.backlog import Stock
+from perdure.actors.scheduling.backlog import Backlog
 
 SILENT = "the worker stopped renewing its lease"
 
@@ -27,7 +27,7 @@ class Lease:
     deadline: float = math.inf
     started: bool = False
     # The queue from which a task is being fetched for it.
-    stock: Stock | None = None
+    backlog: Backlog | None = None
     # What the turn has been shown, and what others have changed since it started.
     read: set[str] = field(default_factory=set)
     prefetched: tuple[str, ...] = ()

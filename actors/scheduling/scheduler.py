@@ -13,30 +13,30 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from perdure.actors.core.alarms import Alarms
-from perdure.actors.scheduling.backlog import Stock
+from perdure.actors.scheduling.backlog import Backlog
 from perdure.actors.scheduling.hints import AgentHint
 from perdure.actors.scheduling.leases import Lease, Leases
 
 Kinds = tuple[str, ...]
 # A worker that waits: its lease's token, and what to call once an agent is reserved for it.
-Seeker = tuple[str, Callable[[Lease], object]]
+IdleWorker = tuple[str, Callable[[Lease], object]]
 
 
 class Scheduler:
     def __init__(self, leases: Leases, timers: Alarms, nudge: Callable[[str], object]) -> None:
         self.closed = False
-        self.stocks: dict[str, Stock] = {}
+        self.backlogs: dict[str, Backlog] = {}
         # Called whenever work may have run out.
-        self.on_lull: dict[object, Callable[[], object]] = {}
+        self.idle_watchers: dict[object, Callable[[], object]] = {}
         self._leases = leases
         self._timers = timers
         # Wakes the workers who asked for one agent by name.
         self._nudge = nudge
         self._watchers: dict[str, set[str]] = {}
         # By kind: the agents and the queues that have work, each with its place in line.
-        self._offers: defaultdict[str, OrderedDict[str | Stock, int]] = defaultdict(OrderedDict)
+        self._offers: defaultdict[str, OrderedDict[str | Backlog, int]] = defaultdict(OrderedDict)
         self._places = itertools.count()
-        self._seekers: dict[Kinds, OrderedDict[object, Seeker]] = {}
+        self._idle_workers: dict[Kinds, OrderedDict[object, IdleWorker]] = {}
         # The agents that take nothing new, with their kind if they have a retry to come.
         self._held_up: dict[str, str | None] = {}
         self._suspect: str | None = None
@@ -56,15 +56,15 @@ class Scheduler:
             self._held_up[agent], queues = kind, ()
         else:
             self._held_up.pop(agent, None)
-        if (hint is not None and hint.due <= now) or self.best_stock(queues):
+        if (hint is not None and hint.due <= now) or self.best_backlog(queues):
             self._offer_agent(agent, kind)
         else:
             self._offers[kind].pop(agent, None)
             # It is not on offer by name, so its queues must look for it again.
             for queue in queues:
-                if stock := self.stocks.get(queue):
-                    stock.members.all_busy.discard(kind)
-            self.lull()
+                if backlog := self.backlogs.get(queue):
+                    backlog.members.all_busy.discard(kind)
+            self.notify_idle()
 
     def withdraw(self, agent: str, kind: str, *, exists: bool) -> None:
         """Say that an agent takes no more turns."""
@@ -74,43 +74,45 @@ class Scheduler:
         self._held_up[agent] = None
         if not exists:
             del self._held_up[agent]
-        self.lull()
+        self.notify_idle()
 
-    def restock(self, stock: Stock) -> None:
+    def update_backlog(self, backlog: Backlog) -> None:
         """Say that a queue's tasks or members have changed."""
-        if stock.waiting:
-            self.stocks[stock.queue] = stock
+        if backlog.waiting:
+            self.backlogs[backlog.queue] = backlog
         else:
-            self.stocks.pop(stock.queue, None)
-            stock.members.all_busy.clear()
-        for kind in stock.members.by_kind:
-            if stock.available:
-                self._offer(stock, kind)
+            self.backlogs.pop(backlog.queue, None)
+            backlog.members.all_busy.clear()
+        for kind in backlog.members.by_kind:
+            if backlog.available:
+                self._offer(backlog, kind)
             else:
-                self._offers[kind].pop(stock, None)
-        if not stock.available:
-            self.lull()
+                self._offers[kind].pop(backlog, None)
+        if not backlog.available:
+            self.notify_idle()
         elif self._watchers:
-            for agent in self._watchers.pop(stock.queue, ()):
+            for agent in self._watchers.pop(backlog.queue, ()):
                 self._nudge(agent)
 
-    def best_stock(self, queues: Iterable[str], promised: Stock | None = None) -> Stock | None:
+    def best_backlog(
+        self, queues: Iterable[str], promised: Backlog | None = None
+    ) -> Backlog | None:
         best = None
-        for queue in queues if self.stocks else ():
-            stock = self.stocks.get(queue)
-            if stock and (stock.available or stock is promised):
-                best = stock if best is None or stock.urgency < best.urgency else best
+        for queue in queues if self.backlogs else ():
+            backlog = self.backlogs.get(queue)
+            if backlog and (backlog.available or backlog is promised):
+                best = backlog if best is None or backlog.urgency < best.urgency else best
         return best
 
-    def promise(self, lease: Lease, stock: Stock | None) -> None:
+    def promise(self, lease: Lease, backlog: Backlog | None) -> None:
         """Set one of a queue's tasks aside for a lease, in place of any other."""
-        former, lease.stock = lease.stock, stock
-        if stock is not None:
-            stock.promised += 1
+        former, lease.backlog = lease.backlog, backlog
+        if backlog is not None:
+            backlog.promised += 1
         if former is not None:
             former.promised -= 1
-            if former is not stock and self.stocks.get(former.queue) is former:
-                self.restock(former)
+            if former is not backlog and self.backlogs.get(former.queue) is former:
+                self.update_backlog(former)
 
     def watch(self, agent: str, queues: Iterable[str]) -> None:
         for queue in queues:
@@ -122,7 +124,7 @@ class Scheduler:
 
     def end(self, lease: Lease) -> None:
         """The agent's report follows."""
-        if lease.stock is not None:
+        if lease.backlog is not None:
             self.promise(lease, None)
         self._leases.remove(lease)
         if self._suspect == lease.agent:
@@ -140,21 +142,21 @@ class Scheduler:
 
     def find(self, kinds: Iterable[str], token: str) -> Lease | None:
         """Reserve the agent whose work has been on offer longest."""
-        while stocked := list(filter(self._offers.get, kinds)):
-            kind = min(stocked, key=self._first_place) if len(stocked) > 1 else stocked[0]
+        while offered := list(filter(self._offers.get, kinds)):
+            kind = min(offered, key=self._first_place) if len(offered) > 1 else offered[0]
             if lease := self._take_first(kind, token):
                 return lease
-        self.lull()
+        self.notify_idle()
         return None
 
-    def wait(self, kinds: Kinds, key: object, seeker: Seeker) -> None:
-        self._seekers.setdefault(kinds, OrderedDict())[key] = seeker
+    def wait(self, kinds: Kinds, key: object, worker: IdleWorker) -> None:
+        self._idle_workers.setdefault(kinds, OrderedDict())[key] = worker
 
     def stop_waiting(self, kinds: Kinds, key: object) -> None:
-        if seekers := self._seekers.get(kinds):
-            seekers.pop(key, None)
-            if not seekers:
-                del self._seekers[kinds]
+        if workers := self._idle_workers.get(kinds):
+            workers.pop(key, None)
+            if not workers:
+                del self._idle_workers[kinds]
 
     def has_offers(self, kind: str) -> bool:
         return bool(self._offers.get(kind))
@@ -170,11 +172,11 @@ class Scheduler:
     def close(self) -> None:
         """From now on no turn starts."""
         self.closed = True
-        self._seekers.clear()
+        self._idle_workers.clear()
 
-    def lull(self) -> None:
-        if self.on_lull:
-            for notice in list(self.on_lull.values()):
+    def notify_idle(self) -> None:
+        if self.idle_watchers:
+            for notice in list(self.idle_watchers.values()):
                 notice()
 
     def _offer_agent(self, agent: str, kind: str) -> None:
@@ -182,18 +184,18 @@ class Scheduler:
             self._offer(agent, kind)
             self._nudge(agent)
 
-    def _offer(self, offer: str | Stock, kind: str) -> None:
+    def _offer(self, offer: str | Backlog, kind: str) -> None:
         offers = self._offers[kind]
         if offer not in offers:
             offers[offer] = next(self._places)
-        while self._seekers and offers and (kinds := self._kinds_that_seek(kind)):
-            key, (token, grant) = next(iter(self._seekers[kinds].items()))
+        while self._idle_workers and offers and (kinds := self._kinds_waiting_for(kind)):
+            key, (token, grant) = next(iter(self._idle_workers[kinds].items()))
             if lease := self._take_first(kind, token):
                 self.stop_waiting(kinds, key)
                 grant(lease)
 
-    def _kinds_that_seek(self, kind: str) -> Kinds | None:
-        for kinds in self._seekers:
+    def _kinds_waiting_for(self, kind: str) -> Kinds | None:
+        for kinds in self._idle_workers:
             if kind in kinds:
                 return kinds
         return None

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from perdure.actors.agents.agent import PROFILES, Agent, ForAgent
+from perdure.actors.core.context import JobContext
 from perdure.actors.core.operation import Forward, Operation, operation, step
 from perdure.actors.structures import batches
 from perdure.actors.structures import checkpoints_removal as removal
@@ -26,7 +27,6 @@ from perdure.actors.structures.checkpoints_layout import (
     refs_in,
 )
 from perdure.actors.structures.checkpoints_transcripts import Addition, Overtaken
-from perdure.actors.system import System
 from perdure.persist import keys
 from perdure.persist.errors import Conflict
 from perdure.persist.values.records import Encoded
@@ -234,7 +234,7 @@ class ListThreads(Operation[list[str]]):
     after: str | None = None
     limit: int | None = None
 
-    async def perform(self, system: System) -> list[str]:
+    async def perform(self, system: JobContext) -> list[str]:
         table = TOMBSTONES if self.deleted else PROFILES
         after = None if self.after is None else table + keys.escape(self.after)
         prefix = table + keys.escape(AGENT_PREFIX)

@@ -6,9 +6,9 @@
     write/<namespace>/<id>/<task>/<index>        Write
     transcript/<namespace>/<id>                  Transcript
     entry/<namespace>/<transcript>/<seq>         Entry
-    piece/<ref>                                  a stretch of a value, or a list of further refs
+    piece/<ref>                                  a chunk of a value, or a list of further refs
 
-A piece is named by its content, so all values of a thread that have a stretch in common share
+A piece is named by its content, so all values of a thread that have a chunk in common share
 it. Whatever is stored has all the pieces under it stored too.
 """
 
@@ -38,7 +38,7 @@ TOMBSTONES = "deleted-threads/"
 
 @dataclass
 class Value:
-    """Serialized bytes, in parts. A part is a piece's ref, or a short stretch given in place."""
+    """Serialized bytes, in parts. A part is a piece's ref, or a short chunk given in place."""
 
     type: str
     parts: Sequence[Encoded]

@@ -1,1 +1,4 @@
-"""Turns: who works on what, under which lease, and how the work is handed in."""
+"""Turns: how an agent's input is claimed, and then committed or released.
+
+May import `core`, `scheduling` and the other kinds of actor.
+"""

@@ -18,7 +18,7 @@ def _drop(agent: Agent, ref: str) -> bool:
     return True
 
 
-@operation("cancel", "member")
+@operation("cancel", "member", tool=True, command="agent task cancel")
 class Cancel(tasks.ForTask[bool]):
     """Cancel a task, running or not. Returns false if it had already completed or failed."""
 
@@ -80,7 +80,7 @@ class Drop(ForAgent[None]):
         _drop(agent, self.ref)
 
 
-@operation("take_tasks", "member")
+@operation("take_tasks", "member", tool=True)
 class TakeTasks(ForQueue[list[Task[Encoded]]]):
     """Remove and return the tasks that wait in a queue, oldest first. They count as cancelled."""
 

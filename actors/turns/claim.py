@@ -5,13 +5,11 @@ agent waits at that agent. The agent takes the oldest of its first message, its 
 and the best task of its queues, for which the claim goes to that queue and back.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from perdure.actors.agents import memory, timers
 from perdure.actors.agents.agent import TERMINATED, TURN, Agent, ForAgent, Held, no_such_agent
@@ -19,14 +17,12 @@ from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Forward, Operation, Refuse, Wait, operation, step
 from perdure.actors.core.records import Message, Source
 from perdure.actors.core.retention import Retained
+from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.leases import Lease
 from perdure.actors.turns.handover import Fetch
 from perdure.actors.turns.release import give_up
 from perdure.persist.errors import Conflict, Invalid
 from perdure.persist.values.records import Encoded
-
-if TYPE_CHECKING:
-    from perdure.actors.node import Node
 
 # After this many, an input is suspected of causing the crashes.
 _CRASHES_OF_A_SUSPECT = 2
@@ -85,7 +81,7 @@ class Claim(Operation[Claimed | None]):
         if self.queue is not None and self.agent is None:
             raise Invalid("a claim for one queue names an agent too")
 
-    def arrive(self, node: Node, call: Call) -> None:
+    def arrive(self, node: SchedulingContext, call: Call) -> None:
         self.check()
         node.meters.claims += 1
         scheduler, token = node.scheduler, self.lease or node.new_token()
@@ -101,11 +97,11 @@ class Claim(Operation[Claimed | None]):
         else:
             self._wait(token, node, call)
 
-    def _go_to(self, agent: str, token: str, node: Node, call: Call) -> None:
+    def _go_to(self, agent: str, token: str, node: SchedulingContext, call: Call) -> None:
         call.op = Open(agent, token, self, self.timeout)
         node.deliver(call)
 
-    def _wait(self, token: str, node: Node, call: Call) -> None:
+    def _wait(self, token: str, node: SchedulingContext, call: Call) -> None:
         def grant(lease: Lease) -> None:
             node.alarms.clear(call)
             self._go_to(lease.agent, token, node, call)
@@ -181,23 +177,23 @@ class Open(ForAgent[Any]):
             return wanted and held.retry_at <= now
         if only is None and (state.inbox_size or (state.next_timer or math.inf) <= now):
             return True
-        promised = lease.stock if lease else None
-        return agent.node.scheduler.best_stock(self._queues(agent), promised) is not None
+        promised = lease.backlog if lease else None
+        return agent.node.scheduler.best_backlog(self._queues(agent), promised) is not None
 
     async def _take_next(self, agent: Agent, lease: Lease) -> Held | Forward | None:
         state, scheduler, any_source = agent.state, agent.node.scheduler, self.claim.queue is None
         message = await agent.first_message() if any_source and state.inbox_size else None
-        stock = scheduler.best_stock(self._queues(agent), lease.stock)
-        task_since = math.inf if stock is None else stock.since
+        backlog = scheduler.best_backlog(self._queues(agent), lease.backlog)
+        task_since = math.inf if backlog is None else backlog.since
         timer_due = state.next_timer if any_source and state.next_timer else math.inf
         timer_since = timer_due if timer_due <= agent.node.now() else math.inf
-        if stock is not None and stock.guessed and (message or timer_since < math.inf):
-            return Forward(Fetch(stock.queue, None, self))
+        if backlog is not None and backlog.guessed and (message or timer_since < math.inf):
+            return Forward(Fetch(backlog.queue, None, self))
         if message is not None and message.sent_at <= min(task_since, timer_since):
             return agent.hold("message", message.id, message, agent.pass_first_message())
-        if stock is not None and task_since < timer_since:
-            scheduler.promise(lease, stock)
-            return Forward(Fetch(stock.queue, agent.name, self))
+        if backlog is not None and task_since < timer_since:
+            scheduler.promise(lease, backlog)
+            return Forward(Fetch(backlog.queue, agent.name, self))
         return None if timer_since == math.inf else await timers.hold_first(agent)
 
     async def _start(self, agent: Agent, lease: Lease, held: Held) -> Claimed:
@@ -213,7 +209,7 @@ class Open(ForAgent[Any]):
             lease.prefetched = tuple(map(memory.key_mark, claimed.prefetched))
         agent.edit()
         held.holder, held.retry_at = node.process, 0
-        if lease.stock is not None:
+        if lease.backlog is not None:
             node.scheduler.promise(lease, None)
         node.leases.start(lease)
         return claimed

@@ -126,7 +126,7 @@ class Commit(ForAgent[Claimed | None]):
             return Refuse(Conflict(f"{min(stale)} changed during the turn, which must run again"))
         item = await agent.read_input(held)
         result, letters = self._outgoing(agent, held, item)
-        if agent.node.jammed and await caps.are_jammed(agent, letters):
+        if agent.node.backpressure and await caps.has_backpressure(agent, letters):
             lease.deadline = math.inf
             if self.wait_for_room:
                 return Wait(ROOM)

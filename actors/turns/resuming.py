@@ -1,19 +1,13 @@
 """Tells a new node's scheduler of the work that waited in the store."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from perdure.actors.core.machine import read_named
 from perdure.actors.queues.task_queue import members_prefix
 from perdure.actors.scheduling import hints
-from perdure.actors.scheduling.backlog import Members, Stock
-
-if TYPE_CHECKING:
-    from perdure.actors.node import Node
+from perdure.actors.scheduling.backlog import Backlog, Members
+from perdure.actors.scheduling.context import SchedulingContext
 
 
-async def resume(node: Node) -> None:
+async def resume(node: SchedulingContext) -> None:
     async for agent, hint in read_named(node.backend, hints.AGENTS, hints.AgentHint):
         if node.owns(agent):
             node.scheduler.report(agent, hint.kind, hint, (), node.now())
@@ -21,10 +15,12 @@ async def resume(node: Node) -> None:
         if not node.owns(queue):
             continue
         # The first fetch loads the queue, which then reports how many there really are.
-        stock = Stock(queue, Members(node.owns), waiting=1, priority=waiting.priority, guessed=True)
+        backlog = Backlog(
+            queue, Members(node.owns), waiting=1, priority=waiting.priority, guessed=True
+        )
         if waiting.kind is not None:
-            stock.members.add(queue, waiting.kind)
+            backlog.members.add(queue, waiting.kind)
         if waiting.joined:
             async for member, kind in read_named(node.backend, members_prefix(queue), str):
-                stock.members.add(member, kind)
-        node.scheduler.restock(stock)
+                backlog.members.add(member, kind)
+        node.scheduler.update_backlog(backlog)

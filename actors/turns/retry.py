@@ -26,7 +26,7 @@ def _revive(burial: Bury) -> Operation[Any] | None:
         return None
 
 
-@operation("retry_dead_letters", "member")
+@operation("retry_dead_letters", "member", tool=True, command="agent dead-letters retry")
 class RetryDeadLetters(ForDeadLetters[int]):
     """Queue one dead letter again, or all of them. Returns how many were queued."""
 

@@ -1,18 +1,14 @@
 """What a worker may do between a claim and its commit, and how to wait until none has work."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Operation, operation
+from perdure.actors.scheduling.context import SchedulingContext
 from perdure.persist.values.records import Encoded
-
-if TYPE_CHECKING:
-    from perdure.actors.node import Node
 
 
 @operation("renew", "member", writes=False)
@@ -23,7 +19,7 @@ class Renew(Operation[list[str]]):
 
     leases: Sequence[str]
 
-    def arrive(self, node: Node, call: Call) -> None:
+    def arrive(self, node: SchedulingContext, call: Call) -> None:
         held = node.leases.by_token
         for token in held.keys() & set(self.leases):
             node.leases.renew(held[token])
@@ -58,17 +54,17 @@ class WaitIdle(Operation[bool | None]):
     kinds: Sequence[str] = ()
     timeout: float | None = None
 
-    def arrive(self, node: Node, call: Call) -> None:
+    def arrive(self, node: SchedulingContext, call: Call) -> None:
         if not hold_while_busy(node, call, self.kinds):
             node.answer(call, True)
 
 
-def hold_while_busy(node: Node, call: Call, kinds: Sequence[str]) -> bool:
+def hold_while_busy(node: SchedulingContext, call: Call, kinds: Sequence[str]) -> bool:
     """Whether there is work. The call then arrives again when that may have run out."""
     scheduler = node.scheduler
     if not (node.bus.in_transit or scheduler.has_work(kinds)):
         return False
-    stop = partial(scheduler.on_lull.pop, call, None)
+    stop = partial(scheduler.idle_watchers.pop, call, None)
 
     def look_again() -> None:
         stop()
@@ -76,6 +72,6 @@ def hold_while_busy(node: Node, call: Call, kinds: Sequence[str]) -> bool:
         # By the bus, so that the change under way has sent its letters by then.
         node.bus.carry(call)
 
-    scheduler.on_lull[call] = look_again
+    scheduler.idle_watchers[call] = look_again
     node.hold(call, stop)
     return True

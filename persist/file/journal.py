@@ -23,8 +23,9 @@ from zlib import crc32
 import orjson
 
 from perdure.persist.backend import Writes
-from perdure.persist.errors import DAMAGE_CURE, StoreDamaged
+from perdure.persist.errors import damage_at
 from perdure.persist.local.disk import Disk, beside, write_all
+from perdure.persist.local.location import first_batch
 
 _HEAD = re.compile(
     rb'\{"checksum":"(?P<checksum>[0-9a-f]{8})",\t(?P<checked>"length":(?P<length>\d{1,12}),)'
@@ -113,13 +114,13 @@ class Journal:
             if frames:
                 follows = frame.previous == frames[-1].tip
             else:
-                follows = frame.tip.batch == _first_batch(path)
+                follows = frame.tip.batch == first_batch(path)
             if not follows:
-                raise damage(path, offset, f"batch {frame.tip.batch} is out of sequence")
+                raise damage_at(path, offset, f"batch {frame.tip.batch} is out of sequence")
             frames.append(frame)
             offset = frame.end
         if _is_followed(data, offset):
-            raise damage(path, offset, "a batch fails its checksum, and others follow it")
+            raise damage_at(path, offset, "a batch fails its checksum, and others follow it")
         return cls(path, data, frames)
 
     @property
@@ -142,7 +143,7 @@ class Journal:
                     name, _, value = row.partition(b'":')
                     yield name.decode(), value.removesuffix(b",")
             except (TypeError, ValueError):
-                raise damage(self.path, frame.start, "a batch is not laid out as one") from None
+                raise damage_at(self.path, frame.start, "a batch is not laid out as one") from None
 
 
 class JournalWriter:
@@ -183,18 +184,3 @@ class JournalWriter:
         if self._descriptor is not None:
             descriptor, self._descriptor = self._descriptor, None
             self._disk.close(descriptor)
-
-
-def journals_of(disk: Disk, store: Path) -> list[Path]:
-    """The journals beside a snapshot, oldest first."""
-    pattern = re.compile(re.escape(store.name) + r"\.[0-9]+\.wal")
-    names = filter(pattern.fullmatch, disk.names(store.parent))
-    return sorted(map(store.with_name, names), key=_first_batch)
-
-
-def _first_batch(path: Path) -> int:
-    return int(path.name.split(".")[-2])
-
-
-def damage(path: Path, offset: int, reason: str) -> StoreDamaged:
-    return StoreDamaged(f"{path} is damaged at offset {offset}: {reason}; {DAMAGE_CURE}")

@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perdure.persist.file.journal import Journal, Tip, damage, journals_of
+from perdure.persist.errors import damage_at
+from perdure.persist.file.journal import Journal, Tip
 from perdure.persist.file.snapshot import Snapshot, Version1, read_snapshot, write_snapshot
 from perdure.persist.local.disk import Disk, Draft, adopt, save_aside, vacant, write_all, writing
+from perdure.persist.local.location import journals_of
 from perdure.persist.local.upgrading import (
     Upgrade,
     Warn,
@@ -47,7 +49,9 @@ def replay(snapshot: Snapshot, journals: list[Journal]) -> Replayed:
     torn: Journal | None = None
     for journal in reversed(others):
         if torn and journal.frames:
-            raise damage(torn.path, torn.length, f"a batch is bad, and {journal.path.name} follows")
+            raise damage_at(
+                torn.path, torn.length, f"a batch is bad, and {journal.path.name} follows"
+            )
         if journal.frames and journal.frames[0].previous != snapshot.tip:
             result.foreign.append(journal)
             continue
@@ -105,9 +109,9 @@ def read_acknowledged(
     journals = [_read_journal(disk, journal, length) for journal, length in lengths.items()]
     for journal in journals:
         if journal.length != lengths[journal.path]:
-            raise damage(journal.path, journal.length, "an acknowledged batch is bad or missing")
+            raise damage_at(journal.path, journal.length, "an acknowledged batch is bad or missing")
     if isinstance(snapshot, Version1) or replay(snapshot, journals).state.tip != tip:
-        raise damage(path, 0, "it is not the snapshot that the running store wrote")
+        raise damage_at(path, 0, "it is not the snapshot that the running store wrote")
     return snapshot.rows
 
 

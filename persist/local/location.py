@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Literal
 
 from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged
-from perdure.persist.file.journal import journals_of
 from perdure.persist.local.disk import Disk, beside, numbered, reporting
 
 MEMORY = "memory:"
@@ -66,6 +65,17 @@ def kind_on_disk(disk: Disk, path: Path) -> DiskKind | None:
                 " empty, remove the journal"
             )
     return None
+
+
+def journals_of(disk: Disk, store: Path) -> list[Path]:
+    """The journals beside a snapshot, oldest first."""
+    pattern = re.compile(re.escape(store.name) + r"\.[0-9]+\.wal")
+    names = filter(pattern.fullmatch, disk.names(store.parent))
+    return sorted(map(store.with_name, names), key=first_batch)
+
+
+def first_batch(path: Path) -> int:
+    return int(path.name.split(".")[-2])
 
 
 def sqlite_logs_of(disk: Disk, path: Path) -> list[Path]:

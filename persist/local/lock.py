@@ -4,7 +4,7 @@ The writer holds `flock` on `<store>.lock`, which is never renamed or deleted, a
 name there. The kernel releases the lock when the process dies, so none is ever stale.
 
 A store that no writer has opened, such as a backup, has no lock file and is not given one by a
-visit. A visitor locks the store's own file instead, and a writer checks for that as it opens.
+read. A reader locks the store's own file instead, and a writer checks for that as it opens.
 """
 
 import fcntl
@@ -19,10 +19,10 @@ from perdure.persist.errors import StoreLocked
 from perdure.persist.local.disk import beside
 
 # A probe of the store's status must not make a restart fail.
-VISIT_PATIENCE_S = 5
+READER_PATIENCE_S = 5
 
 _HOLDER_BYTES_MAX = 512
-_VISITOR = "a process that is reading or copying it"
+_READER = "a process that is reading or copying it"
 
 
 class Lock:
@@ -84,12 +84,12 @@ def lock_path(store: Path) -> Path:
 
 def lock_to_write(store: Path) -> Lock:
     """Waits a little for those who only read, and not at all for another writer."""
-    deadline = time.monotonic() + VISIT_PATIENCE_S
+    deadline = time.monotonic() + READER_PATIENCE_S
     while True:
         try:
             return _lock_to_write(store)
         except StoreLocked as error:
-            if _VISITOR not in str(error) or time.monotonic() > deadline:
+            if _READER not in str(error) or time.monotonic() > deadline:
                 raise
         time.sleep(0.02)
 
@@ -101,7 +101,7 @@ def _lock_to_write(store: Path) -> Lock:
             Lock(os.open(store, os.O_RDONLY), store, shared=False).release()
     except StoreLocked:
         lock.release()
-        raise _in_use(store, _VISITOR) from None
+        raise _in_use(store, _READER) from None
     except BaseException:
         lock.release()
         raise
@@ -109,7 +109,7 @@ def _lock_to_write(store: Path) -> Lock:
     return lock
 
 
-def lock_to_visit(store: Path, *, shared: bool) -> Lock | None:
+def lock_briefly(store: Path, *, shared: bool) -> Lock | None:
     """Keep writers out, without creating a file. None if there is no file to lock."""
     with suppress(FileNotFoundError, NotADirectoryError):
         return Lock(os.open(lock_path(store), os.O_RDONLY), store, shared=shared)
@@ -119,7 +119,7 @@ def lock_to_visit(store: Path, *, shared: bool) -> Lock | None:
         return None
     if lock_path(store).exists():  # A writer came between the two steps.
         lock.release()
-        return lock_to_visit(store, shared=shared)
+        return lock_briefly(store, shared=shared)
     return lock
 
 
@@ -130,7 +130,7 @@ def _holder(store: Path) -> str:
         except BlockingIOError:
             name = file.read(_HOLDER_BYTES_MAX).decode(errors="replace").strip()
             return name or "another process"
-    return _VISITOR
+    return _READER
 
 
 def _in_use(store: Path, holder: str) -> StoreLocked:

@@ -60,7 +60,7 @@ class Delivery:
     live: set[int]
 
 
-class Post:
+class Transport:
     """One token's commits are in order, so a bookmark for each token says what has been read."""
 
     def __init__(self, database: Database, lease: Lease) -> None:

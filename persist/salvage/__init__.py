@@ -1,1 +1,4 @@
-"""Reading what is left of a damaged store. Nothing here writes to its files."""
+"""Reading what is left of a damaged store. Nothing here writes to its files.
+
+May import the backends.
+"""

@@ -21,14 +21,14 @@ _OTHER_INDENT = re.compile(r'[^\n]{0,5}\n( {4}|\t)"')
 _DECODER = json.JSONDecoder(parse_int=str)
 
 
-class Scrap(NamedTuple):
+class Fragment(NamedTuple):
     trail: Trail
     offset: int
     text: bytes
     readable: bool
 
 
-def scraps_of(data: bytes, is_whole: Callable[[Trail], bool]) -> Iterator[Scrap]:
+def fragments_of(data: bytes, is_whole: Callable[[Trail], bool]) -> Iterator[Fragment]:
     """In the document's order. Values are taken apart until `is_whole` says so of their trail."""
     # In Latin-1 every byte is a character, so offsets agree and no byte is an error.
     text = data.decode("latin-1")
@@ -36,7 +36,7 @@ def scraps_of(data: bytes, is_whole: Callable[[Trail], bool]) -> Iterator[Scrap]
     indent = other[1] if other else "  "
     is_indented = bool(other) or not re.match(r"[^\n]{0,5}\n {3}", text)
 
-    def members(at: int, end: int, above: Trail) -> Iterator[Scrap]:
+    def members(at: int, end: int, above: Trail) -> Iterator[Fragment]:
         sibling = re.compile(rf"\n{indent * (len(above) + 1)}(?=[^\s\]}}])")
         while (at := _past(_BETWEEN, text, at, end)) < end:
             # After a stray bracket or a cut, a line may belong to something further in.
@@ -51,9 +51,9 @@ def scraps_of(data: bytes, is_whole: Callable[[Trail], bool]) -> Iterator[Scrap]
                 stop = after
             opens = not is_deeper and text.startswith(("{", "["), start)
             if after and (is_whole(trail) or not opens):
-                yield Scrap(trail, start, data[start:stop], True)
+                yield Fragment(trail, start, data[start:stop], True)
             elif is_whole(trail):
-                yield Scrap(trail, at, data[at:stop], False)
+                yield Fragment(trail, at, data[at:stop], False)
             elif opens:
                 yield from members(start + 1, stop, trail)
             else:

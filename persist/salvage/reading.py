@@ -7,10 +7,9 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from perdure.persist.errors import NotFound, StoreDamaged, StoreUnavailable
-from perdure.persist.file.journal import journals_of
 from perdure.persist.local.disk import Disk, beside, reporting
-from perdure.persist.local.location import SQLITE_MAGIC, DiskKind, logs_of
-from perdure.persist.local.lock import lock_to_visit
+from perdure.persist.local.location import SQLITE_MAGIC, DiskKind, journals_of, logs_of
+from perdure.persist.local.lock import lock_briefly
 from perdure.persist.salvage.databases import page_size_of, salvage_database
 from perdure.persist.salvage.findings import Findings, is_row, key_from
 from perdure.persist.salvage.journals import Replay
@@ -30,7 +29,7 @@ def salvage(path: Path, salvage_dal: SalvageDal) -> tuple[Findings, DiskKind]:
     with reporting(f"read {path}"), ExitStack() as stack:
         if not (path.exists() or logs_of(Disk(), path)):
             raise NotFound(f"there is no store at {path}")
-        if lock := lock_to_visit(path, shared=True):
+        if lock := lock_briefly(path, shared=True):
             stack.callback(lock.release)
         data, journals = _content(path), journals_of(Disk(), path)
         if not data:

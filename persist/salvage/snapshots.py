@@ -15,7 +15,7 @@ from perdure.persist.errors import StoreDamaged
 from perdure.persist.file.journal import Tip
 from perdure.persist.file.snapshot import Snapshot, read_snapshot
 from perdure.persist.salvage.findings import Findings, is_row, key_from
-from perdure.persist.salvage.fragments import Scrap, Trail, scraps_of
+from perdure.persist.salvage.fragments import Fragment, Trail, fragments_of
 
 _VERSION = re.compile(rb'(?<="version": )\d+')
 _FRAME = ("version", "last_batch", "checksum")
@@ -33,8 +33,8 @@ def salvage_snapshot(path: Path, data: bytes, found: Findings) -> Tip | None:
                 return snapshot.tip
 
     ended = False
-    for scrap, following in pairwise(chain(scraps_of(data, _is_whole), [None])):
-        trail, offset, text, readable = cast(Scrap, scrap)
+    for fragment, following in pairwise(chain(fragments_of(data, _is_whole), [None])):
+        trail, offset, text, readable = cast(Fragment, fragment)
         if trail[0] in _FRAME:
             ended = ended or trail[0] == "checksum"
             continue

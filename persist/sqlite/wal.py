@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from perdure.persist.file.journal import damage
+from perdure.persist.errors import damage_at
 from perdure.persist.local.disk import Disk
 
 # Magic, version, page size, checkpoint number, salt, and the two halves of the checksum.
@@ -56,7 +56,7 @@ def torn_tail(disk: Disk, log: Path) -> Tail | None:
             return None
         # The header is synced before any frame is written.
         if not _header_is_valid(header):
-            raise damage(log, 0, "its header fails its checksum")
+            raise damage_at(log, 0, "its header fails its checksum")
 
         committed = end = _HEADER.size
         first_bad: int | None = None
@@ -67,7 +67,7 @@ def torn_tail(disk: Disk, log: Path) -> Tail | None:
             elif first_bad is None and frame.commits:
                 committed = frame.end
             elif first_bad is not None and frame.valid and after_commit:
-                raise damage(log, first_bad, "a batch fails its checksum, and others follow it")
+                raise damage_at(log, first_bad, "a batch fails its checksum, and others follow it")
             after_commit = frame.commits
             if frame.current:
                 end = frame.end

@@ -18,7 +18,7 @@ from perdure.actors.structures.batches import EditMemory
 from perdure.actors.structures.item_lists import PopItem, PushItems, ReadItems
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
-from perdure.adapters.shielding import SettlingLink
+from perdure.adapters.shielding import ShieldedLink
 from perdure.persist.errors import Conflict, Invalid, NotFound
 from perdure.persist.values.codec import decode
 from perdure.persist.values.records import Encoded
@@ -46,7 +46,7 @@ class PerdureSession(SessionABC):
         check_name(session_id, "session_id", 1000)
         self.session_id = session_id
         self.session_settings = coerce_session_settings(session_settings or SessionSettings())
-        self._link = SettlingLink(link_of(runtime))
+        self._link = ShieldedLink(link_of(runtime))
         self._classes = Classes(classes)
 
     @property

@@ -26,7 +26,7 @@ from perdure.actors.structures.chains import EditChains, Node, ReadChain
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
 from perdure.adapters.pydantic_forms import Form
-from perdure.adapters.shielding import SettlingLink
+from perdure.adapters.shielding import ShieldedLink
 from perdure.persist.errors import Conflict
 from perdure.persist.values.codec import decode, encode
 from perdure.persist.values.records import Encoded
@@ -65,7 +65,7 @@ class PerdureConversationStore(ConversationStore):
     def __init__(
         self, runtime: Any, *, name: str = KIND, classes: Mapping[str, type] | None = None
     ) -> None:
-        self._link = SettlingLink(link_of(runtime))
+        self._link = ShieldedLink(link_of(runtime))
         self._name = name
         self._classes = Classes(classes)
         self._messages = Form("ModelMessage", ModelMessagesTypeAdapter, self._classes)

@@ -10,12 +10,12 @@ import trio
 from perdure.actors.core.operation import Operation
 from perdure.links.link import Link
 
-__all__ = ["SettlingLink"]
+__all__ = ["ShieldedLink"]
 
 R = TypeVar("R")
 
 
-class SettlingLink:
+class ShieldedLink:
     """Holds a cancellation back until a write has succeeded or failed. Reads stop at once."""
 
     def __init__(self, link: Link) -> None:

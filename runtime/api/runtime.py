@@ -1,8 +1,7 @@
-"""`open_runtime`, and the handle that it gives."""
+"""The handle that `open_runtime` and `connect` give."""
 
 import os
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Sequence
 from typing import Any
 
 from perdure.actors import topics
@@ -13,59 +12,19 @@ from perdure.actors.kb.records import DEFAULT
 from perdure.actors.queues import tasks
 from perdure.actors.registry import skills
 from perdure.actors.turns import cancelling, retry, working
-from perdure.admin import status as operating  # noqa: F401 - a boot must know every kind of letter
-from perdure.admin.status import Status
+from perdure.admin.backup import Backup
+from perdure.admin.compact import Compact
+from perdure.admin.status import GetStatus, Status
 from perdure.api.agent import Agent
 from perdure.api.kb import KnowledgeBase
 from perdure.api.pages import Pages
-from perdure.api.turns.behaviors import Behaviors, by_kind
 from perdure.api.turns.tracing import current_trace
-from perdure.api.turns.workers import run_behaviors
-from perdure.engine import start_engine
-from perdure.links import catalog  # noqa: F401 - a boot must know every kind of letter
 from perdure.links.link import Link
 from perdure.persist.errors import TaskFailed, TimedOut
-from perdure.persist.local.disk import Disk
 from perdure.persist.local.location import as_path
 from perdure.persist.postgres.address import is_postgres
 from perdure.persist.values.codec import decode, encode
-from perdure.settings import Settings, load_settings
-from perdure.skills import ListSkills
 from perdure.values import decoded
-
-
-@asynccontextmanager
-async def open_runtime(
-    location: str | os.PathLike[str] | None = None,
-    *,
-    behaviors: Behaviors | None = None,
-    **settings: Any,
-) -> AsyncIterator["Runtime"]:
-    """Open a store, under trio or asyncio, and close it cleanly on exit.
-
-    `location` is a `.json` file, a `.db` file for SQLite, a `postgresql://` URL, or `"memory:"`.
-    Without one, it comes from the environment, `agent.toml` or `dal.toml`, as do the settings.
-    `behaviors` maps a kind of agent to the function that takes its turns while the block runs.
-    """
-    async with run_runtime(settings_for(location, settings), behaviors) as runtime:
-        yield runtime
-
-
-@asynccontextmanager
-async def run_runtime(
-    settings: Settings, behaviors: Behaviors | None, disk: Disk | None = None
-) -> AsyncIterator["Runtime"]:
-    handlers = by_kind(behaviors)
-    async with (
-        start_engine(settings, disk=disk) as running,
-        run_behaviors(running.link, handlers, settings.concurrency),
-    ):
-        running.engine.behaviors = list(handlers)
-        yield Runtime(running.link, tuple(handlers))
-
-
-def settings_for(location: str | os.PathLike[str] | None, given: dict[str, Any]) -> Settings:
-    return load_settings(given if location is None else given | {"runtime_path": location})
 
 
 class Runtime:
@@ -243,16 +202,16 @@ class Runtime:
         await self._link.call(skills.RegisterSkill(skill))
 
     async def skills(self) -> list[Skill]:
-        return await self._link.call(ListSkills())
+        return await self._link.call(skills.ListSkills())
 
     async def status(self) -> Status:
-        return await self._link.call(operating.GetStatus())
+        return await self._link.call(GetStatus())
 
     async def compact(self) -> None:
         """Rewrite the store's files, so that nothing purged or deleted is left in them."""
-        await self._link.call(operating.Compact())
+        await self._link.call(Compact())
 
     async def backup(self, target: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a consistent copy of the store to one file, while writes go on."""
         place = target if is_postgres(target) else os.path.abspath(as_path(target))
-        await self._link.call(operating.Backup(place, overwrite=overwrite))
+        await self._link.call(Backup(place, overwrite=overwrite))

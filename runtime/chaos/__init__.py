@@ -1,4 +1,7 @@
-"""What a program needs to be tested by `perdure chaos --app`."""
+"""`perdure chaos`, and what a program needs to be tested by it with `--app`.
+
+May import all but `cli` and `testing`.
+"""
 
 from perdure.chaos.app import App
 from perdure.chaos.run import Life

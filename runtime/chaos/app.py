@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from perdure.api.runtime import Runtime, run_runtime
+from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behaviors, by_kind
 from perdure.chaos.run import Life
+from perdure.opening.runtime import run_runtime
 from perdure.persist.errors import Invalid
 from perdure.persist.local.disk import Disk
 from perdure.persist.local.location import DiskKind

@@ -12,13 +12,13 @@ from typing import Any
 
 import anyio
 
-from perdure.admin.status import Check
+from perdure.admin.check import Check
 from perdure.chaos.acks import read_acks
 from perdure.chaos.app import Subject
 from perdure.chaos.violations import Violation, require
 from perdure.persist.local.disk import Disk, reporting
 from perdure.persist.local.location import logs_of
-from perdure.persist.local.lock import lock_to_visit
+from perdure.persist.local.lock import lock_briefly
 
 
 def check(subject: Subject, timeout_s: float) -> Violation | None:
@@ -36,7 +36,7 @@ def check(subject: Subject, timeout_s: float) -> Violation | None:
 
 def _copy_files(store: Path, folder: Path) -> Path:
     with reporting(f"copy {store}"):
-        lock = lock_to_visit(store, shared=True)
+        lock = lock_briefly(store, shared=True)
         try:
             for file in filter(Path.exists, (store, *logs_of(Disk(), store))):
                 shutil.copyfile(file, folder / file.name)

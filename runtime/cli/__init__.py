@@ -1,12 +1,16 @@
-"""The `perdure` command."""
+"""The `perdure` command.
+
+It is the top layer, and may import anything.
+"""
 
 import gc
 import logging
 
 import click
 
-from perdure.cli import agent, chaos, importing, kb, mcp, pages, store, token
-from perdure.cli.zpm import zpm
+from perdure.cli import agent, chaos, importing, kb, mcp, store, token
+from perdure.cli.pages.commands import pages
+from perdure.cli.zpm.group import zpm
 
 _YOUNG_OBJECTS_MAX = 20_000
 
@@ -15,7 +19,7 @@ _YOUNG_OBJECTS_MAX = 20_000
     commands=[
         agent.agent,
         kb.kb,
-        pages.pages,
+        pages,
         mcp.mcp,
         zpm,
         token.token,

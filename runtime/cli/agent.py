@@ -10,6 +10,7 @@ from perdure.actors.core import dead_letters
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import Skill
 from perdure.actors.queues import tasks
+from perdure.actors.registry.skills import ListSkills, in_force
 from perdure.actors.turns import retry
 from perdure.actors.turns.cancelling import Cancel
 from perdure.cli import showing
@@ -25,13 +26,12 @@ from perdure.cli.common import (
     store_options,
     value_from,
 )
-from perdure.cli.derive import call, derive
+from perdure.cli.derive import Style, Styles, call, commands_of
 from perdure.cli.serve import serve
 from perdure.cli.store_link import is_missing
+from perdure.compat.dal.skill_files import load_file_skills
 from perdure.persist.errors import NotFound
-from perdure.persist.values.records import NULL
 from perdure.settings import MEMORY, Settings
-from perdure.skills import ListSkills, in_force, load_file_skills
 
 logger = logging.getLogger("perdure")
 
@@ -142,39 +142,32 @@ def _not_here(name: str, what: str) -> click.Command:
     )
 
 
-for _command in (
-    derive("list", dead_letters.ListDeadLetters, showing.dead_letters),
-    derive("retry", retry.RetryDeadLetters, showing.saying("Queued {:,}."), arguments=["id"]),
-    derive(
-        "purge", dead_letters.PurgeDeadLetters, showing.saying("Purged {:,}."), arguments=["id"]
+_STYLES: Styles = {
+    lifecycle.ListAgents: Style(showing.agents, summary="List the agents."),
+    lifecycle.GetAgent: Style(showing.info),
+    termination.TerminateAgent: Style(showing.saying("Terminated.")),
+    termination.ResumeAgent: Style(showing.saying("Resumed.")),
+    termination.DeleteAgent: Style(showing.saying("Deleted.")),
+    inbox.Send: Style(click.echo, ["sender", "to", "body"], {"type": "text", "awaited": False}),
+    inbox.ListMessages: Style(showing.messages),
+    timers.ListTimers: Style(showing.timers),
+    tasks.Assign: Style(
+        click.echo, summary="Put a task in an agent's queue or a shared one, and print its id."
     ),
-):
+    tasks.ListTasks: Style(showing.tasks),
+    tasks.GetTask: Style(showing.task),
+    Cancel: Style(lambda gone: click.echo("Cancelled." if gone else "It had already finished.")),
+    dead_letters.ListDeadLetters: Style(showing.dead_letters),
+    retry.RetryDeadLetters: Style(showing.saying("Queued {:,}."), ["id"]),
+    dead_letters.PurgeDeadLetters: Style(showing.saying("Purged {:,}."), ["id"]),
+}
+
+for _command in commands_of("agent dead-letters", _STYLES):
     dead.add_command(_command)
 
 task = click.Group(
-    "task",
-    help="Assign, list, show and cancel tasks.",
-    commands=[
-        derive(
-            "assign",
-            tasks.Assign,
-            click.echo,
-            arguments=["to", "body"],
-            fixed={"metadata": NULL, "trace": None},
-            summary="Put a task in an agent's queue or a shared one, and print its id.",
-        ),
-        derive("list", tasks.ListTasks, showing.tasks, arguments=["queue"]),
-        derive("show", tasks.GetTask, showing.task, arguments=["task_id"]),
-        derive(
-            "cancel",
-            Cancel,
-            lambda gone: click.echo("Cancelled." if gone else "It had already finished."),
-            arguments=["task_id"],
-        ),
-    ],
+    "task", help="Assign, list, show and cancel tasks.", commands=commands_of("agent task", _STYLES)
 )
-
-_SEND = {"type": "text", "metadata": NULL, "awaited": False, "trace": None}
 
 agent = click.Group(
     "agent",
@@ -187,19 +180,7 @@ agent = click.Group(
         skills_command,
         task,
         dead,
-        derive("list", lifecycle.ListAgents, showing.agents, summary="List the agents."),
-        derive("show", lifecycle.GetAgent, showing.info, arguments=["agent"]),
-        derive("send", inbox.Send, click.echo, arguments=["sender", "to", "body"], fixed=_SEND),
-        derive("messages", inbox.ListMessages, showing.messages, arguments=["agent"]),
-        derive("timers", timers.ListTimers, showing.timers, arguments=["agent"]),
-        *(
-            derive(name, op, showing.saying(done), arguments=["agent"])
-            for name, op, done in (
-                ("terminate", termination.TerminateAgent, "Terminated."),
-                ("resume", termination.ResumeAgent, "Resumed."),
-                ("delete", termination.DeleteAgent, "Deleted."),
-            )
-        ),
+        *commands_of("agent", _STYLES),
         _not_here("fleet", "fleets"),
         _not_here("mold", "molds"),
     ],

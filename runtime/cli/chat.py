@@ -20,9 +20,9 @@ from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behavior
 from perdure.api.turns.workers import run_behaviors
 from perdure.cli.common import print_text, printable, reporting_errors, settings_from, store_options
-from perdure.cli.store_link import is_missing, reach
-from perdure.engine import start_engine
+from perdure.cli.store_link import is_missing, open_link
 from perdure.links.link import Link
+from perdure.opening.engine import start_engine
 from perdure.persist.errors import Conflict, Error, NotFound, TaskFailed
 from perdure.persist.values.records import Encoded
 from perdure.settings import MEMORY, Settings
@@ -59,7 +59,7 @@ async def _open(name: str, settings: Settings) -> None:
         return
     if is_missing(settings):
         _model(settings)  # With no provider, fail before a store is made.
-    async with reach(settings) as link:
+    async with open_link(settings) as link:
         await _staff(link, name, settings)
 
 

@@ -12,6 +12,7 @@ import trio
 from perdure.actors.agents.lifecycle import Spawn
 from perdure.actors.core.operation import Operation
 from perdure.actors.kb.changes import Add, Load
+from perdure.actors.kb.records import DEFAULT
 from perdure.actors.pages.writing import Put
 from perdure.actors.registry.tokens import CreateToken
 from perdure.api.naming import find_agent
@@ -24,15 +25,18 @@ from perdure.cli.common import (
     store_options,
     value_from,
 )
-from perdure.cli.store_link import is_missing, reach
+from perdure.cli.store_link import is_missing, open_link
+from perdure.links.catalog import OPERATIONS
 from perdure.links.link import Link
 from perdure.persist.errors import NotFound
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import NULL, Encoded
 from perdure.settings import Settings
 
 _NAMES_OF_AGENTS = {"agent", "to", "queue"}
 # Only these are a reason for a new store. Otherwise a mistyped path would make one.
 _FOUNDERS = (Spawn, CreateToken, Add, Load, Put)
+_DEFAULTS = {"kb": DEFAULT}
+_UNOFFERED = {"bindings": NULL, "metadata": NULL, "trace": None}
 _HELP = {
     "after": "Start after the agent with this id.",
     "all": "Remove every clause whose head unifies.",
@@ -53,7 +57,7 @@ def call(op: Any, settings: Settings) -> Any:
 
     async def run() -> Any:
         writes = op.spec.writes and (isinstance(op, _FOUNDERS) or not is_missing(settings))
-        async with reach(settings, writes=writes) as link:
+        async with open_link(settings, writes=writes) as link:
             # These accept an unknown name. It would become an agent, or a mailbox for replies,
             # and hide the agent that has it as its label.
             open_ended = {"agent"} if isinstance(op, Spawn) else {"sender"}
@@ -74,23 +78,48 @@ async def _by_label(link: Link, op: Any, fields: Set[str]) -> Any:
     return dataclasses.replace(op, **found)
 
 
-def derive(
-    name: str,
-    declared: type[Operation[Any]],
-    show: Callable[[Any], object],
-    *,
-    arguments: Sequence[str] = (),
-    fixed: Mapping[str, Any] = {},
-    defaults: Mapping[str, Any] = {},
-    summary: str | None = None,
-) -> click.Command:
-    """The fields in `arguments` are positional, and the others that are not `fixed` are options."""
+def _plainly(result: object) -> None:
+    if result is not None:
+        print_json(result)
+
+
+@dataclasses.dataclass(frozen=True)
+class Style:
+    """How a command departs from the plain one, which prints its result as JSON."""
+
+    show: Callable[[Any], object] = _plainly
+    # The positional fields. By default, those that are required.
+    arguments: Sequence[str] | None = None
+    fixed: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    summary: str | None = None
+
+
+Styles = Mapping[type[Operation[Any]], Style]
+
+
+def commands_of(group: str, styles: Styles) -> list[click.Command]:
+    """One for each operation whose `command` is a word under `group`."""
+    return [
+        _derive(words[2], declared, styles.get(declared, Style()))
+        for declared in OPERATIONS.values()
+        if (words := (declared.spec.command or "").rpartition(" "))[0] == group
+    ]
+
+
+def _derive(name: str, declared: type[Operation[Any]], style: Style) -> click.Command:
     hints: dict[str, Any] = get_type_hints(declared)
     every = dataclasses.fields(declared)  # type: ignore[arg-type]
+    fixed = {field.name: _UNOFFERED[field.name] for field in every if field.name in _UNOFFERED}
+    fixed |= style.fixed
     fields = {field.name: field for field in every if field.name not in fixed}
+    arguments = style.arguments or [
+        n
+        for n, field in fields.items()
+        if field.default is dataclasses.MISSING and n not in _DEFAULTS
+    ]
     values = [n for n in fields if hints[n] is Encoded]
     params = [_argument(fields[n]) for n in arguments] + [
-        _option(field, hints[n], defaults.get(n))
+        _option(field, hints[n], _DEFAULTS.get(n))
         for n, field in fields.items()
         if n not in arguments
     ]
@@ -101,9 +130,11 @@ def derive(
     def run(as_json: bool, parse: bool = False, **flags: Any) -> None:
         given = {n: value for n in fields if (value := flags.pop(n)) not in (None, ())}
         given |= {n: value_from(given[n], parse=parse) for n in values if n in given}
-        (print_json if as_json else show)(call(declared(**given, **fixed), settings_from(flags)))
+        (print_json if as_json else style.show)(
+            call(declared(**given, **fixed), settings_from(flags))
+        )
 
-    summary = summary or (inspect.getdoc(declared) or "").partition("\n\n")[0]
+    summary = style.summary or (inspect.getdoc(declared) or "").partition("\n\n")[0]
     return click.command(name, params=params, help=summary)(parse_option(run) if values else run)
 
 

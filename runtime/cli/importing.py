@@ -14,7 +14,7 @@ from perdure.cli.common import (
     settings_from,
     store_options,
 )
-from perdure.cli.store_link import reach
+from perdure.cli.store_link import open_link
 from perdure.persist.errors import Invalid
 
 
@@ -46,7 +46,7 @@ def langgraph(file: Path, as_json: bool, **flags: Any) -> None:
             Progress(console=console, transient=True, disable=not console.is_terminal) as bar,
         ):
             task = bar.add_task("checkpoints", total=len(source.places))
-            async with reach(settings) as link:
+            async with open_link(settings) as link:
                 return await import_threads(source, link, lambda: bar.advance(task))
 
     report = trio.run(run)

@@ -2,7 +2,6 @@
 
 import os
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,20 +19,13 @@ from perdure.cli.common import (
     settings_from,
     store_options,
 )
-from perdure.cli.derive import call, derive
+from perdure.cli.derive import Style, Styles, call, commands_of
 from perdure.persist.errors import PrologError
 from perdure.persist.values.codec import decode
 from perdure.persist.values.records import NULL
 from perdure.values import as_text
 
 kb_option = click.option("--kb", default=DEFAULT, show_default=True, help="The knowledge base.")
-
-
-def _derive(
-    name: str, declared: Any, show: Callable[[Any], object], *arguments: str
-) -> click.Command:
-    fixed = {"bindings": NULL} if "bindings" in declared.__annotations__ else {}
-    return derive(name, declared, show, arguments=arguments, fixed=fixed, defaults={"kb": DEFAULT})
 
 
 @click.command()
@@ -117,31 +109,28 @@ def _snapshots(found: list[Snapshot]) -> None:
     showing.listing("snapshots", ("NAME", "SAVED", "CLAUSES"), rows)
 
 
+_STYLES: Styles = {
+    changes.Add: Style(showing.saying("Added {:,}.")),
+    changes.Remove: Style(showing.saying("Removed {:,}.")),
+    reasoning.Explain: Style(_proof),
+    reasoning.GetSchema: Style(_schema),
+    reasoning.ListKnowledgeBases: Style(lambda names: print_text("\n".join(names))),
+    snapshots.Dump: Style(_source),
+    snapshots.ReadLog: Style(_lines),
+    snapshots.SaveSnapshot: Style(showing.saying("Saved.")),
+    snapshots.RestoreSnapshot: Style(showing.saying("Restored.")),
+    snapshots.DeleteSnapshot: Style(showing.saying("Deleted.")),
+    snapshots.ListSnapshots: Style(_snapshots),
+}
+
 snapshot = click.Group(
     "snapshot",
     help="Save, restore, list and delete named snapshots.",
-    commands=[
-        _derive("save", snapshots.SaveSnapshot, showing.saying("Saved."), "name"),
-        _derive("restore", snapshots.RestoreSnapshot, showing.saying("Restored."), "name"),
-        _derive("delete", snapshots.DeleteSnapshot, showing.saying("Deleted."), "name"),
-        _derive("list", snapshots.ListSnapshots, _snapshots),
-    ],
+    commands=commands_of("kb snapshot", _STYLES),
 )
 
 kb = click.Group(
     "kb",
     help="Keep Prolog facts and rules, and reason over them.",
-    commands=[
-        load,
-        query,
-        snapshot,
-        install,
-        _derive("add", changes.Add, showing.saying("Added {:,}."), "text"),
-        _derive("remove", changes.Remove, showing.saying("Removed {:,}."), "text"),
-        _derive("explain", reasoning.Explain, _proof, "goal"),
-        _derive("schema", reasoning.GetSchema, _schema),
-        _derive("dump", snapshots.Dump, _source),
-        _derive("log", snapshots.ReadLog, _lines),
-        derive("list", reasoning.ListKnowledgeBases, lambda names: print_text("\n".join(names))),
-    ],
+    commands=[load, query, snapshot, install, *commands_of("kb", _STYLES)],
 )

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from perdure.cli.common import reporting_errors, settings_from, store_options
+from perdure.opening.shared import shared_link
 
 tools_option = click.option(
     "--tools",
@@ -40,4 +41,4 @@ def mcp(**flags: Any) -> None:
 
     settings = settings_from(flags)
     names = settings.mcp_tools
-    serve_stdio(settings, load_tool_sets(names), name=server_name(names))
+    serve_stdio(shared_link, settings, load_tool_sets(names), name=server_name(names))

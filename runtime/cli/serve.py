@@ -7,6 +7,8 @@ import click
 
 from perdure.cli.common import left_out, reporting_errors, settings_from, store_options
 from perdure.cli.mcp import tools_option
+from perdure.opening.engine import start_engine
+from perdure.opening.shared import shared_link
 
 
 @click.command()
@@ -47,6 +49,10 @@ from perdure.cli.mcp import tools_option
 def serve(name: str | None, **flags: Any) -> None:
     """Host the agent NAME over HTTP. With no NAME, host the one that was served last."""
     # Imported here, so that other commands do not wait for the server to load.
-    from perdure.server import serve as hosting
+    from perdure.server.serve import serve as run_server
 
-    asyncio.run(hosting.serve(name, settings_from(flags), click.echo))
+    asyncio.run(
+        run_server(
+            name, settings_from(flags), click.echo, start_engine=start_engine, open_link=shared_link
+        )
+    )

@@ -11,16 +11,12 @@ import click
 import trio
 
 from perdure.actors.core.operation import Operation
-from perdure.admin.status import (
-    Backup,
-    Check,
-    Compact,
-    GetProgress,
-    GetStatus,
-    Report,
-    Restore,
-    Status,
-)
+from perdure.admin.backup import Backup
+from perdure.admin.check import Check
+from perdure.admin.compact import Compact
+from perdure.admin.progress import GetProgress, Report
+from perdure.admin.restore import Restore
+from perdure.admin.status import GetStatus, Status
 from perdure.cli.common import (
     json_option,
     print_json,
@@ -30,7 +26,7 @@ from perdure.cli.common import (
     settings_from,
     store_options,
 )
-from perdure.cli.store_link import is_missing, reach
+from perdure.cli.store_link import is_missing, open_link
 from perdure.links.link import Link
 from perdure.persist.errors import DAMAGE_CURE, Error, Invalid, NotFound, StoreDamaged
 from perdure.persist.local.location import as_path, set_aside_from
@@ -52,7 +48,7 @@ def _absolute(path: str) -> str:
 def _perform(op: Operation[Any], settings: Settings, *, damage: StoreDamaged | None = None) -> Any:
     async def perform() -> Any:
         async with (
-            reach(settings, inspect=not op.spec.writes, damage=damage) as link,
+            open_link(settings, inspect=not op.spec.writes, damage=damage) as link,
             open_task_group() as group,
         ):
             group.start_soon(_show_progress, link)
@@ -155,13 +151,14 @@ def _repair(settings: Settings, into: str | None, as_json: bool) -> None:
     from rich.console import Console
 
     from perdure.admin.repair import repair
+    from perdure.compat.dal.salvage import salvage_dal
 
     if settings.location == MEMORY:
         raise Invalid("persistence is off, so there is no store to repair; name one with --store")
     if is_postgres(settings.location):
         raise Invalid("--repair works on files; `perdure backup` makes one of a database's rows")
     with Console(stderr=True).status("salvaging"):
-        report = trio.run(repair, settings.location, into)
+        report = trio.run(repair, settings.location, into, salvage_dal)
     if as_json:
         print_json(report)
         return

@@ -12,10 +12,11 @@ import anyio
 
 from perdure.actors.core.checks import check_fields
 from perdure.actors.core.operation import Operation
-from perdure.admin.status import GetProgress
+from perdure.admin.progress import GetProgress
 from perdure.compat.dal.importer import upgrade
-from perdure.engine import Engine, start_engine
+from perdure.engine import Engine
 from perdure.links.link import Link
+from perdure.opening.engine import READERS, start_engine
 from perdure.persist.errors import Invalid, NotFound, StoreDamaged, StoreLocked, StoreUnavailable
 from perdure.persist.local.disk import Disk, reporting
 from perdure.persist.local.location import logs_of, resolve
@@ -66,7 +67,7 @@ async def _has_no_tables(settings: Settings) -> bool:
 
 
 @asynccontextmanager
-async def reach(
+async def open_link(
     settings: Settings,
     *,
     inspect: bool = False,
@@ -102,7 +103,7 @@ async def reach(
 
 async def _inspect(stack: AsyncExitStack, settings: Settings) -> Link:
     opened = await stack.enter_async_context(read_backend(settings.location, upgrade=upgrade))
-    return _Inspector(Engine(opened, settings))
+    return _Inspector(Engine(opened, settings, READERS))
 
 
 async def _open(stack: AsyncExitStack, settings: Settings, damage: StoreDamaged | None) -> Link:
@@ -117,7 +118,7 @@ async def _read(stack: AsyncExitStack, settings: Settings) -> Link:
     if opened.url:
         # Other nodes may be changing the rows, so only their holders can answer.
         return await _open(stack, settings, None)
-    engine = Engine(replace(opened, backend=OverlayBackend(opened.backend)), settings)
+    engine = Engine(replace(opened, backend=OverlayBackend(opened.backend)), settings, READERS)
     started = anyio.Event()
     (await stack.enter_async_context(open_task_group())).start_soon(engine.run, started.set)
     stack.callback(engine.close)

@@ -17,7 +17,7 @@ from perdure.actors.pages.records import ABSENT
 from perdure.actors.pages.surveys import ListProjects
 from perdure.actors.pages.writing import Promote
 from perdure.actors.queues.tasks import ListTasks
-from perdure.console.request import ASKED, ROWS, Handlers, Paged, Visit
+from perdure.console.request import ASKED, ROWS, ConsoleRequest, Handlers, Paged
 from perdure.console.templating import text_of
 from perdure.console.urls import url
 from perdure.http.exchange import parse_json
@@ -26,30 +26,30 @@ from perdure.persist.values import codec
 from perdure.persist.values.records import Encoded
 
 
-async def _info(visit: Visit, name: str) -> AgentInfo[Encoded] | None:
+async def _info(request: ConsoleRequest, name: str) -> AgentInfo[Encoded] | None:
     try:
-        return await visit.call(GetAgent(name))
+        return await request.call(GetAgent(name))
     except NotFound:
         return None
 
 
-async def agents(visit: Visit) -> Response:
-    profiles = await visit.call(ListAgents(visit.get("after"), ASKED))
-    paged = visit.by_cursor(profiles, lambda profile: profile.name)
-    infos = await asyncio.gather(*(_info(visit, profile.name) for profile in paged.rows))
-    return visit.show("agents", paged=paged, agents=[info for info in infos if info])
+async def agents(request: ConsoleRequest) -> Response:
+    profiles = await request.call(ListAgents(request.get("after"), ASKED))
+    paged = request.by_cursor(profiles, lambda profile: profile.name)
+    infos = await asyncio.gather(*(_info(request, profile.name) for profile in paged.rows))
+    return request.show("agents", paged=paged, agents=[info for info in infos if info])
 
 
-async def find(visit: Visit) -> Response:
+async def find(request: ConsoleRequest) -> Response:
     """Opens the agent of that name, or else the list where that name would be."""
-    name = visit["name"]
-    found = await _info(visit, name)
+    name = request["name"]
+    found = await _info(request, name)
     return RedirectResponse(url("/agent", name=name) if found else url("/agents", after=name), 303)
 
 
-async def _memory(visit: Visit, name: str) -> Paged[Any]:
-    entries = await visit.call(ReadMemory(name, visit.get("after"), ASKED))
-    return visit.by_cursor([*entries.items()], lambda entry: entry[0])
+async def _memory(request: ConsoleRequest, name: str) -> Paged[Any]:
+    entries = await request.call(ReadMemory(name, request.get("after"), ASKED))
+    return request.by_cursor([*entries.items()], lambda entry: entry[0])
 
 
 def _exchange(entry: Encoded) -> tuple[dict[str, Any] | None, Encoded]:
@@ -60,24 +60,24 @@ def _exchange(entry: Encoded) -> tuple[dict[str, Any] | None, Encoded]:
     return None, entry
 
 
-async def _conversation(visit: Visit, name: str) -> Paged[Any]:
-    entries = await visit.call(ReadLog(name, "conversation", last=ASKED, skip=visit.offset))
-    return visit.by_offset([_exchange(entry) for entry in reversed(entries)])
+async def _conversation(request: ConsoleRequest, name: str) -> Paged[Any]:
+    entries = await request.call(ReadLog(name, "conversation", last=ASKED, skip=request.offset))
+    return request.by_offset([_exchange(entry) for entry in reversed(entries)])
 
 
-async def _inbox(visit: Visit, name: str) -> Paged[Any]:
-    return visit.by_offset(await visit.call(ListMessages(name, visit.offset, ASKED)))
+async def _inbox(request: ConsoleRequest, name: str) -> Paged[Any]:
+    return request.by_offset(await request.call(ListMessages(name, request.offset, ASKED)))
 
 
-async def _tasks(visit: Visit, name: str) -> Paged[Any]:
-    return visit.by_offset(await visit.call(ListTasks(name, visit.offset, ASKED)))
+async def _tasks(request: ConsoleRequest, name: str) -> Paged[Any]:
+    return request.by_offset(await request.call(ListTasks(name, request.offset, ASKED)))
 
 
-async def _timers(visit: Visit, name: str) -> Paged[Any]:
-    return visit.by_offset(await visit.call(ListTimers(name, visit.offset, ASKED)))
+async def _timers(request: ConsoleRequest, name: str) -> Paged[Any]:
+    return request.by_offset(await request.call(ListTimers(name, request.offset, ASKED)))
 
 
-_TABS: dict[str, Callable[[Visit, str], Awaitable[Paged[Any]]]] = {
+_TABS: dict[str, Callable[[ConsoleRequest, str], Awaitable[Paged[Any]]]] = {
     "memory": _memory,
     "conversation": _conversation,
     "inbox": _inbox,
@@ -86,71 +86,71 @@ _TABS: dict[str, Callable[[Visit, str], Awaitable[Paged[Any]]]] = {
 }
 
 
-async def agent(visit: Visit) -> Response:
-    name, tab = visit["name"], visit.get("tab") or "memory"
+async def agent(request: ConsoleRequest) -> Response:
+    name, tab = request["name"], request.get("tab") or "memory"
     if tab not in _TABS:
         raise NotFound(f"an agent has no tab {tab!r:.40}")
-    info, paged = await visit.call(GetAgent(name)), await _TABS[tab](visit, name)
-    return visit.show("agent", agent=info, tabs=_TABS, tab=tab, paged=paged)
+    info, paged = await request.call(GetAgent(name)), await _TABS[tab](request, name)
+    return request.show("agent", agent=info, tabs=_TABS, tab=tab, paged=paged)
 
 
-async def queue(visit: Visit) -> Response:
+async def queue(request: ConsoleRequest) -> Response:
     """A shared queue has tasks, and no agent of its name."""
-    name = visit["name"]
-    if await _info(visit, name):
+    name = request["name"]
+    if await _info(request, name):
         return RedirectResponse(url("/agent", name=name, tab="tasks"), 303)
-    return visit.show("queue", name=name, paged=await _tasks(visit, name))
+    return request.show("queue", name=name, paged=await _tasks(request, name))
 
 
-async def send(visit: Visit) -> Response:
-    name, text = visit["name"], visit.field("content").replace("\r\n", "\n")
+async def send(request: ConsoleRequest) -> Response:
+    name, text = request["name"], request.field("content").replace("\r\n", "\n")
     if not text.strip():
         raise Invalid("a blank message cannot be sent")
-    body = codec.from_json(parse_json(text)) if "json" in visit.form else codec.encode(text)
-    sender, key = visit.session.caller.name, visit.form.get("once")
-    message_id = await visit.call(Send(name, body, sender, idempotency_key=key))
-    return visit.done(f"Sent as {message_id}.", url("/agent", name=name, tab="inbox"))
+    body = codec.from_json(parse_json(text)) if "json" in request.form else codec.encode(text)
+    sender, key = request.session.caller.name, request.form.get("once")
+    message_id = await request.call(Send(name, body, sender, idempotency_key=key))
+    return request.done(f"Sent as {message_id}.", url("/agent", name=name, tab="inbox"))
 
 
-async def _recall(visit: Visit) -> Encoded:
-    name, key = visit["name"], visit["key"]
-    if not (found := await visit.call(Recall(name, key))):
+async def _recall(request: ConsoleRequest) -> Encoded:
+    name, key = request["name"], request["key"]
+    if not (found := await request.call(Recall(name, key))):
         raise NotFound(f"the agent {name!r} remembers nothing under {key!r}")
     return found[key]
 
 
-async def entry(visit: Visit, problem: str | None = None) -> Response:
-    return visit.show(
+async def entry(request: ConsoleRequest, problem: str | None = None) -> Response:
+    return request.show(
         "entry",
         409 if problem else 200,
-        name=visit["name"],
-        key=visit["key"],
-        text=text_of(await _recall(visit)),
-        projects=(await visit.call(ListProjects()))[:ROWS],
-        form=visit.form,
+        name=request["name"],
+        key=request["key"],
+        text=text_of(await _recall(request)),
+        projects=(await request.call(ListProjects()))[:ROWS],
+        form=request.form,
         problem=problem,
     )
 
 
-async def promote(visit: Visit) -> Response:
-    value, project = await _recall(visit), visit.field("project")
-    text, key = text_of(value), visit["key"]
+async def promote(request: ConsoleRequest) -> Response:
+    value, project = await _recall(request), request.field("project")
+    text, key = text_of(value), request["key"]
     # What came through the session store has its path as its key.
     place = key if key.startswith(("/fs/", "/kv/")) else f"/kv/{key}"
     promotion = Promote(
         project,
-        visit.field("path"),
+        request.field("path"),
         text if value.startswith(b'"') else f"```json\n{text}\n```\n",
-        source=f"agent:{quote(visit['name'], safe='')}{place}",
-        type=visit.form.get("type"),
-        title=visit.form.get("title"),
+        source=f"agent:{quote(request['name'], safe='')}{place}",
+        type=request.form.get("type"),
+        title=request.form.get("title"),
         if_version=ABSENT,
     )
     try:
-        written = await visit.call(promotion)
+        written = await request.call(promotion)
     except Conflict:
-        return await entry(visit, "There is a page at that path already. Choose another path.")
-    return visit.done("Saved to the wiki.", url("/page", project=project, path=written.path))
+        return await entry(request, "There is a page at that path already. Choose another path.")
+    return request.done("Saved to the wiki.", url("/page", project=project, path=written.path))
 
 
 HANDLERS: Handlers = {

@@ -13,13 +13,13 @@ from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from perdure.console import agents, dead_letters, editor, history, knowledge, overview, wiki
-from perdure.console.monitor import Vitals
-from perdure.console.request import Handlers, Visit
+from perdure.console.monitor import Monitor
+from perdure.console.request import ConsoleRequest, Handlers
 from perdure.console.sessions import Sessions, is_same, new_secret
 from perdure.console.templating import render
 from perdure.console.urls import url
-from perdure.engine import Running
 from perdure.http.guard import CONSOLE, Policy
+from perdure.links.link import Running
 from perdure.links.wire import STATUS_OF
 from perdure.persist.errors import Error, Invalid, NotAllowed, NotFound, TooLarge
 
@@ -55,7 +55,7 @@ class Console:
     def __init__(self, running: Running, policy: Policy) -> None:
         self._link = running.link
         self._sessions = Sessions(running.link, policy)
-        self._vitals = Vitals(running)
+        self._monitor = Monitor(running)
         self._handlers: Handlers = {("POST", "/sign-out"): self._sign_out}
         for screens in (overview, agents, dead_letters, knowledge, wiki, editor, history):
             self._handlers |= screens.HANDLERS
@@ -69,15 +69,15 @@ class Console:
         return [
             Mount(url("/static"), _Assets(directory=Path(__file__).with_name("static"))),
             route(url("/sign-in"), partial(_answer, self._sign_in)),
-            route(url(), partial(_answer, self._visit)),
-            route(url("/{screen:path}"), partial(_answer, self._visit)),
+            route(url(), partial(_answer, self._screen)),
+            route(url("/{screen:path}"), partial(_answer, self._screen)),
         ]
 
-    async def _visit(self, request: Request, form: Form) -> Response:
+    async def _screen(self, request: Request, form: Form) -> Response:
         session = await self._sessions.find(request.cookies.get(_cookie(request), ""))
         if session is None:
             return _sign_in_screen(request, 401, typed=form.get("content"))
-        visit = Visit(request, form, session, self._vitals, self._link)
+        signed_in = ConsoleRequest(request, form, session, self._monitor, self._link)
         method = "POST" if request.method == "POST" else "GET"
         screen = request.scope["path"].removeprefix(CONSOLE).removesuffix("/")
         try:
@@ -85,10 +85,10 @@ class Console:
                 raise NotAllowed(_STALE_FORM)
             if (method, screen) not in self._handlers:
                 raise NotFound("the console has no such screen")
-            return await self._handlers[method, screen](visit)
+            return await self._handlers[method, screen](signed_in)
         except Error as error:
             status = STATUS_OF.get(type(error), 500)
-            return visit.show("error", status, error=error, typed=form.get("content"))
+            return signed_in.show("error", status, error=error, typed=form.get("content"))
 
     async def _sign_in(self, request: Request, form: Form) -> Response:
         if request.method == "POST":
@@ -107,10 +107,10 @@ class Console:
         self._sessions.end(request.cookies.get(_cookie(request), ""))
         return _with_cookie(RedirectResponse(url(), 303), request, "session", session.id)
 
-    async def _sign_out(self, visit: Visit) -> Response:
-        self._sessions.end(visit.session.id)
+    async def _sign_out(self, request: ConsoleRequest) -> Response:
+        self._sessions.end(request.session.id)
         response = RedirectResponse(url("/sign-in"), 303)
-        response.delete_cookie(_cookie(visit.request), path=CONSOLE)
+        response.delete_cookie(_cookie(request.http), path=CONSOLE)
         return response
 
 

@@ -4,32 +4,34 @@ from starlette.responses import Response
 
 from perdure.actors.core.dead_letters import ListDeadLetters, PurgeDeadLetters
 from perdure.actors.turns.retry import RetryDeadLetters
-from perdure.console.request import ASKED, Handlers, Visit
+from perdure.console.request import ASKED, ConsoleRequest, Handlers
 from perdure.console.templating import counted
 from perdure.console.urls import url
 
 _LIST = url("/dead-letters")
 
 
-async def dead_letters(visit: Visit) -> Response:
-    paged = visit.by_offset(await visit.call(ListDeadLetters(visit.offset, ASKED)))
-    return visit.show("dead_letters", paged=paged, total=(await visit.vitals.pulse()).dead_letters)
+async def dead_letters(request: ConsoleRequest) -> Response:
+    paged = request.by_offset(await request.call(ListDeadLetters(request.offset, ASKED)))
+    return request.show(
+        "dead_letters", paged=paged, total=(await request.monitor.sample()).dead_letters
+    )
 
 
-async def retry(visit: Visit) -> Response:
-    count = await visit.call(RetryDeadLetters(visit.get("id")))
-    return visit.done(f"Queued {counted(count, 'dead letter')} again.", _LIST)
+async def retry(request: ConsoleRequest) -> Response:
+    count = await request.call(RetryDeadLetters(request.get("id")))
+    return request.done(f"Queued {counted(count, 'dead letter')} again.", _LIST)
 
 
-async def ask_to_purge(visit: Visit) -> Response:
-    which = "all dead letters" if visit.get("id") is None else f"the dead letter {visit['id']}"
+async def ask_to_purge(request: ConsoleRequest) -> Response:
+    which = "all dead letters" if request.get("id") is None else f"the dead letter {request['id']}"
     effect = "What is purged cannot be retried or read again."
-    return visit.confirm("purge_dead_letters", f"Purge {which}?", effect, "Purge", _LIST)
+    return request.confirm("purge_dead_letters", f"Purge {which}?", effect, "Purge", _LIST)
 
 
-async def purge(visit: Visit) -> Response:
-    count = await visit.call(PurgeDeadLetters(visit.get("id")))
-    return visit.done(f"Purged {counted(count, 'dead letter')}.", _LIST)
+async def purge(request: ConsoleRequest) -> Response:
+    count = await request.call(PurgeDeadLetters(request.get("id")))
+    return request.done(f"Purged {counted(count, 'dead letter')}.", _LIST)
 
 
 HANDLERS: Handlers = {

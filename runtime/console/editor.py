@@ -12,7 +12,7 @@ from perdure.actors.pages.records import ABSENT, Page
 from perdure.actors.pages.writing import Put
 from perdure.console.lines import DIFF_ROWS, diff, with_line_ends_of
 from perdure.console.offload import offload
-from perdure.console.request import Handlers, Visit
+from perdure.console.request import ConsoleRequest, Handlers
 from perdure.console.urls import url
 from perdure.links.wire import STATUS_OF
 from perdure.persist.errors import Conflict, Error, Invalid, NotFound
@@ -32,70 +32,70 @@ class _Draft:
         return _Draft(self.project, page.path, page.content, page.version)
 
 
-def _show(visit: Visit, draft: _Draft, status: int = 200, **values: Any) -> Response:
+def _show(request: ConsoleRequest, draft: _Draft, status: int = 200, **values: Any) -> Response:
     unset = dict.fromkeys(("problem", "conflict", "theirs", "rows", "typed"))
-    return visit.show("editor", status, draft=draft, rows_max=DIFF_ROWS, **unset | values)
+    return request.show("editor", status, draft=draft, rows_max=DIFF_ROWS, **unset | values)
 
 
-async def _current(visit: Visit, draft: _Draft) -> Page | None:
+async def _current(request: ConsoleRequest, draft: _Draft) -> Page | None:
     try:
-        return await visit.call(Get(draft.project, draft.path))
+        return await request.call(Get(draft.project, draft.path))
     except NotFound:
         return None
 
 
-async def edit(visit: Visit) -> Response:
-    visit.require("page_put")
-    draft = _Draft(visit["project"], paths.page_path(visit["path"]))
-    return _show(visit, draft.of(await _current(visit, draft)))
+async def edit(request: ConsoleRequest) -> Response:
+    request.require("page_put")
+    draft = _Draft(request["project"], paths.page_path(request["path"]))
+    return _show(request, draft.of(await _current(request, draft)))
 
 
-async def new(visit: Visit) -> Response:
-    visit.require("page_put")
-    directory = paths.normalize(visit.get("path") or paths.ROOT)
-    return _show(visit, _Draft(visit.get("project") or "", directory + "/"))
+async def new(request: ConsoleRequest) -> Response:
+    request.require("page_put")
+    directory = paths.normalize(request.get("path") or paths.ROOT)
+    return _show(request, _Draft(request.get("project") or "", directory + "/"))
 
 
-async def _conflict(visit: Visit, draft: _Draft, theirs: Page | None) -> Response:
+async def _conflict(request: ConsoleRequest, draft: _Draft, theirs: Page | None) -> Response:
     """The form now has their version, so that "Keep mine" replaces that one and no later."""
     seen = draft.of(theirs)
     rows = await offload(diff, seen.content, draft.content)
     mine = replace(seen, content=draft.content)
-    return _show(visit, mine, 409, conflict=True, theirs=theirs, rows=rows)
+    return _show(request, mine, 409, conflict=True, theirs=theirs, rows=rows)
 
 
-async def _write(visit: Visit, draft: _Draft) -> Response:
+async def _write(request: ConsoleRequest, draft: _Draft) -> Response:
     if not draft.content.replace("\ufeff", "").strip():
         raise Invalid("a blank page cannot be saved")
     if not draft.project:
         raise Invalid("a page needs a project")
-    page = await _current(visit, draft)
+    page = await _current(request, draft)
     content = await to_thread.run_sync(with_line_ends_of, draft.of(page).content, draft.content)
     address = url("/page", project=draft.project, path=paths.page_path(draft.path))
     if page is not None and page.content == content:
-        return visit.done("The page has this text already.", address)
+        return request.done("The page has this text already.", address)
     try:
-        written = await visit.call(Put(draft.project, draft.path, content, if_version=draft.read))
+        written = await request.call(Put(draft.project, draft.path, content, if_version=draft.read))
     except Conflict:
-        page = await _current(visit, draft)
+        page = await _current(request, draft)
         if draft.of(page).read == draft.read:
             # Not another writer, but a directory or a page in the way of the path.
             raise
-        return await _conflict(visit, replace(draft, content=content), page)
-    return visit.done(" ".join(["Saved.", *written.warnings]), address)
+        return await _conflict(request, replace(draft, content=content), page)
+    return request.done(" ".join(["Saved.", *written.warnings]), address)
 
 
-async def save(visit: Visit) -> Response:
-    visit.require("page_put")
+async def save(request: ConsoleRequest) -> Response:
+    request.require("page_put")
     # A new page's place is typed in. That of any other is in the address, which keeps it exact.
-    project, path = (visit.get(name) or visit.field(name) for name in ("project", "path"))
-    draft = _Draft(project, path, visit.field("content"), visit.field("read"))
+    project, path = (request.get(name) or request.field(name) for name in ("project", "path"))
+    draft = _Draft(project, path, request.field("content"), request.field("read"))
     try:
-        if "theirs" in visit.form:
-            return _show(visit, draft.of(await _current(visit, draft)), typed=draft.content)
-        return await _write(visit, draft)
+        if "theirs" in request.form:
+            return _show(request, draft.of(await _current(request, draft)), typed=draft.content)
+        return await _write(request, draft)
     except Error as error:
-        return _show(visit, draft, STATUS_OF.get(type(error), 500), problem=error)
+        return _show(request, draft, STATUS_OF.get(type(error), 500), problem=error)
 
 
 HANDLERS: Handlers = {

@@ -11,7 +11,7 @@ from perdure.actors.pages.records import ABSENT
 from perdure.actors.pages.writing import Delete, Revert
 from perdure.console.lines import DIFF_ROWS, diff
 from perdure.console.offload import offload
-from perdure.console.request import ASKED, Handlers, Visit
+from perdure.console.request import ASKED, ConsoleRequest, Handlers
 from perdure.console.templating import counted
 from perdure.console.urls import url
 from perdure.console.wiki import page_of
@@ -24,82 +24,82 @@ def _history_url(project: str, path: str) -> str:
     return url("/page/history", project=project, path=path)
 
 
-async def history(visit: Visit) -> Response:
-    project, path = page_of(visit)
-    found = await visit.call(GetHistory(project, path, visit.number("before"), ASKED))
-    paged = visit.by_cursor(found.versions, lambda version: version.id, "before")
+async def history(request: ConsoleRequest) -> Response:
+    project, path = page_of(request)
+    found = await request.call(GetHistory(project, path, request.number("before"), ASKED))
+    paged = request.by_cursor(found.versions, lambda version: version.id, "before")
     read = found.current_version or ABSENT
-    return visit.show(
+    return request.show(
         "history", project=project, path=path, total=found.total, read=read, paged=paged
     )
 
 
-async def compare(visit: Visit) -> Response:
-    project, path = page_of(visit)
-    old = await visit.call(Get(project, path, visit["version"]))
+async def compare(request: ConsoleRequest) -> Response:
+    project, path = page_of(request)
+    old = await request.call(Get(project, path, request["version"]))
     try:
-        page = await visit.call(Get(project, path))
+        page = await request.call(Get(project, path))
         content, read = page.content, page.version
     except NotFound:
         content, read = "", ABSENT
-    rows = await offload(diff, old.content, content, visit.offset)
-    paged = None if rows is None else visit.by_offset(rows, DIFF_ROWS)
-    return visit.show("diff", project=project, path=path, old=old, read=read, paged=paged)
+    rows = await offload(diff, old.content, content, request.offset)
+    paged = None if rows is None else request.by_offset(rows, DIFF_ROWS)
+    return request.show("diff", project=project, path=path, old=old, read=read, paged=paged)
 
 
-async def ask_to_revert(visit: Visit) -> Response:
-    project, path = page_of(visit)
-    old = await visit.call(Get(project, path, visit["version"]))
-    verb = "Restore" if visit["read"] == ABSENT else "Revert"
+async def ask_to_revert(request: ConsoleRequest) -> Response:
+    project, path = page_of(request)
+    old = await request.call(Get(project, path, request["version"]))
+    verb = "Restore" if request["read"] == ABSENT else "Revert"
     short = old.version.removeprefix("sha256:")[:8]
     effect = f"Version {short}, by {old.actor}, becomes the page. Every other version is kept."
     back = _history_url(project, path)
-    return visit.confirm("page_revert", f"{verb} {path}?", effect, verb, back)
+    return request.confirm("page_revert", f"{verb} {path}?", effect, verb, back)
 
 
-async def revert(visit: Visit) -> Response:
-    project, path = page_of(visit)
+async def revert(request: ConsoleRequest) -> Response:
+    project, path = page_of(request)
     try:
-        await visit.call(Revert(project, path, visit["version"], if_version=visit["read"]))
+        await request.call(Revert(project, path, request["version"], if_version=request["read"]))
     except Conflict as error:
         raise Conflict(_CHANGED if "current_version=" in str(error) else error) from None
-    notice = "Restored." if visit["read"] == ABSENT else "Reverted."
-    return visit.done(notice, url("/page", project=project, path=path))
+    notice = "Restored." if request["read"] == ABSENT else "Reverted."
+    return request.done(notice, url("/page", project=project, path=path))
 
 
-async def ask_to_delete(visit: Visit) -> Response:
-    project, path = page_of(visit)
+async def ask_to_delete(request: ConsoleRequest) -> Response:
+    project, path = page_of(request)
     effect = "Its history is kept, and the page can be restored from there."
     back = url("/page", project=project, path=path)
-    return visit.confirm("page_delete", f"Delete {path}?", effect, "Delete", back)
+    return request.confirm("page_delete", f"Delete {path}?", effect, "Delete", back)
 
 
-async def delete(visit: Visit) -> Response:
-    project, path = page_of(visit)
+async def delete(request: ConsoleRequest) -> Response:
+    project, path = page_of(request)
     try:
-        await visit.call(Delete(project, path, if_version=visit["read"]))
+        await request.call(Delete(project, path, if_version=request["read"]))
     except Conflict:
         raise Conflict(_CHANGED) from None
-    return visit.done("Deleted.", _history_url(project, path))
+    return request.done("Deleted.", _history_url(project, path))
 
 
-async def ask_to_forget(visit: Visit) -> Response:
-    project, path = page_of(visit)
+async def ask_to_forget(request: ConsoleRequest) -> Response:
+    project, path = page_of(request)
     effect = (
         f"Every earlier version of this page in the project {project} is removed for good. "
         "Its present text stays, if it has one; a deleted page can no longer be restored. "
         "The text remains in backups, and in the store's files until they are compacted."
     )
     question, back = f"Forget the history of {path}?", _history_url(project, path)
-    return visit.confirm("page_purge", question, effect, "Forget history", back)
+    return request.confirm("page_purge", question, effect, "Forget history", back)
 
 
-async def forget(visit: Visit) -> Response:
-    project, path = page_of(visit)
-    purged = await visit.call(Purge(project, path))
+async def forget(request: ConsoleRequest) -> Response:
+    project, path = page_of(request)
+    purged = await request.call(Purge(project, path))
     versions, size = purged.versions_forgotten, purged.bytes_forgotten
     notice = f"Forgot the history, which freed {counted(versions, 'version')}"
-    return visit.done(f"{notice} ({counted(size, 'byte')}).", _history_url(project, path))
+    return request.done(f"{notice} ({counted(size, 'byte')}).", _history_url(project, path))
 
 
 HANDLERS: Handlers = {

@@ -18,7 +18,7 @@ from perdure.actors.kb.snapshots import (
     RestoreSnapshot,
     SaveSnapshot,
 )
-from perdure.console.request import ASKED, Handlers, Visit
+from perdure.console.request import ASKED, ConsoleRequest, Handlers
 from perdure.console.urls import url
 from perdure.http.guard import is_from_elsewhere
 from perdure.persist.errors import Invalid, PrologError
@@ -44,38 +44,38 @@ def _as_trees(steps: Sequence[Step]) -> list[_Proof]:
     return top.reasons
 
 
-async def bases(visit: Visit) -> Response:
-    return visit.show("kbs", paged=visit.part_of(await visit.call(ListKnowledgeBases())))
+async def bases(request: ConsoleRequest) -> Response:
+    return request.show("kbs", paged=request.part_of(await request.call(ListKnowledgeBases())))
 
 
-async def clauses(visit: Visit) -> Response:
-    found = await visit.call(ListClauses(name := visit["name"], visit.number("after"), ASKED))
-    return visit.show("kb_clauses", name=name, paged=visit.by_cursor(found, lambda row: row[0]))
+async def clauses(request: ConsoleRequest) -> Response:
+    found = await request.call(ListClauses(name := request["name"], request.number("after"), ASKED))
+    return request.show("kb_clauses", name=name, paged=request.by_cursor(found, lambda row: row[0]))
 
 
-async def _answers(visit: Visit, name: str, goal: str) -> list[dict[str, Any]]:
+async def _answers(request: ConsoleRequest, name: str, goal: str) -> list[dict[str, Any]]:
     """Each part runs the goal anew, so that no cursor waits for a browser that may not return."""
-    found = await visit.call(Query(name, goal, limit=visit.offset + ASKED, notation="source"))
+    found = await request.call(Query(name, goal, limit=request.offset + ASKED, notation="source"))
     if found.cursor is not None:
-        await visit.call(Close(name, found.cursor))
+        await request.call(Close(name, found.cursor))
     return list(orjson.loads(found.answers))
 
 
-async def query(visit: Visit) -> Response:
-    name, goal = visit["name"], (visit.get("goal") or "").strip()
+async def query(request: ConsoleRequest) -> Response:
+    name, goal = request["name"], (request.get("goal") or "").strip()
     answers = proofs = problem = None
     steps: list[Step] = []
     try:
         # A goal can keep Prolog busy, so a link from another site only fills in the box.
-        if goal and not is_from_elsewhere(visit.request.headers):
-            if visit.get("explain") is None:
-                answers = visit.part_of(await _answers(visit, name, goal))
+        if goal and not is_from_elsewhere(request.http.headers):
+            if request.get("explain") is None:
+                answers = request.part_of(await _answers(request, name, goal))
             else:
-                steps = await visit.call(Explain(name, goal, PROOF_DEPTH_MAX))
+                steps = await request.call(Explain(name, goal, PROOF_DEPTH_MAX))
                 proofs = _as_trees(steps[:PROOF_STEPS_MAX])
     except PrologError as error:
         problem = str(error)
-    return visit.show(
+    return request.show(
         "kb_query",
         422 if problem else 200,
         name=name,
@@ -87,47 +87,53 @@ async def query(visit: Visit) -> Response:
     )
 
 
-async def source(visit: Visit) -> Response:
-    return PlainTextResponse(await visit.call(Dump(visit["name"], visit.get("snapshot"))))
+async def source(request: ConsoleRequest) -> Response:
+    return PlainTextResponse(await request.call(Dump(request["name"], request.get("snapshot"))))
 
 
-def _snapshots_url(visit: Visit) -> str:
-    return url("/kb/snapshots", name=visit["name"])
+def _snapshots_url(request: ConsoleRequest) -> str:
+    return url("/kb/snapshots", name=request["name"])
 
 
-async def snapshots(visit: Visit) -> Response:
-    found = await visit.call(ListSnapshots(visit["name"]))
-    return visit.show("kb_snapshots", name=visit["name"], paged=visit.part_of(found[::-1]))
+async def snapshots(request: ConsoleRequest) -> Response:
+    found = await request.call(ListSnapshots(request["name"]))
+    return request.show("kb_snapshots", name=request["name"], paged=request.part_of(found[::-1]))
 
 
-async def save(visit: Visit) -> Response:
-    name, snapshot = visit["name"], visit.field("snapshot").strip()
-    if not snapshot or any(snapshot == s.name for s in await visit.call(ListSnapshots(name))):
+async def save(request: ConsoleRequest) -> Response:
+    name, snapshot = request["name"], request.field("snapshot").strip()
+    if not snapshot or any(snapshot == s.name for s in await request.call(ListSnapshots(name))):
         raise Invalid("a snapshot needs a name that no other has")
-    await visit.call(SaveSnapshot(name, snapshot))
-    return visit.done(f"Saved the snapshot {snapshot}.", _snapshots_url(visit))
+    await request.call(SaveSnapshot(name, snapshot))
+    return request.done(f"Saved the snapshot {snapshot}.", _snapshots_url(request))
 
 
-async def ask_to_restore(visit: Visit) -> Response:
-    question = f"Restore the snapshot {visit['snapshot']}?"
-    effect = f"It replaces every clause of {visit['name']}. To keep those, save a snapshot first."
-    return visit.confirm("kb_restore_snapshot", question, effect, "Restore", _snapshots_url(visit))
+async def ask_to_restore(request: ConsoleRequest) -> Response:
+    question = f"Restore the snapshot {request['snapshot']}?"
+    effect = f"It replaces every clause of {request['name']}. To keep those, save a snapshot first."
+    return request.confirm(
+        "kb_restore_snapshot", question, effect, "Restore", _snapshots_url(request)
+    )
 
 
-async def restore(visit: Visit) -> Response:
-    await visit.call(RestoreSnapshot(visit["name"], visit["snapshot"]))
-    return visit.done(f"Restored the snapshot {visit['snapshot']}.", url("/kb", name=visit["name"]))
+async def restore(request: ConsoleRequest) -> Response:
+    await request.call(RestoreSnapshot(request["name"], request["snapshot"]))
+    return request.done(
+        f"Restored the snapshot {request['snapshot']}.", url("/kb", name=request["name"])
+    )
 
 
-async def ask_to_delete(visit: Visit) -> Response:
-    question = f"Delete the snapshot {visit['snapshot']}?"
-    effect = f"The present clauses of {visit['name']} stay as they are."
-    return visit.confirm("kb_delete_snapshot", question, effect, "Delete", _snapshots_url(visit))
+async def ask_to_delete(request: ConsoleRequest) -> Response:
+    question = f"Delete the snapshot {request['snapshot']}?"
+    effect = f"The present clauses of {request['name']} stay as they are."
+    return request.confirm(
+        "kb_delete_snapshot", question, effect, "Delete", _snapshots_url(request)
+    )
 
 
-async def delete(visit: Visit) -> Response:
-    await visit.call(DeleteSnapshot(visit["name"], visit["snapshot"]))
-    return visit.done(f"Deleted the snapshot {visit['snapshot']}.", _snapshots_url(visit))
+async def delete(request: ConsoleRequest) -> Response:
+    await request.call(DeleteSnapshot(request["name"], request["snapshot"]))
+    return request.done(f"Deleted the snapshot {request['snapshot']}.", _snapshots_url(request))
 
 
 HANDLERS: Handlers = {

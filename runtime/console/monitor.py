@@ -8,7 +8,8 @@ from perdure.actors.agents.agent import PROFILES
 from perdure.actors.census import count_dead_letters, measure_depths
 from perdure.actors.core.operation import Operation, step
 from perdure.admin.status import cluster_of
-from perdure.engine import Engine, Running
+from perdure.engine import Engine
+from perdure.links.link import Running
 from perdure.persist.postgres.roster import Member
 
 DEEPEST = 5
@@ -39,7 +40,7 @@ class Totals:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Pulse:
+class Sample:
     """Turns, commits and their time count from the start of the process."""
 
     at: float
@@ -66,10 +67,10 @@ class _Count(Operation[Totals]):
 
 
 @step("status")
-class _TakePulse(Operation[Pulse]):
-    async def perform(self, engine: Engine) -> Pulse:
+class _TakeSample(Operation[Sample]):
+    async def perform(self, engine: Engine) -> Sample:
         meters, node = engine.meters, engine.node
-        return Pulse(
+        return Sample(
             at=time.time(),
             turns=meters.turns["committed"],
             open_turns=len(node.leases.by_agent) if node else 0,
@@ -80,7 +81,7 @@ class _TakePulse(Operation[Pulse]):
         )
 
 
-class Vitals:
+class Monitor:
     def __init__(self, running: Running) -> None:
         self._engine, self._link = running.engine, running.link
         self._counting = asyncio.Lock()
@@ -107,8 +108,8 @@ class Vitals:
             return []
         return [(member, member.id == cluster.lease.id) for member in cluster.lease.roster]
 
-    async def pulse(self) -> Pulse:
-        return await self._link.call(_TakePulse())
+    async def sample(self) -> Sample:
+        return await self._link.call(_TakeSample())
 
     async def totals(self) -> Totals:
         async with self._counting:

@@ -2,20 +2,20 @@
 
 from starlette.responses import Response
 
-from perdure.console.request import Handlers, Visit
+from perdure.console.request import ConsoleRequest, Handlers
 from perdure.http.exchange import reply
 
 
-async def overview(visit: Visit) -> Response:
-    vitals = visit.vitals
-    totals, pulse = await vitals.totals(), await vitals.pulse()
-    return visit.show("overview", totals=totals, pulse=pulse, nodes=vitals.nodes())
+async def overview(request: ConsoleRequest) -> Response:
+    monitor = request.monitor
+    totals, sample = await monitor.totals(), await monitor.sample()
+    return request.show("overview", totals=totals, sample=sample, nodes=monitor.nodes())
 
 
-async def sample(visit: Visit) -> Response:
-    totals, pulse = await visit.vitals.totals(), await visit.vitals.pulse()
+async def sample(request: ConsoleRequest) -> Response:
+    totals, sample = await request.monitor.totals(), await request.monitor.sample()
     counts = {"agents": totals.agents, "messages": totals.messages, "tasks": totals.tasks}
-    return reply(vars(pulse) | counts | {"health": visit.vitals.health().state})
+    return reply(vars(sample) | counts | {"health": request.monitor.health().state})
 
 
 HANDLERS: Handlers = {("GET", ""): overview, ("GET", "/sample"): sample}

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from perdure.actors.core.operation import OPERATIONS, ROLES, Operation
-from perdure.console.monitor import Vitals
+from perdure.console.monitor import Monitor
 from perdure.console.sessions import Session
 from perdure.console.templating import render
 from perdure.console.urls import url
@@ -35,11 +35,11 @@ class Paged(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Visit:
-    request: Request
+class ConsoleRequest:
+    http: Request
     form: Mapping[str, str]
     session: Session
-    vitals: Vitals
+    monitor: Monitor
     _link: Link
 
     def __getitem__(self, name: str) -> str:
@@ -48,7 +48,7 @@ class Visit:
         return value
 
     def get(self, name: str) -> str | None:
-        return self.request.query_params.get(name)
+        return self.http.query_params.get(name)
 
     def number(self, name: str) -> int | None:
         if (text := self.get(name)) is None:
@@ -80,8 +80,8 @@ class Visit:
         return self.number("offset") or 0
 
     def _here(self, **changed: object) -> str:
-        screen = self.request.scope["path"].removeprefix(CONSOLE)
-        return url(screen, **{**self.request.query_params, **changed})
+        screen = self.http.scope["path"].removeprefix(CONSOLE)
+        return url(screen, **{**self.http.query_params, **changed})
 
     def by_offset(self, rows: Sequence[T], size: int = ROWS) -> Paged[T]:
         """`rows` begin at the offset, and are more than `size` if the list goes on."""
@@ -113,7 +113,7 @@ class Visit:
             caller=self.session.caller,
             csrf=self.session.csrf,
             may=self.may,
-            health=self.vitals.health(),
+            health=self.monitor.health(),
             notice=notice,
             **values,
         )
@@ -129,6 +129,6 @@ class Visit:
         return RedirectResponse(then, 303)
 
 
-Handler = Callable[[Visit], Awaitable[Response]]
+Handler = Callable[[ConsoleRequest], Awaitable[Response]]
 # By method and path.
 Handlers = dict[tuple[str, str], Handler]

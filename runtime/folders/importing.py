@@ -178,9 +178,9 @@ async def import_folder(
     found = scan(folder, [*listed, *bases])
     check_limits(str(folder.root), found.sizes.values())
     names.refuse_twins(found.sizes)
-    spelling = names.Spelling([*bases, *theirs])
-    bases = {spelling.path_of(names.file_name(path)): base for path, base in bases.items()}
-    files = {spelling.path_of(name): name for name in sorted(found.sizes)}
+    known = names.KnownPaths([*bases, *theirs])
+    bases = {known.path_of(names.file_name(path)): base for path, base in bases.items()}
+    files = {known.path_of(name): name for name in sorted(found.sizes)}
     work = _Import(link, project, folder, actor, bases, theirs, files)
 
     # Deletes come first, since a directory may take the place of a page.

@@ -67,7 +67,7 @@ def refuse_twins(names: Iterable[str], beside: Iterable[str] = ()) -> None:
                 raise Invalid(f"{twin} and {each} differ only in {how}; rename one of them")
 
 
-class Spelling:
+class KnownPaths:
     """Gives a file's page: spelled as a known path spells it, and otherwise composed."""
 
     def __init__(self, paths: Iterable[str]) -> None:

@@ -25,7 +25,7 @@ class Scan:
 
 def scan(folder: Folder, listed: Iterable[str]) -> Scan:
     """A file whose path is `listed` is a page under any name, since an export wrote it."""
-    known, found, directories = names.Spelling(listed), Scan(), [""]
+    known, found, directories = names.KnownPaths(listed), Scan(), [""]
     while directories:
         directory = directories.pop()
         for last, status in folder.entries(directory):

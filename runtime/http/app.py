@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 from collections.abc import Sequence
+from types import MappingProxyType
 
 import uvicorn
 from starlette.applications import Starlette
@@ -16,7 +17,7 @@ from starlette.routing import BaseRoute, Route
 
 from perdure.engine import Engine
 from perdure.http.events import event_route
-from perdure.http.exchange import refuse, reply
+from perdure.http.exchange import ErrorFormats, refuse, reply
 from perdure.http.guard import Guard, Policy
 from perdure.http.native import native_routes
 from perdure.links.link import Link
@@ -53,9 +54,14 @@ def build_server(
     policy: Policy,
     stopping: asyncio.Event,
     routes: Sequence[BaseRoute] = (),
+    error_formats: ErrorFormats = MappingProxyType({}),
 ) -> uvicorn.Server:
     """`stopping` is set when the shutdown begins."""
-    middleware = [Middleware(Guard, link, policy)]
+
+    async def on_error(request: Request, error: Exception) -> Response:
+        return refuse(error_formats, request.scope["path"], error)
+
+    middleware = [Middleware(Guard, link, policy, error_formats)]
     if policy.allowed_origins:
         cors = Middleware(
             CORSMiddleware,
@@ -72,7 +78,7 @@ def build_server(
             *native_routes(link, stopping, durable=engine.durable),
         ],
         middleware=middleware,
-        exception_handlers=dict.fromkeys((Error, HTTPException, ClientDisconnect), refuse),
+        exception_handlers=dict.fromkeys((Error, HTTPException, ClientDisconnect), on_error),
     )
     config = uvicorn.Config(
         app,

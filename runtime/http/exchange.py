@@ -2,16 +2,13 @@
 
 import json
 import sys
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import Any, NoReturn, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Receive, Scope, Send
 
-from perdure.compat.agent_hub.problems import PROJECTS, problem
 from perdure.links.wire import BODY_BYTES_MAX, STATUS_OF, error_body
 from perdure.persist.errors import Error, Invalid, TooLarge
 from perdure.persist.values import codec, records
@@ -19,6 +16,9 @@ from perdure.persist.values.records import Encoded
 from perdure.persist.values.structuring import explain, strict_converter
 
 T = TypeVar("T")
+
+# By the start of a path: what makes the reply to an error, with the given headers.
+ErrorFormats = Mapping[str, Callable[[Exception, Mapping[str, str] | None], Response]]
 
 _TYPE_OF_STATUS = {401: "NotAllowed", 403: "NotAllowed", 404: "NotFound"}
 
@@ -101,25 +101,25 @@ def reply(content: object, status: int = 200, headers: Mapping[str, str] | None 
     return Response(records.dump(content), status, headers, "application/json")
 
 
-class _Refusal(Response):
-    """Its form follows the path, which is known only when it is sent, as the guard gives none."""
-
-    def __init__(self, error: Exception) -> None:
-        if isinstance(error, HTTPException):
-            status, headers = error.status_code, error.headers
-            body = {"error": error.detail, "type": _TYPE_OF_STATUS.get(status, "Invalid")}
-        else:
-            status = STATUS_OF.get(type(error), 500) if isinstance(error, Error) else 500
-            headers = {"Retry-After": "1"} if status in (429, 503) else None
-            body = error_body(error)
-        # The message may quote a caller's text that is not valid Unicode.
-        super().__init__(json.dumps(body), status, headers, "application/json")
-        self._problem = partial(problem, error, headers)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        respond = self._problem() if scope["path"].startswith(PROJECTS) else super().__call__
-        await respond(scope, receive, send)
+def refusal(error: Exception, headers: Mapping[str, str] | None) -> Response:
+    """perdure's own form of an error."""
+    if isinstance(error, HTTPException):
+        status = error.status_code
+        body = {"error": error.detail, "type": _TYPE_OF_STATUS.get(status, "Invalid")}
+    else:
+        status, body = _status_of(error), error_body(error)
+    # The message may quote a caller's text that is not valid Unicode.
+    return Response(json.dumps(body), status, headers, "application/json")
 
 
-async def refuse(request: Request | None, error: Exception) -> Response:
-    return _Refusal(error)
+def _status_of(error: Exception) -> int:
+    return STATUS_OF.get(type(error), 500) if isinstance(error, Error) else 500
+
+
+def refuse(formats: ErrorFormats, path: str, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        headers = error.headers
+    else:
+        headers = {"Retry-After": "1"} if _status_of(error) in (429, 503) else None
+    form = next((form for prefix, form in formats.items() if path.startswith(prefix)), refusal)
+    return form(error, headers)

@@ -15,7 +15,7 @@ from perdure.actors.core.operation import ROLES, Role
 from perdure.actors.pages.records import HUMAN
 from perdure.actors.registry.tokens import IdentifyToken
 from perdure.http.access import Caller
-from perdure.http.exchange import refuse
+from perdure.http.exchange import ErrorFormats, refuse
 from perdure.links.link import Link
 from perdure.persist.errors import Error, NotAllowed, TooLarge
 
@@ -90,8 +90,9 @@ class Policy:
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, link: Link, policy: Policy) -> None:
+    def __init__(self, app: ASGIApp, link: Link, policy: Policy, formats: ErrorFormats) -> None:
         self._app = app
+        self._formats = formats
         self._link = link
         self._policy = policy
 
@@ -102,7 +103,7 @@ class Guard:
             scope[_ASK_AGAIN] = self._caller
             scope[_CALLER] = await self._caller(scope)
         except (HTTPException, Error) as error:
-            app = await refuse(None, error)
+            app = refuse(self._formats, scope["path"], error)
         await app(scope, receive, send)
 
     async def _caller(self, scope: Scope) -> Caller | None:

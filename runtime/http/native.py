@@ -1,6 +1,8 @@
 """`/api/v1`: one route for each declared operation."""
 
 import asyncio
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, get_type_hints
 
 from starlette.exceptions import HTTPException
@@ -13,16 +15,16 @@ from perdure.http.access import CallersLink
 from perdure.http.exchange import idempotency_key, parse_json, read_json, reply, shaped
 from perdure.http.guard import require
 from perdure.http.waiting import call_while_connected, may_wait
-from perdure.links.catalog import OPERATIONS
+from perdure.links.catalog import INTERNAL, OPERATIONS
 from perdure.links.link import Link
-from perdure.links.wire import API
+from perdure.links.wire import API, INTERNAL_API
 from perdure.persist.errors import Invalid, NotFound
 
 
 def native_routes(link: Link, stopping: asyncio.Event, *, durable: bool) -> list[Route]:
-    async def perform(request: Request) -> Response:
+    async def perform(served: Mapping[str, type[Operation[Any]]], request: Request) -> Response:
         name = request.path_params["operation"]
-        if (declared := OPERATIONS.get(name)) is None:
+        if (declared := served.get(name)) is None:
             raise NotFound(f"there is no operation {name!r}; {API}/openapi.json lists them")
         theirs = CallersLink(link, require(request, declared.spec.role))
         op = shaped(await _arguments(request, declared), declared)
@@ -41,7 +43,8 @@ def native_routes(link: Link, stopping: asyncio.Event, *, durable: bool) -> list
 
     return [
         Route(API + "/openapi.json", describe),
-        Route(API + "/{operation}", perform, methods=["GET", "POST"]),
+        Route(API + "/{operation}", partial(perform, OPERATIONS), methods=["GET", "POST"]),
+        Route(INTERNAL_API + "/{operation}", partial(perform, INTERNAL), methods=["POST"]),
     ]
 
 

@@ -11,7 +11,7 @@ import orjson
 
 from perdure.actors.core.checks import check_fields
 from perdure.actors.core.operation import Operation
-from perdure.links.wire import API, error_from
+from perdure.links.wire import API, INTERNAL_API, error_from
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 from perdure.persist.values import records
 
@@ -41,7 +41,7 @@ class HttpLink:
         check_fields(op)
         try:
             response = await self._client.post(
-                f"{API}/{op.spec.name}",
+                f"{INTERNAL_API if op.spec.internal else API}/{op.spec.name}",
                 content=records.dump(op),
                 headers={"Content-Type": "application/json"},
             )

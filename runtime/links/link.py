@@ -5,7 +5,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypeVar, cast
 
@@ -15,7 +16,9 @@ import trio
 from perdure.actors.core.checks import check_fields
 from perdure.actors.core.mail import CLOSED, Call
 from perdure.actors.core.operation import Operation
+from perdure.engine import Engine
 from perdure.persist.errors import Invalid, StoreUnavailable
+from perdure.settings import Settings
 
 R = TypeVar("R")
 T = TypeVar("T")
@@ -23,6 +26,16 @@ T = TypeVar("T")
 
 class Link(Protocol):
     async def call(self, op: Operation[R]) -> R: ...
+
+
+class StoreLink(Link, Protocol):
+    @property
+    def durable(self) -> bool:
+        """Whether the latest change was saved, and not just kept in memory."""
+
+
+# Opens the store that the settings name, or finds the process that holds it.
+OpenLink = Callable[[Settings], AbstractAsyncContextManager[StoreLink]]
 
 
 class Target(Protocol):
@@ -33,26 +46,26 @@ class Target(Protocol):
     def submit(self, call: Call) -> None: ...
 
 
-class _Ferry(Generic[T]):
+class _ThreadQueue(Generic[T]):
     """Takes items to another thread in order, with one wake-up for all that are waiting."""
 
     def __init__(
-        self, wake: Callable[[Callable[[], None]], object], unload: Callable[[T], object]
+        self, wake: Callable[[Callable[[], None]], object], handle: Callable[[T], object]
     ) -> None:
         self._wake = wake
-        self._unload = unload
+        self._handle = handle
         self._items: deque[T] = deque()
         self._awake = False
         # Without it, a thread could count on a wake-up that another is failing to make.
-        self._loading = threading.RLock()
+        self._lock = threading.RLock()
 
     def put(self, item: T) -> None:
-        with self._loading:
+        with self._lock:
             self._items.append(item)
             if not self._awake:
                 self._awake = True
                 try:
-                    self._wake(self._arrive)
+                    self._wake(self._drain)
                 except BaseException:
                     self._awake = False
                     # After a Ctrl-C the wake-up may have been made, and the item taken.
@@ -60,14 +73,14 @@ class _Ferry(Generic[T]):
                         self._items.remove(item)
                     raise
 
-    def _arrive(self) -> None:
+    def _drain(self) -> None:
         # Cleared first: an item put after this line either is seen below or wakes us again.
         self._awake = False
         while self._items:
-            self._unload(self._items.popleft())
+            self._handle(self._items.popleft())
 
 
-class _Dock:
+class _LoopBatcher:
     """An asyncio loop's side of a link. The calls of one round of the loop leave together.
 
     Sent one by one, each would take the GIL to the other thread and back, and get its own sync.
@@ -76,23 +89,23 @@ class _Dock:
     def __init__(self, loop: asyncio.AbstractEventLoop, send: Callable[[list[Call]], None]) -> None:
         self._loop = loop
         self._send = send
-        self._leaving: list[Call] = []
-        self._homeward = _Ferry(loop.call_soon_threadsafe, _resolve)
+        self._unsent: list[Call] = []
+        self._replies = _ThreadQueue(loop.call_soon_threadsafe, _resolve)
 
     def add(self, call: Call) -> None:
-        if not self._leaving:
-            self._loop.call_soon(self.cast_off)
-        self._leaving.append(call)
+        if not self._unsent:
+            self._loop.call_soon(self.flush)
+        self._unsent.append(call)
 
-    def cast_off(self) -> None:
-        calls, self._leaving = self._leaving, []
+    def flush(self) -> None:
+        calls, self._unsent = self._unsent, []
         if calls:
             self._send(calls)
 
-    def bring_home(self, answered: asyncio.Future[None], _: Call) -> None:
+    def deliver_reply(self, answered: asyncio.Future[None], _: Call) -> None:
         # The caller's loop may have been closed meanwhile.
         with suppress(RuntimeError):
-            self._homeward.put(answered)
+            self._replies.put(answered)
 
 
 class ThreadLink:
@@ -102,8 +115,8 @@ class ThreadLink:
         self._target = target
         self._pid = os.getpid()
         wake = target.token.run_sync_soon
-        self._outward: _Ferry[Callable[[], object]] = _Ferry(wake, lambda do: do())
-        self._docks: dict[asyncio.AbstractEventLoop, _Dock] = {}
+        self._requests: _ThreadQueue[Callable[[], object]] = _ThreadQueue(wake, lambda do: do())
+        self._batchers: dict[asyncio.AbstractEventLoop, _LoopBatcher] = {}
 
     def _prepare(self, op: Operation[Any], notify: Callable[[Call], object]) -> Call:
         if not op.vetted:
@@ -118,26 +131,26 @@ class ThreadLink:
                 self._target.submit(call)
 
         try:
-            self._outward.put(submit)
+            self._requests.put(submit)
         except trio.RunFinishedError:
             for call in calls:
                 call.fail(StoreUnavailable(CLOSED))
 
     def _abandon(self, call: Call) -> None:
         with suppress(trio.RunFinishedError):
-            self._outward.put(call.abandon)
+            self._requests.put(call.abandon)
 
     async def call(self, op: Operation[R]) -> R:
         if trio.lowlevel.in_trio_task():
             return await self._call_from_trio(op)
         loop = asyncio.get_running_loop()
-        dock = self._docks.get(loop) or self._add_dock(loop)
+        batcher = self._batchers.get(loop) or self._add_batcher(loop)
         answered: asyncio.Future[None] = loop.create_future()
-        dock.add(call := self._prepare(op, partial(dock.bring_home, answered)))
+        batcher.add(call := self._prepare(op, partial(batcher.deliver_reply, answered)))
         try:
             await answered
         except asyncio.CancelledError:
-            dock.cast_off()
+            batcher.flush()
             self._abandon(call)
             raise
         return cast(R, call.result())
@@ -170,10 +183,12 @@ class ThreadLink:
             raise
         return cast(R, call.result())
 
-    def _add_dock(self, loop: asyncio.AbstractEventLoop) -> _Dock:
-        dock = _Dock(loop, self._send)
-        self._docks = {o: d for o, d in self._docks.items() if not o.is_closed()} | {loop: dock}
-        return dock
+    def _add_batcher(self, loop: asyncio.AbstractEventLoop) -> _LoopBatcher:
+        batcher = _LoopBatcher(loop, self._send)
+        self._batchers = {o: d for o, d in self._batchers.items() if not o.is_closed()} | {
+            loop: batcher
+        }
+        return batcher
 
 
 class BlockingLink:
@@ -212,3 +227,11 @@ def for_any_thread(link: Link) -> ThreadLink:
 def _resolve(future: "asyncio.Future[Any]") -> None:
     if not future.done():
         future.set_result(None)
+
+
+@dataclass(frozen=True)
+class Running:
+    """An engine, and the link to it from where it was started."""
+
+    engine: Engine
+    link: Link

@@ -25,7 +25,8 @@ from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew, WaitIdle
-from perdure.admin.status import GetProgress, GetStatus
+from perdure.admin.progress import GetProgress
+from perdure.admin.status import GetStatus
 from perdure.links.http import HttpLink
 from perdure.persist.errors import Error, OutcomeUnknown, QueueFull, StoreUnavailable
 

@@ -3,6 +3,8 @@
 from perdure.persist import errors
 
 API = "/api/v1"
+# For perdure's own clients. What is served here may change with any release.
+INTERNAL_API = "/api/internal"
 
 # Room for a value of 4 MiB whose every character is escaped.
 BODY_BYTES_MAX = 32 * 1024 * 1024

@@ -1,4 +1,7 @@
-"""The model-backed agent. Importing this package does not need the `llm` extra."""
+"""The model-backed agent. Importing this package does not need the `llm` extra.
+
+May import `api` and the layers below it.
+"""
 
 from perdure.llm.behavior import model_agent
 from perdure.llm.config import is_configured

@@ -1,4 +1,7 @@
-"""The `agents` tools. Each is an operation, with its name, description, arguments and role."""
+"""The `agents` tools. Each is an operation that is declared with `tool=True`.
+
+Taking turns is for workers, and running the store is for its operator, so those are no tools.
+"""
 
 import inspect
 from collections.abc import Mapping
@@ -13,15 +16,6 @@ from perdure.mcp.tools import Connection, Reply, Tool, ToolSet
 from perdure.persist.errors import Invalid
 from perdure.persist.values import records
 
-# Taking turns is for workers, and running the store is for its operator.
-_OFFERED = (
-    *("spawn", "list_agents", "get_agent", "update_agent", "delete_agent", "status"),
-    *("remember", "recall", "forget", "read_memory", "append", "read_log"),
-    *("send", "list_messages", "take_messages", "wait_for_message"),
-    *("publish", "subscribe", "unsubscribe"),
-    *("assign", "list_tasks", "take_tasks", "get_task", "wait_for_task", "cancel", "join", "leave"),
-    *("list_dead_letters", "retry_dead_letters"),
-)
 # Only a turn has one.
 _LEASE = "lease"
 
@@ -70,4 +64,4 @@ def _tool(declared: type[Operation[Any]]) -> Tool:
     return Tool(spec.name, description, _input_schema(declared), spec.role, run)
 
 
-TOOLS = ToolSet("agents", [_tool(OPERATIONS[name]) for name in _OFFERED])
+TOOLS = ToolSet("agents", [_tool(op) for _, op in sorted(OPERATIONS.items()) if op.spec.tool])

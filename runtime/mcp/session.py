@@ -18,7 +18,7 @@ from pydantic import BaseModel, ValidationError
 from perdure.actors.core.operation import Operation
 from perdure.http.access import Caller, CallersLink
 from perdure.http.guard import caller_of
-from perdure.links.link import Link
+from perdure.links.link import Link, OpenLink
 from perdure.mcp.tools import Connection
 from perdure.settings import Settings
 
@@ -64,14 +64,22 @@ class Session:
     """Is both the link and the client of its `connection`."""
 
     def __init__(
-        self, link: Link, settings: Settings, *, is_durable: Callable[[], bool], local: bool
+        self,
+        link: Link,
+        settings: Settings,
+        open_link: OpenLink,
+        *,
+        is_durable: Callable[[], bool],
+        local: bool,
     ) -> None:
         self._link = link
         self._is_durable = is_durable
         self._roots: list[tuple[str, str | None]] = []
         self._roots_expire_at = -math.inf
         self._roots_changes = 0
-        self.connection = Connection(self, self, local, settings=settings, caller=_caller)
+        self.connection = Connection(
+            self, self, local, settings=settings, caller=_caller, open_link=open_link
+        )
 
     async def call(self, op: Operation[R]) -> R:
         link, call = self._link, _call.get()

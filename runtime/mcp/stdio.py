@@ -6,14 +6,15 @@ from functools import partial
 
 import trio
 
+from perdure.links.link import OpenLink
 from perdure.mcp.pipes import LineReader, LineWriter, private_stdout
 from perdure.mcp.tools import Connection, ToolSet
-from perdure.opening.shared import shared_link
 from perdure.settings import Settings
 from perdure.task_group import in_background
 
 
 def serve_stdio(
+    open_link: OpenLink,
     settings: Settings,
     tool_sets: Sequence[ToolSet],
     *,
@@ -32,8 +33,10 @@ def serve_stdio(
         from perdure.mcp.session import Session
 
         server = build_server(tool_sets, name)
-        async with shared_link(settings) as link:
-            session = Session(link, settings, is_durable=lambda: link.durable, local=True)
+        async with open_link(settings) as link:
+            session = Session(
+                link, settings, open_link, is_durable=lambda: link.durable, local=True
+            )
             if prepare is not None:
                 await prepare(session.connection)
             await Relay(reader, writer).run(server, session)

@@ -11,6 +11,7 @@ from collections import OrderedDict
 from typing import TypeVar
 
 from anyio.abc import TaskGroup, TaskStatus
+from mcp.server.lowlevel import Server
 from mcp.server.runner import serve_loop
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, StreamableHTTPServerTransport
 from mcp.server.transport_security import RequestBodyLimitMiddleware
@@ -19,13 +20,11 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from perdure.actors.core.operation import Operation
-from perdure.engine import Running
 from perdure.http.waiting import call_until_stopped
+from perdure.links.link import OpenLink, Running
 from perdure.links.wire import BODY_BYTES_MAX
-from perdure.mcp.server import build_server
 from perdure.mcp.session import Session
 from perdure.persist.errors import NotFound
-from perdure.server.tool_sets import load_tool_sets, server_name
 
 R = TypeVar("R")
 
@@ -35,22 +34,37 @@ logger = logging.getLogger("perdure")
 SESSIONS_MAX = 1000
 
 
-def streamable_app(running: Running, stopping: asyncio.Event, group: TaskGroup) -> ASGIApp:
+def streamable_app(
+    running: Running,
+    stopping: asyncio.Event,
+    group: TaskGroup,
+    server: Server[Session],
+    open_link: OpenLink,
+) -> ASGIApp:
     """It trusts the guard before it to have checked the Host, the Origin and the token."""
     # Otherwise a shutdown would cut off the answers to requests in flight.
     AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
-    return RequestBodyLimitMiddleware(_Sessions(running, stopping, group), BODY_BYTES_MAX)
+    return RequestBodyLimitMiddleware(
+        _Sessions(running, stopping, group, server, open_link), BODY_BYTES_MAX
+    )
 
 
 class _Sessions:
     """Is also their link, on which a wait ends when the server stops."""
 
-    def __init__(self, running: Running, stopping: asyncio.Event, group: TaskGroup) -> None:
+    def __init__(
+        self,
+        running: Running,
+        stopping: asyncio.Event,
+        group: TaskGroup,
+        server: Server[Session],
+        open_link: OpenLink,
+    ) -> None:
         self._running = running
         self._stopping = stopping
         self._group = group
-        names = running.engine.settings.mcp_tools
-        self._server = build_server(load_tool_sets(names), server_name(names))
+        self._server = server
+        self._open_link = open_link
         self._transports: OrderedDict[str, StreamableHTTPServerTransport] = OrderedDict()
 
     async def call(self, op: Operation[R]) -> R:
@@ -92,7 +106,9 @@ class _Sessions:
         task_status: TaskStatus[None],
     ) -> None:
         engine = self._running.engine
-        session = Session(self, engine.settings, is_durable=lambda: engine.durable, local=False)
+        session = Session(
+            self, engine.settings, self._open_link, is_durable=lambda: engine.durable, local=False
+        )
         try:
             async with transport.connect() as streams:
                 task_status.started()

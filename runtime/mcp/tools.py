@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from perdure.actors.core.operation import Role
 from perdure.http.access import Caller
-from perdure.links.link import Link
+from perdure.links.link import Link, OpenLink
 from perdure.persist.errors import Error
 from perdure.settings import Settings
 
@@ -34,6 +34,8 @@ class Connection:
     settings: Settings = field(default_factory=Settings)
     # Who made the request that is being served. Only HTTP has one.
     caller: Callable[[], Caller | None] = lambda: None
+    # For a tool that needs a second store.
+    open_link: OpenLink | None = None
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,11 @@ from anyio.abc import TaskGroup
 
 from perdure.actors.core.mail import CLOSED
 from perdure.actors.core.operation import Operation
-from perdure.admin.status import GetProgress
-from perdure.engine import Engine, start_engine
+from perdure.admin.progress import GetProgress
+from perdure.engine import Engine
 from perdure.links.link import Link
 from perdure.links.wire import STOPPING
+from perdure.opening.engine import start_engine
 from perdure.persist.errors import Error, OutcomeUnknown, StoreLocked, StoreUnavailable
 from perdure.server.control_socket import socket_path
 from perdure.settings import Settings

@@ -3,9 +3,8 @@
 import asyncio
 import functools
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from perdure import llm
@@ -15,7 +14,8 @@ from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behavior, Handler
 from perdure.api.turns.turn import Turn
 from perdure.api.turns.workers import local_claim, run_behaviors
-from perdure.engine import Running
+from perdure.compat.dal.routes import WaitPolicy
+from perdure.links.link import Running
 from perdure.persist.errors import Invalid, TaskFailed
 from perdure.persist.values.records import Encoded
 from perdure.server.loading import Program, describe, load_program
@@ -26,16 +26,7 @@ logger = logging.getLogger("perdure")
 DEFAULT_KIND = "worker"
 
 
-@dataclass(frozen=True)
-class Staff:
-    """What a request with `wait: true` can expect."""
-
-    answers_messages: bool
-    # The queue for a task that is waited for. Raises `TaskFailed` if nobody would run it.
-    queue_for_waited: Callable[[], Awaitable[str]]
-
-
-class Plan:
+class BehaviorPlan:
     """Made before the store is opened, so that a mistake in the user's set-up changes nothing."""
 
     def __init__(self, settings: Settings) -> None:
@@ -62,7 +53,7 @@ class Plan:
         return {kind: self._program.served} if self._program.served else self._program.by_kind
 
     @asynccontextmanager
-    async def staff(self, running: Running, agent: Profile[Encoded]) -> AsyncIterator[Staff]:
+    async def run(self, running: Running, agent: Profile[Encoded]) -> AsyncIterator[WaitPolicy]:
         engine, link = running.engine, running.link
         behaviors, claim = self.behaviors_for(agent.kind), None
         waited = f"{agent.name}/waited"
@@ -71,7 +62,7 @@ class Plan:
             return agent.name
 
         async def no_queue() -> str:
-            raise TaskFailed(_unstaffed(agent, behaviors))
+            raise TaskFailed(_no_behavior(agent, behaviors))
 
         async def model_queue() -> str:
             # As in dal, a server with no behavior leaves all else for its clients to take.
@@ -85,7 +76,7 @@ class Plan:
                 await self._require_model()
             return agent.name
 
-        staff = Staff(True, own_queue)
+        waits = WaitPolicy(True, own_queue)
         if self._prompt_only:
             behaviors, claim = {agent.kind: Behavior(self._answer)}, local_claim(agent=agent.name)
             engine.model_agent = agent.name
@@ -93,16 +84,19 @@ class Plan:
             await self._set_up(self._program, Runtime(link))
             engine.behaviors = list(behaviors)
             if agent.kind not in behaviors:
-                logger.warning("%s", _unstaffed(agent, behaviors))
-                staff = Staff(False, no_queue)
+                logger.warning("%s", _no_behavior(agent, behaviors))
+                waits = WaitPolicy(False, no_queue)
         elif _model_is_chosen():
             behaviors = {agent.kind: Behavior(self._answer)}
-            claim, staff = local_claim(agent=agent.name, queue=waited), Staff(False, model_queue)
+            claim, waits = (
+                local_claim(agent=agent.name, queue=waited),
+                WaitPolicy(False, model_queue),
+            )
         else:
-            staff = Staff(False, outside_worker)
+            waits = WaitPolicy(False, outside_worker)
         concurrency = engine.settings.concurrency if claim is None else 1
         async with run_behaviors(link, behaviors, concurrency, claim):
-            yield staff
+            yield waits
 
     async def _load_model(self) -> Handler:
         """The first call imports the provider's library for seconds, while requests go on."""
@@ -127,7 +121,7 @@ class Plan:
             raise Invalid(f"the behaviors' setup failed: {describe(error)}") from error
 
 
-def _unstaffed(agent: Profile[Encoded], behaviors: dict[str, Behavior]) -> str:
+def _no_behavior(agent: Profile[Encoded], behaviors: dict[str, Behavior]) -> str:
     return (
         f"the agent {agent.name!r} is of kind {agent.kind!r}, and there are behaviors only for "
         f"{', '.join(map(repr, behaviors))}; add that kind, or serve an agent of another name"

@@ -4,8 +4,6 @@ The socket is bound at once, but the HTTP server behind it is imported and start
 someone connects, so an embedded runtime that nobody visits pays nothing for it.
 """
 
-from __future__ import annotations
-
 import hashlib
 import logging
 import os
@@ -15,15 +13,12 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import trio
 
+from perdure.engine import Engine
 from perdure.links.link import ThreadLink
 from perdure.task_group import open_task_group
-
-if TYPE_CHECKING:
-    from perdure.engine import Engine
 
 logger = logging.getLogger("perdure")
 

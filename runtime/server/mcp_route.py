@@ -9,13 +9,16 @@ from starlette.requests import Request
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from perdure.engine import Running
 from perdure.http.guard import require
+from perdure.links.link import OpenLink, Running
 from perdure.task_group import open_task_group
 
 
 class _Endpoint:
-    def __init__(self, running: Running, stopping: asyncio.Event, group: TaskGroup) -> None:
+    def __init__(
+        self, running: Running, stopping: asyncio.Event, group: TaskGroup, open_link: OpenLink
+    ) -> None:
+        self._open_link = open_link
         self._running = running
         self._stopping = stopping
         self._group = group
@@ -30,15 +33,23 @@ class _Endpoint:
         await app(scope, receive, send)
 
     def _load(self) -> ASGIApp:
+        from perdure.mcp.server import build_server
         from perdure.mcp.streamable import streamable_app
+        from perdure.server.tool_sets import load_tool_sets, server_name
 
-        return streamable_app(self._running, self._stopping, self._group)
+        names = self._running.engine.settings.mcp_tools
+        server = build_server(load_tool_sets(names), server_name(names))
+        return streamable_app(self._running, self._stopping, self._group, server, self._open_link)
 
 
 @asynccontextmanager
-async def mcp_route(running: Running, stopping: asyncio.Event) -> AsyncIterator[Route]:
+async def mcp_route(
+    running: Running, stopping: asyncio.Event, open_link: OpenLink
+) -> AsyncIterator[Route]:
     """The clients' sessions end with the block."""
     async with open_task_group() as group:
         # The server has nothing to say unasked, so it offers no stream to GET.
-        yield Route("/mcp", _Endpoint(running, stopping, group), methods=["POST", "DELETE"])
+        yield Route(
+            "/mcp", _Endpoint(running, stopping, group, open_link), methods=["POST", "DELETE"]
+        )
         group.cancel_scope.cancel()

@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,17 +18,17 @@ from perdure.actors.registry.skills import DEFAULT_SKILLS
 from perdure.actors.registry.tokens import ListTokens
 from perdure.api.naming import exists, find_agent
 from perdure.api.turns.workers import declare
+from perdure.compat.agent_hub.problems import PROJECTS, problem
 from perdure.compat.agent_hub.routes import page_routes
 from perdure.compat.dal.routes import DalRoutes
 from perdure.console.app import Console
-from perdure.engine import Running, start_engine
 from perdure.http.app import build_server
 from perdure.http.guard import ADMIN_TOKEN_VARIABLE, Policy, is_loopback
 from perdure.http.metrics import metrics_route
-from perdure.links.link import Link
+from perdure.links.link import Link, OpenLink, Running
 from perdure.persist.errors import Invalid
 from perdure.persist.values.records import Encoded
-from perdure.server.behavior_plan import Plan
+from perdure.server.behavior_plan import BehaviorPlan
 from perdure.server.mcp_route import mcp_route
 from perdure.settings import Settings
 
@@ -39,12 +40,19 @@ _ADMIN_TOKEN_CHARS_MIN = 16
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
-async def serve(name: str | None, settings: Settings, announce: Callable[[str], object]) -> None:
+async def serve(
+    name: str | None,
+    settings: Settings,
+    announce: Callable[[str], object],
+    *,
+    start_engine: Callable[..., AbstractAsyncContextManager[Running]],
+    open_link: OpenLink,
+) -> None:
     """Serve under asyncio until SIGTERM or SIGINT, then finish the requests in flight."""
     settings = replace(settings, on_damage="raise" if settings.strict else "set_aside")
     if Path("agent.dal").exists() and not (settings.behavior or settings.prompt_only):
         logger.warning("agent.dal is not run, since perdure leaves out the DAL language")
-    plan = Plan(settings)
+    plan = BehaviorPlan(settings)
     # Bound first: if dal still has the port, its store must not be migrated under it.
     with _bind(settings) as listener:
         async with start_engine(settings, degrade=not settings.strict) as running:
@@ -53,12 +61,15 @@ async def serve(name: str | None, settings: Settings, announce: Callable[[str], 
             policy = await _policy(running, on_loopback=is_loopback(host))
             agent = await _served_agent(link, name, plan)
             degraded, stopping = engine.opened.degraded is not None, asyncio.Event()
-            async with plan.staff(running, agent) as staff, mcp_route(running, stopping) as mcp:
-                dal = DalRoutes(link, agent.name, staff, stopping, degraded=degraded)
+            async with (
+                plan.run(running, agent) as waits,
+                mcp_route(running, stopping, open_link) as mcp,
+            ):
+                dal = DalRoutes(link, agent.name, waits, stopping, degraded=degraded)
                 console = Console(running, policy)
                 routes = [*dal.routes(), metrics_route(link), mcp, *console.routes()]
                 routes += page_routes(link, durable=engine.durable)
-                server = build_server(engine, link, policy, stopping, routes)
+                server = build_server(engine, link, policy, stopping, routes, {PROJECTS: problem})
                 # uvicorn raises the signal again after its shutdown, before the store is closed.
                 for number in (signal.SIGTERM, signal.SIGINT):
                     signal.signal(number, lambda *_: setattr(server, "should_exit", True))
@@ -115,7 +126,7 @@ async def _policy(running: Running, *, on_loopback: bool) -> Policy:
     )
 
 
-async def _served_agent(link: Link, name: str | None, plan: Plan) -> Profile[Encoded]:
+async def _served_agent(link: Link, name: str | None, plan: BehaviorPlan) -> Profile[Encoded]:
     chosen = served = await link.call(GetServedAgent())
     if name is not None or chosen is None:
         chosen = await find_agent(link, name or DEFAULT_NAME, served)

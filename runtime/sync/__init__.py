@@ -1,8 +1,11 @@
-"""The whole API, for blocking code. Errors and records are those of `perdure` itself."""
+"""The whole API, for blocking code. Errors and records are those of `perdure` itself.
+
+Its handles are derived from those of `api`. May import `opening` and the layers below it.
+"""
 
 from perdure.sync.behaviors import Behavior
-from perdure.sync.handles import Agent, KnowledgeBase, Pages, Turn, TurnKnowledgeBase
-from perdure.sync.runtime import Runtime, connect, open_runtime
+from perdure.sync.handles import Agent, KnowledgeBase, Pages, Runtime, Turn, TurnKnowledgeBase
+from perdure.sync.runtime import connect, open_runtime
 
 __all__ = [
     "Agent",

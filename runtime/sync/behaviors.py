@@ -14,7 +14,8 @@ from perdure.api.turns import behaviors
 from perdure.api.turns.turn import Turn as AsyncTurn
 from perdure.api.turns.turn import relink
 from perdure.links.link import BlockingLink
-from perdure.sync.handles import Turn, not_awaitable
+from perdure.sync.deriving import not_awaitable
+from perdure.sync.handles import Turn
 
 
 @dataclass(frozen=True)

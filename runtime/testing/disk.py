@@ -13,8 +13,9 @@ from typing import Any, Literal, get_args
 import sniffio
 import trio
 
-from perdure.api.runtime import Runtime, run_runtime, settings_for
+from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behaviors
+from perdure.opening.runtime import run_runtime, settings_for
 from perdure.persist.errors import Invalid, OutcomeUnknown, StoreLocked, StoreUnavailable
 from perdure.testing.device import Device
 

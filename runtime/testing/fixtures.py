@@ -10,7 +10,8 @@ from typing import Any
 
 import pytest
 
-from perdure.api.runtime import Runtime, open_runtime
+from perdure.api.runtime import Runtime
+from perdure.opening.runtime import open_runtime
 from perdure.testing.disk import SimulatedDisk
 from perdure.testing.simulation import simulate
 

@@ -10,12 +10,11 @@ from zlib import crc32
 import orjson
 import trio
 
-from perdure.actors.repair.reconcile import mend
+from perdure.actors.repair.reconcile import reconcile
 from perdure.actors.repair.row_types import check_row
 from perdure.compat.dal import importer as dal
-from perdure.compat.dal import skill_files  # noqa: F401  The catalog declares the letters.
+from perdure.compat.dal import skill_files
 from perdure.compat.dal.salvage import salvage_dal
-from perdure.links import catalog  # noqa: F401  The catalog declares the letters.
 from perdure.persist.errors import StoreDamaged, StoreTooNew
 from perdure.persist.file import journal, snapshot
 from perdure.persist.file.journal import Journal, Tip
@@ -94,7 +93,7 @@ def read_skills(data: bytes) -> None:
 
 
 def salvage_store(data: bytes) -> None:
-    """It gives rows that pass a check and need no more mending, and a report that can be shown."""
+    """It gives rows that pass a check and need no more repair, and a report that can be shown."""
     main, _, log = data.partition(LOG_FOLLOWS)
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "state")).write_bytes(main)
@@ -105,7 +104,7 @@ def salvage_store(data: bytes) -> None:
             return
     # Clauses would start Prolog, which takes as long as dozens of other inputs.
     found.rows = {key: value for key, value in found.rows.items() if "/clause/" not in key}
-    mended = trio.run(mend, found, 0)
+    mended = trio.run(reconcile, found, 0)
     records.dump([found.lost, found.warnings, mended])
     for key, value in found.rows.items():
         check_row(key, value)
@@ -113,7 +112,7 @@ def salvage_store(data: bytes) -> None:
     snapshot.write_snapshot(written.write, Tip(0, 0), sorted(found.rows.items()))
     assert snapshot.read_snapshot(SNAPSHOT, written).rows == found.rows
     again = Findings(dict(found.rows))
-    assert (trio.run(mend, again, 0), again.lost) == ([], [])
+    assert (trio.run(reconcile, again, 0), again.lost) == ([], [])
 
 
 def _files(*patterns: str) -> Iterator[bytes]:

@@ -1,4 +1,7 @@
-"""LangGraph's checkpoints and long-term store."""
+"""LangGraph's checkpoints and long-term store, and the importer of its SQLite files.
+
+May import what `adapters` may.
+"""
 
 from perdure.adapters.langgraph.saver import PerdureSaver
 from perdure.adapters.langgraph.store import PerdureStore

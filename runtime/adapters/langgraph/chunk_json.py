@@ -1,4 +1,4 @@
-"""A stretch of serialized bytes as JSON: in the most readable form that gives them back exactly.
+"""A chunk of serialized bytes as JSON: in the most readable form that gives them back exactly.
 
 {"items": [...]}                       MessagePack items; an extension is {"$ext": 5, "of": ...}
 {"text": "..."}                        UTF-8
@@ -14,26 +14,26 @@ import orjson
 import ormsgpack
 from langgraph.checkpoint.serde.base import CipherProtocol
 
-from perdure.adapters.langgraph.chunking import Stretch, pack, unpack_run
+from perdure.adapters.langgraph.chunking import Chunk, pack, unpack_run
 from perdure.persist.errors import Invalid
 from perdure.persist.values import codec, records
 from perdure.persist.values.records import Encoded
 
 
-def spell(stretch: Stretch, cipher: CipherProtocol | None) -> Encoded:
+def dump(chunk: Chunk, cipher: CipherProtocol | None) -> Encoded:
     if cipher is not None:
-        name, sealed = cipher.encrypt(stretch.data)
+        name, sealed = cipher.encrypt(chunk.data)
         return records.dump({"cipher": name, "base64": b64encode(sealed).decode()})
-    if not stretch.items:
+    if not chunk.items:
         with suppress(UnicodeDecodeError):
-            return records.dump({"text": stretch.data.decode()})
+            return records.dump({"text": chunk.data.decode()})
     else:
         for write in (_plain_json, codec.encode):
             with suppress(ValueError, TypeError, RecursionError):
-                text = write({"items": unpack_run(stretch, _open_extension)})
-                if read(text, None) == stretch:
+                text = write({"items": unpack_run(chunk, _open_extension)})
+                if load(text, None) == chunk:
                     return text
-    return records.dump({"base64": b64encode(stretch.data).decode()})
+    return records.dump({"base64": b64encode(chunk.data).decode()})
 
 
 def _plain_json(value: object) -> Encoded:
@@ -45,23 +45,23 @@ def _plain_json(value: object) -> Encoded:
     return Encoded(memoryview(text).tobytes())
 
 
-def read(text: bytes, cipher: CipherProtocol | None) -> Stretch:
+def load(text: bytes, cipher: CipherProtocol | None) -> Chunk:
     match codec.decode(text):
         case {"items": items}:
             closed = _close_extensions(items) if b'"$ext"' in text else items
-            return Stretch(b"".join(map(pack, closed)), len(items))
+            return Chunk(b"".join(map(pack, closed)), len(items))
         case {"text": plain}:
-            return Stretch(plain.encode())
+            return Chunk(plain.encode())
         case {"cipher": name, "base64": sealed}:
             if cipher is None:
                 raise Invalid("the thread is encrypted; give the saver its EncryptedSerializer")
-            return Stretch(cipher.decrypt(name, b64decode(sealed)))
+            return Chunk(cipher.decrypt(name, b64decode(sealed)))
         case other:
-            return Stretch(b64decode(other["base64"]))
+            return Chunk(b64decode(other["base64"]))
 
 
 def _open_extension(code: int, data: bytes) -> dict[str, Any]:
-    return {"$ext": code, "of": unpack_run(Stretch(data, 1), _open_extension)[0]}
+    return {"$ext": code, "of": unpack_run(Chunk(data, 1), _open_extension)[0]}
 
 
 def _close_extensions(item: Any) -> Any:

@@ -1,6 +1,6 @@
-"""Cuts serialized bytes into stretches, at places that depend only on the content nearby.
+"""Cuts serialized bytes into chunks, at places that depend only on the content nearby.
 
-So an append, an edit or a removal anywhere in a value leaves its other stretches as they were.
+So an append, an edit or a removal anywhere in a value leaves its other chunks as they were.
 MessagePack is cut between its items, which keeps a message whole. Nothing here runs any code
 that the bytes name.
 """
@@ -16,7 +16,7 @@ import ormsgpack
 RUN_BYTES = 1024
 # An object or a text up to this size stays whole.
 _ITEM_BYTES_MAX = 8 * 1024
-_STRETCH_BYTES_MAX = 64 * 1024
+_CHUNK_BYTES_MAX = 64 * 1024
 _DEPTH_MAX = 32
 
 # Raw bytes are each mapped to a bit, and cut where the bits spell a pattern: every 4 KB or so.
@@ -28,19 +28,19 @@ _ARRAYS, _MAPS = {0xDC: 3, 0xDD: 5}, {0xDE: 3, 0xDF: 5}
 _EXTENSIONS = {0xC7: 3, 0xC8: 4, 0xC9: 6}
 
 
-class Stretch(NamedTuple):
+class Chunk(NamedTuple):
     data: bytes
     # How many whole MessagePack items it consists of. With none, it is raw bytes.
     items: int = 0
 
 
-def _as_array(stretch: Stretch) -> bytes:
-    return b"\xdd" + stretch.items.to_bytes(4) + stretch.data
+def _as_array(chunk: Chunk) -> bytes:
+    return b"\xdd" + chunk.items.to_bytes(4) + chunk.data
 
 
-def unpack_run(stretch: Stretch, ext_hook: Any = ormsgpack.Ext) -> list[Any]:
+def unpack_run(chunk: Chunk, ext_hook: Any = ormsgpack.Ext) -> list[Any]:
     items: list[Any] = ormsgpack.unpackb(
-        _as_array(stretch), ext_hook=ext_hook, option=ormsgpack.OPT_NON_STR_KEYS
+        _as_array(chunk), ext_hook=ext_hook, option=ormsgpack.OPT_NON_STR_KEYS
     )
     return items
 
@@ -63,7 +63,7 @@ def _header(data: bytes) -> tuple[int, int] | None:
 
 def _split(body: bytes, count: int) -> list[bytes] | None:
     try:
-        items = [pack(item) for item in unpack_run(Stretch(body, count))]
+        items = [pack(item) for item in unpack_run(Chunk(body, count))]
     except (ValueError, TypeError):
         return None
     return items if b"".join(items) == body else None
@@ -77,14 +77,14 @@ def open_container(data: bytes) -> tuple[bytes, list[bytes]] | None:
     return None if items is None else (data[: header[0]], items)
 
 
-def _appended(before: bytes, data: bytes) -> tuple[int, int, Stretch] | None:
+def _appended(before: bytes, data: bytes) -> tuple[int, int, Chunk] | None:
     """If `data` only adds items to `before`: the sizes of its header and old items, and the new."""
     if not (old := _header(before)) or not (new := _header(data)) or new[1] < old[1]:
         return None
     shared = memoryview(before)[old[0] :]
     if not data.startswith(shared, new[0]):
         return None
-    return new[0], len(shared), Stretch(data[new[0] + len(shared) :], new[1] - old[1])
+    return new[0], len(shared), Chunk(data[new[0] + len(shared) :], new[1] - old[1])
 
 
 def new_in(data: bytes, before: bytes) -> bytes:
@@ -93,34 +93,34 @@ def new_in(data: bytes, before: bytes) -> bytes:
     return data if found is None else _as_array(found[2])
 
 
-def cut_appended(before: bytes, data: bytes) -> tuple[Stretch, int, list[Stretch]] | None:
+def cut_appended(before: bytes, data: bytes) -> tuple[Chunk, int, list[Chunk]] | None:
     """If `data` only adds items to `before`: its header, the size of the old items, and the new."""
     if (found := _appended(before, data)) is None or (items := _split(*found[2])) is None:
         return None
-    return Stretch(data[: found[0]]), found[1], list(_cut_items(items, 1))
+    return Chunk(data[: found[0]]), found[1], list(_cut_items(items, 1))
 
 
-def cut(type: str, data: bytes) -> list[Stretch]:
-    """The stretches, joined, are `data`."""
+def cut(type: str, data: bytes) -> list[Chunk]:
+    """The chunks, joined, are `data`."""
     return list(_cut_item(data, 0) if type == "msgpack" and data else _cut_raw(data))
 
 
-def _cut_item(data: bytes, depth: int) -> Iterator[Stretch]:
+def _cut_item(data: bytes, depth: int) -> Iterator[Chunk]:
     if depth > _DEPTH_MAX:
         yield from _cut_raw(data)
     elif len(data) > RUN_BYTES and (opened := open_container(data)):
-        yield Stretch(opened[0])
+        yield Chunk(opened[0])
         yield from _cut_items(opened[1], depth + 1)
     elif len(data) <= _ITEM_BYTES_MAX:
-        yield Stretch(data, 1)
+        yield Chunk(data, 1)
     elif size := _EXTENSIONS.get(data[0]):
-        yield Stretch(data[:size])
+        yield Chunk(data[:size])
         yield from _cut_item(data[size:], depth + 1)
     else:
         yield from _cut_raw(data)
 
 
-def _cut_items(items: list[bytes], depth: int) -> Iterator[Stretch]:
+def _cut_items(items: list[bytes], depth: int) -> Iterator[Chunk]:
     run: list[bytes] = []
     size = 0
     for item in items:
@@ -128,22 +128,22 @@ def _cut_items(items: list[bytes], depth: int) -> Iterator[Stretch]:
             run.append(item)
             size += len(item)
         if run and (not is_small or crc32(item) % RUN_BYTES < len(item) or size > _ITEM_BYTES_MAX):
-            yield Stretch(b"".join(run), len(run))
+            yield Chunk(b"".join(run), len(run))
             run, size = [], 0
         if not is_small:
             yield from _cut_item(item, depth)
     if run:
-        yield Stretch(b"".join(run), len(run))
+        yield Chunk(b"".join(run), len(run))
 
 
-def _cut_raw(data: bytes) -> Iterator[Stretch]:
+def _cut_raw(data: bytes) -> Iterator[Chunk]:
     bits, start = data.translate(_BIT_OF), 0
     while start < len(data):
-        end = bits.find(_PATTERN, start + RUN_BYTES, start + _STRETCH_BYTES_MAX)
+        end = bits.find(_PATTERN, start + RUN_BYTES, start + _CHUNK_BYTES_MAX)
         if end < 0:
-            end = start + _STRETCH_BYTES_MAX
+            end = start + _CHUNK_BYTES_MAX
         # Not inside a character of UTF-8, so that text stays text.
         for _ in range(3):
             end += end < len(data) and data[end] & 0xC0 == 0x80
-        yield Stretch(data[start:end])
+        yield Chunk(data[start:end])
         start = end

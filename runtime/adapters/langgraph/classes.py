@@ -1,16 +1,28 @@
-"""Finds objects that cannot be rebuilt. LangGraph's serializer would give their bare fields."""
+"""Which classes LangGraph's serializer rebuilds. For any other it gives the bare fields."""
 
 import sys
 
 import ormsgpack
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from perdure.adapters.langgraph.chunking import pack
+from perdure.public_names import STORED_NAMES
 
 # The serializer's extensions that begin with a module and a name, and the one for NumPy's arrays.
 _NAMED, _NUMPY = range(6), 6
 # Too many to build twice, and they come with LangGraph.
 _MESSAGES = "langchain_core.messages."
+
+
+def allowing_records(serde: SerializerProtocol) -> SerializerProtocol:
+    """A list of allowed classes has one name for each, and perdure's may be stored under two."""
+    if isinstance(serde, JsonPlusSerializer):
+        return serde.with_msgpack_allowlist(STORED_NAMES)
+    if type(serde) is EncryptedSerializer:
+        return EncryptedSerializer(serde.cipher, allowing_records(serde.serde))
+    return serde
 
 
 def lost_classes(serde: SerializerProtocol, data: bytes) -> list[str]:

@@ -1,6 +1,6 @@
 """Values as trees of pieces that are named by their content, as in git.
 
-The leaves are a value's stretches. A branch ends where the name of a child says so, and so a
+The leaves are a value's chunks. A branch ends where the name of a child says so, and so a
 change to a value makes new pieces only on the paths from the changed leaves to the top.
 """
 
@@ -13,7 +13,8 @@ import orjson
 from langgraph.checkpoint.serde.base import CipherProtocol
 
 from perdure.actors.structures.checkpoints_layout import Value, refs_in
-from perdure.adapters.langgraph.chunking import RUN_BYTES, Stretch, cut, cut_appended
+from perdure.adapters.langgraph import chunk_json
+from perdure.adapters.langgraph.chunking import RUN_BYTES, Chunk, cut, cut_appended
 from perdure.persist.values import records
 from perdure.persist.values.records import Encoded
 
@@ -28,17 +29,17 @@ Fetch = Callable[[list[str]], Awaitable[dict[str, Encoded]]]
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class Piece:
     ref: str
-    stretch: Stretch | None = None
+    chunk: Chunk | None = None
     children: tuple["Piece", ...] = ()
-    # Of a leaf. Spelling it again takes time, and with a cipher would give another text.
+    # Of a leaf. Encoding it again takes time, and with a cipher would give another text.
     text: Encoded | None = None
     # Only a belief, which the actor checks: another process may have removed it.
     stored: bool = False
 
-    def spelled(self) -> Encoded:
-        if self.stretch is None:
+    def as_json(self) -> Encoded:
+        if self.chunk is None:
             return records.dump([child.ref for child in self.children])
-        self.text = self.text or spelling.spell(self.stretch, None)
+        self.text = self.text or chunk_json.dump(self.chunk, None)
         return self.text
 
     def doubt(self) -> None:
@@ -81,14 +82,14 @@ def _leaves(pieces: Iterable[Piece]) -> list[Piece]:
 
 
 def _bytes_of(leaves: list[Piece]) -> list[bytes]:
-    return [leaf.stretch.data for leaf in leaves if leaf.stretch]
+    return [leaf.chunk.data for leaf in leaves if leaf.chunk]
 
 
 def _in_place(packed: Packed) -> list[int]:
     return [place for place, part in enumerate(packed.value.parts) if not part.startswith(b'"')]
 
 
-def _cut_after(before: Packed, data: bytes) -> list[Stretch | Piece] | None:
+def _cut_after(before: Packed, data: bytes) -> list[Chunk | Piece] | None:
     """A list that has only grown keeps its leaves, which saves cutting and hashing them again."""
     if before.value.type != "msgpack" or not (appended := cut_appended(before.data, data)):
         return None
@@ -109,25 +110,25 @@ class Pool:
     def pack(self, type: str, data: bytes, before: Packed | None = None) -> Packed:
         """`before` is an earlier value that this one may continue."""
         grown = _cut_after(before, data) if before and type == "msgpack" else None
-        parts: list[Stretch | Piece] = grown or [*cut(type, data)]
+        parts: list[Chunk | Piece] = grown or [*cut(type, data)]
         if len(parts) > _PARTS_MAX:
             # The first holds the length of a list, and so changes with every append.
             parts[1:] = self._top([p if isinstance(p, Piece) else self._leaf(p) for p in parts[1:]])
-        spelled, pieces = [], []
+        texts, pieces = [], []
         for part in parts:
-            if isinstance(part, Stretch) and len(part.data) <= RUN_BYTES:
-                spelled.append(spelling.spell(part, self._cipher))
+            if isinstance(part, Chunk) and len(part.data) <= RUN_BYTES:
+                texts.append(chunk_json.dump(part, self._cipher))
             else:
-                pieces.append(self._leaf(part) if isinstance(part, Stretch) else part)
-                spelled.append(records.dump(pieces[-1].ref))
-        return Packed(Value(type, spelled), data, tuple(pieces))
+                pieces.append(self._leaf(part) if isinstance(part, Chunk) else part)
+                texts.append(records.dump(pieces[-1].ref))
+        return Packed(Value(type, texts), data, tuple(pieces))
 
-    def _leaf(self, stretch: Stretch) -> Piece:
-        name = _name(b"leaf", stretch.data)
+    def _leaf(self, chunk: Chunk) -> Piece:
+        name = _name(b"leaf", chunk.data)
         if (piece := self.pieces.get(name)) is None:
-            piece = Piece(name, stretch)
+            piece = Piece(name, chunk)
             if self._cipher is not None:
-                piece.text = spelling.spell(stretch, self._cipher)
+                piece.text = chunk_json.dump(chunk, self._cipher)
                 piece.ref = _name(b"sealed", piece.text)
             self.pieces[name] = self.pieces[piece.ref] = piece
         return piece
@@ -166,9 +167,9 @@ class Pool:
         for ref, text in texts.items():
             piece = Piece(ref, children=tuple(children[child] for child in below[ref]), stored=True)
             if not piece.children:
-                piece.stretch, piece.text = spelling.read(text, self._cipher), text
+                piece.chunk, piece.text = chunk_json.load(text, self._cipher), text
                 if self._cipher is not None:
-                    self.pieces[_name(b"leaf", piece.stretch.data)] = piece
+                    self.pieces[_name(b"leaf", piece.chunk.data)] = piece
             held[ref] = self.pieces[ref] = piece
         return held
 
@@ -180,5 +181,5 @@ class Pool:
                 pieces.append(held[orjson.loads(part)])
                 data += _bytes_of(_leaves(pieces[-1:]))
             else:
-                data.append(spelling.read(part, self._cipher).data)
+                data.append(chunk_json.load(part, self._cipher).data)
         return Packed(value, b"".join(data), tuple(pieces))

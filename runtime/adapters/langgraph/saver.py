@@ -33,6 +33,7 @@ from perdure.actors.structures.checkpoints_removal import (
     Retention,
 )
 from perdure.adapters.bridge import link_of
+from perdure.adapters.langgraph.classes import allowing_records
 from perdure.adapters.langgraph.expiry import Expiry
 from perdure.adapters.langgraph.packing import Packer
 from perdure.adapters.langgraph.reading import Migration, Reader, config_of
@@ -94,6 +95,7 @@ class PerdureSaver(BaseCheckpointSaver[str]):
         migrate: Migration | None = None,
     ) -> None:
         super().__init__(serde=serde)
+        self.serde = allowing_records(self.serde)
         retention = Retention(keep_last=keep_last, keep_for=keep_for, delete_after=delete_after)
         check_fields(retention)
         if keep_last == 0 or delete_after == 0:

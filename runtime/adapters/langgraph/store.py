@@ -29,7 +29,7 @@ from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
 from perdure.adapters.langgraph.store_matching import Test, compile_filter, matches
 from perdure.adapters.langgraph.store_vectors import Index, Vector, pack, rank
-from perdure.adapters.shielding import SettlingLink
+from perdure.adapters.shielding import ShieldedLink
 from perdure.links.link import BlockingLink, Link, finish
 from perdure.persist.errors import Invalid, NotFound
 
@@ -98,7 +98,7 @@ class PerdureStore(BaseStore):
         classes: Mapping[str, type] | None = None,
     ) -> None:
         threads = link_of(runtime)
-        self._blocking, self._awaiting = BlockingLink(threads), SettlingLink(threads)
+        self._blocking, self._awaiting = BlockingLink(threads), ShieldedLink(threads)
         self._name = name
         self._classes = Classes(classes)
         self._index = Index(index) if index else None

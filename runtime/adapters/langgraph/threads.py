@@ -87,7 +87,7 @@ class Thread:
                 if (saved := await send(SaveCheckpoint(self.agent))).outcome != "saved":
                     return saved
                 batch, size_bytes = [], 0
-            batch.append((piece, text := piece.spelled()))
+            batch.append((piece, text := piece.as_json()))
             size_bytes += len(text)
         return await send(op)
 

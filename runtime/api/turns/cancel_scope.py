@@ -6,11 +6,11 @@ from types import TracebackType
 import anyio
 
 
-class Leash:
+class TurnScope:
     """Wraps each turn of one task. The scope stays open between turns, until one has used it."""
 
     def __init__(self) -> None:
-        # When the turn's time is up. It takes effect at `tighten`.
+        # When the turn's time is up. It takes effect at `enforce`.
         self.deadline = math.inf
         self._scope: anyio.CancelScope | None = None
         self._used = False
@@ -30,7 +30,7 @@ class Leash:
         scope, self._scope = self._scope, None
         return scope.__exit__(kind, error, traceback)
 
-    def tighten(self, *, at_once: bool = False) -> None:
+    def enforce(self, *, at_once: bool = False) -> None:
         """Only during a turn."""
         if self._scope is not None:
             self._used = True

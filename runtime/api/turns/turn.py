@@ -10,6 +10,7 @@ from perdure.actors.core.checks import ITEMS_MAX, check_fields, check_name
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import AgentInfo, Skill, Source, TaskPriority
 from perdure.actors.kb.records import DEFAULT
+from perdure.actors.registry.skills import ListSkills, skills_of
 from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.commit import (
     Commit,
@@ -29,7 +30,6 @@ from perdure.links.link import Link, shielded
 from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.values.codec import decode, encode
 from perdure.persist.values.records import NULL, Encoded
-from perdure.skills import ListSkills, skills_of
 from perdure.values import decoded
 
 R = TypeVar("R")

@@ -23,7 +23,7 @@ from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
 from perdure.api.turns.behaviors import Behavior
-from perdure.api.turns.cancel_scope import Leash
+from perdure.api.turns.cancel_scope import TurnScope
 from perdure.api.turns.tracing import span_of
 from perdure.api.turns.turn import Turn, close, commit_of
 from perdure.links.link import Link, shielded
@@ -99,11 +99,11 @@ async def run_behaviors(
     if claim is None:
         claim = local_claim(kinds=tuple(behaviors))
         await declare(link, behaviors)
-    async with in_background(_Crew(link, behaviors, concurrency, claim).run):
+    async with in_background(_WorkerPool(link, behaviors, concurrency, claim).run):
         yield
 
 
-class _Crew:
+class _WorkerPool:
     """Workers that each take one turn after another. Their number follows the load."""
 
     _group: TaskGroup
@@ -117,7 +117,7 @@ class _Crew:
         self._claim = claim
         self._size = 1
         # The running turns, by lease.
-        self._running: dict[str, Leash] = {}
+        self._running: dict[str, TurnScope] = {}
         self._free = 0
         self._renewing = False
         self._complaint = ""
@@ -133,10 +133,10 @@ class _Crew:
             self._group.start_soon(self._work, replace(self._claim, timeout=_PATIENCE_S))
 
     async def _work(self, claim: Claim) -> None:
-        with closing(Leash()) as leash:
-            await self._take_turns(claim, leash)
+        with closing(TurnScope()) as scope:
+            await self._take_turns(claim, scope)
 
-    async def _take_turns(self, claim: Claim, leash: Leash) -> None:
+    async def _take_turns(self, claim: Claim, scope: TurnScope) -> None:
         """A commit carries the next claim, so a turn costs one call."""
         op: Claim | Commit = claim
         claimed = None
@@ -164,11 +164,11 @@ class _Crew:
                 return
             if claimed.others_wait or not self._free:
                 self._grow()
-            op = await self._attempt(claimed, claim, leash) or claim
+            op = await self._attempt(claimed, claim, scope) or claim
             self._free += 1
 
     async def _commit_later(self, commit: Commit, claimed: Claimed | None) -> None:
-        """It waits outside the crew, whose workers are needed to make the room that it lacks."""
+        """It waits outside the pool, whose workers are needed to make the room that it lacks."""
         try:
             await self._link.call(replace(commit, next=None, wait_for_room=True))
         except Error as error:
@@ -185,18 +185,18 @@ class _Crew:
                 await _release(self._link, claimed, reason_of(error))
         await anyio.sleep(_PAUSE_S)
 
-    async def _attempt(self, claimed: Claimed, claim: Claim, leash: Leash) -> Commit | None:
-        turn, leash.deadline = Turn(self._link, claimed), anyio.current_time() + claimed.time_limit
+    async def _attempt(self, claimed: Claimed, claim: Claim, scope: TurnScope) -> Commit | None:
+        turn, scope.deadline = Turn(self._link, claimed), anyio.current_time() + claimed.time_limit
         if not self._renewing:
             self._renewing = True
             shortest_s = min(claimed.lease_time, claimed.time_limit)
             self._group.start_soon(self._renew, min(_RENEWAL_S, shortest_s / 3))
         try:
-            with leash, span_of(claimed):
-                self._running[claimed.lease] = leash
+            with scope, span_of(claimed):
+                self._running[claimed.lease] = scope
                 return await self._behave(turn, claimed, claim)
             reason = overtime(claimed.time_limit)
-            if anyio.current_time() >= leash.deadline:
+            if anyio.current_time() >= scope.deadline:
                 logger.warning("%r was cancelled: %s", turn, reason)
         except GeneratorExit:
             raise
@@ -234,12 +234,12 @@ class _Crew:
             if not self._running:
                 break
             # Set only now, since a deadline costs as much as a short turn's own code.
-            for leash in self._running.values():
-                leash.tighten()
+            for scope in self._running.values():
+                scope.enforce()
             with anyio.move_on_after(_RENEWAL_PATIENCE_S), suppress(Error):
                 for lost in await self._link.call(Renew(list(self._running))):
                     if lost in self._running:
-                        self._running[lost].tighten(at_once=True)
+                        self._running[lost].enforce(at_once=True)
         self._renewing = False
 
 

@@ -16,9 +16,9 @@ from perdure.cli.common import (
     settings_from,
     store_options,
 )
-from perdure.cli.store_link import is_missing, reach
-from perdure.engine import start_engine
+from perdure.cli.store_link import is_missing, open_link
 from perdure.links.link import Link
+from perdure.opening.engine import start_engine
 
 R = TypeVar("R")
 
@@ -59,7 +59,9 @@ def with_link(
         if rehearses and is_missing(settings):
             async with start_engine(replace(settings, runtime_persist=False)) as engine:
                 return await work(engine.link)
-        async with reach(settings, writes=founds or (writes and not is_missing(settings))) as link:
+        async with open_link(
+            settings, writes=founds or (writes and not is_missing(settings))
+        ) as link:
             return await work(link)
 
     return trio.run(run)

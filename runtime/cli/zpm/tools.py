@@ -41,12 +41,12 @@ def serve_project() -> None:
         except Error as error:
             logger.warning("the project's files are not loaded yet: %s", error)
 
-    serve_stdio(_settings(project), [TOOLS], name="zpm", prepare=prepare)
+    serve_stdio(shared_link, _settings(project), [TOOLS], name="zpm", prepare=prepare)
 
 
 async def _call(project: Project, tool: Tool, arguments: Mapping[str, Any]) -> Reply:
     async with shared_link(_settings(project)) as link:
-        Memories.of(connection := Connection(link), project)
+        Memories.of(connection := Connection(link, open_link=shared_link), project)
         return await tool.run(connection, arguments)
 
 

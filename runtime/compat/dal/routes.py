@@ -3,6 +3,7 @@
 import asyncio
 import datetime as dt
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -25,7 +26,6 @@ from perdure.links.link import Link
 from perdure.persist.errors import NotFound, OutcomeUnknown, StoreUnavailable, TaskFailed
 from perdure.persist.values.codec import decode, encode
 from perdure.persist.values.records import NULL, Encoded
-from perdure.server.behavior_plan import Staff
 from perdure.values import answer_text, as_text, untagged
 
 R = TypeVar("R")
@@ -69,11 +69,20 @@ class _TaskBody(_Body):
     requester_id: str = ""
 
 
+@dataclass(frozen=True)
+class WaitPolicy:
+    """What a request with `wait: true` can expect."""
+
+    answers_messages: bool
+    # The queue for a task that is waited for. Raises `TaskFailed` if nobody would run it.
+    queue_for_waited: Callable[[], Awaitable[str]]
+
+
 class DalRoutes:
     def __init__(
-        self, link: Link, agent: str, staff: Staff, stopping: asyncio.Event, *, degraded: bool
+        self, link: Link, agent: str, waits: WaitPolicy, stopping: asyncio.Event, *, degraded: bool
     ) -> None:
-        self._staff = staff
+        self._waits = waits
         self._stopping = stopping
         self._link = link
         self._agent = agent
@@ -104,7 +113,7 @@ class DalRoutes:
     async def _post_message(self, request: Request) -> Response:
         require(request, "member")
         body = shaped(await read_json(request), _MessageBody, ignore_unknown=True)
-        awaited = bool(body.wait) and self._staff.answers_messages
+        awaited = bool(body.wait) and self._waits.answers_messages
         message_id = await self._link.call(
             Send(
                 self._agent,
@@ -128,7 +137,7 @@ class DalRoutes:
         queue, nobody = self._agent, None
         if body.wait:
             try:
-                queue = await self._staff.queue_for_waited()
+                queue = await self._waits.queue_for_waited()
             except TaskFailed as error:
                 nobody = error
         ref = await self._link.call(

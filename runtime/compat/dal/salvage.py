@@ -13,7 +13,7 @@ from perdure.actors.core.records import Counters
 from perdure.compat.dal.importer import upgrade
 from perdure.persist.errors import StoreDamaged
 from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings
-from perdure.persist.salvage.fragments import Scrap, Trail, scraps_of
+from perdure.persist.salvage.fragments import Fragment, Trail, fragments_of
 
 _AGENTS = "agent_contexts"
 _PARTS_OF_AN_AGENT = ("config", "memory", "tasks", "message_queue", "performance_metrics")
@@ -26,10 +26,10 @@ def salvage_dal(name: str, data: bytes, found: Findings) -> None:
         found.rows, warnings = upgrade(data)
     except StoreDamaged:
         document = _blank()
-        for scrap in _attributed(data, found):
-            if reason := _add(document, scrap):
-                where = ".".join(filter(None, scrap.trail)) or name
-                found.lose(f"{where} (offset {scrap.offset})", reason, scrap.text)
+        for fragment in _attributed(data, found):
+            if reason := _add(document, fragment):
+                where = ".".join(filter(None, fragment.trail)) or name
+                found.lose(f"{where} (offset {fragment.offset})", reason, fragment.text)
         if not data.rstrip().endswith(b"}") or b'"evolution_store"' not in data:
             found.lose(f"{name} from offset {len(data)}", "its end is gone")
         found.rows, warnings = upgrade(json.dumps(document).encode())
@@ -43,28 +43,28 @@ def _is_whole(trail: Trail) -> bool:
     return len(trail) == 4 or (len(trail) == 3 and trail[2] not in (*_PARTS_OF_AN_AGENT, None))
 
 
-def _attributed(data: bytes, found: Findings) -> Iterator[Scrap]:
+def _attributed(data: bytes, found: Findings) -> Iterator[Fragment]:
     """A hole may hide where one agent ends, and what follows must not go to that agent."""
     owner: str | None = None
     stated: str | None = None
     seen: set[Trail] = set()
-    for scrap in scraps_of(data, _is_whole):
-        if scrap.trail[0] not in (_AGENTS, None) or len(scrap.trail) < 3:
-            yield scrap
+    for fragment in fragments_of(data, _is_whole):
+        if fragment.trail[0] not in (_AGENTS, None) or len(fragment.trail) < 3:
+            yield fragment
             continue
-        _, named, *rest = scrap.trail
+        _, named, *rest = fragment.trail
         if named != stated:
             owner, stated, seen = named, named, set()
-        if scrap.readable and rest == ["agent_id"] and owner is None:
-            owner = _name_in(scrap.text)
-        if scrap.readable and rest[-1] and (tuple(rest) in seen):
+        if fragment.readable and rest == ["agent_id"] and owner is None:
+            owner = _name_in(fragment.text)
+        if fragment.readable and rest[-1] and (tuple(rest) in seen):
             owner, seen = None, set()
-        if scrap.readable and owner is None:
-            owner = f"lost+found-{scrap.offset}"
+        if fragment.readable and owner is None:
+            owner = f"lost+found-{fragment.offset}"
             found.warnings.append(f"the agent {owner!r} holds data whose owner is unknown")
         seen.add(tuple(rest))
-        yield scrap._replace(trail=(_AGENTS, owner, *rest))
-        if not scrap.readable and len(scrap.text) > _HOLE_BYTES_MAX:
+        yield fragment._replace(trail=(_AGENTS, owner, *rest))
+        if not fragment.readable and len(fragment.text) > _HOLE_BYTES_MAX:
             owner, seen = None, set()
 
 
@@ -75,15 +75,15 @@ def _name_in(text: bytes) -> str | None:
     return None
 
 
-def _add(document: dict[str, Any], scrap: Scrap) -> str | None:
+def _add(document: dict[str, Any], fragment: Fragment) -> str | None:
     """Tries the piece by itself first. Gives the reason if the importer refuses it."""
-    if not scrap.readable:
-        return f"{len(scrap.text):,} bytes are unreadable"
+    if not fragment.readable:
+        return f"{len(fragment.text):,} bytes are unreadable"
     try:
-        value, trial = json.loads(scrap.text.decode()), _blank()
-        _place(trial, scrap.trail, value)
+        value, trial = json.loads(fragment.text.decode()), _blank()
+        _place(trial, fragment.trail, value)
         upgrade(json.dumps(trial).encode())
-        _place(document, scrap.trail, value)
+        _place(document, fragment.trail, value)
     except (StoreDamaged, ValueError, RecursionError) as error:
         return str(error)
     return None

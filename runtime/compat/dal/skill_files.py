@@ -1,5 +1,7 @@
 """Reads dal's `.skill.dal` files."""
 
+import logging
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,6 +13,9 @@ from perdure.persist.errors import Error, Invalid
 
 FILE_BYTES_MAX = 4 * 1024 * 1024
 
+logger = logging.getLogger("perdure")
+
+_USUAL_PATH = Path(".dal")
 _CATEGORIES = {name: name for name in ("development", "creative", "office", "home")} | {
     "dev": "development"
 }
@@ -132,3 +137,14 @@ def load(path: Path) -> tuple[list[Skill], list[str]]:
         except (Invalid, OSError) as error:
             warnings.append(f"the skills in {file} are not loaded: {error}")
     return skills, warnings
+
+
+def load_file_skills(configured: str) -> tuple[list[Skill], list[str]]:
+    """As in dal, a path that does not exist falls through to the usual one."""
+    path, missing = Path(os.path.expanduser(configured)), []
+    if not os.path.exists(path) and path != _USUAL_PATH:
+        path, missing = _USUAL_PATH, [f"skills_path is {configured}, which does not exist"]
+    skills, broken = load(path) if os.path.exists(path) else ([], [])
+    for warning in missing + broken:
+        logger.warning("%s", warning)
+    return skills, missing + broken

@@ -1,4 +1,7 @@
-"""The tools, resources and prompts of swipl-mcp-server, on the knowledge base `default`."""
+"""The tools, resources and prompts of swipl-mcp-server, on the knowledge base `default`.
+
+May import `mcp` and the layers below it.
+"""
 
 from perdure.compat.swipl import clauses, explaining, files, queries, reference
 from perdure.compat.swipl.prompts import PROMPTS

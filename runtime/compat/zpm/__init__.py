@@ -1,1 +1,4 @@
-"""zpm's tools, command line and projects, on perdure's knowledge bases."""
+"""zpm's tools and projects, on perdure's knowledge bases.
+
+May import `mcp` and the layers below it.
+"""

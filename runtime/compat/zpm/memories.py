@@ -14,7 +14,6 @@ from perdure.compat.zpm.project import Folder, Project, global_store
 from perdure.compat.zpm.replies import Refusal
 from perdure.links.link import Link
 from perdure.mcp.tools import Connection
-from perdure.opening.shared import shared_link
 from perdure.settings import load_settings
 
 _STATE = "zpm"
@@ -35,8 +34,9 @@ class Memory:
 class Memories:
     """Those of one connection."""
 
-    def __init__(self, link: Link, project: Project | None = None) -> None:
-        self.link = link
+    def __init__(self, connection: Connection, project: Project | None = None) -> None:
+        self.link = connection.link
+        self._open_link = connection.open_link
         self.project = project
         self._mounts_imported = False
         self._caught_up: set[Folder] = set()
@@ -45,7 +45,7 @@ class Memories:
     def of(connection: Connection, project: Project | None = None) -> "Memories":
         """The first call for a connection says whether it has a project."""
         if _STATE not in connection.state:
-            connection.state[_STATE] = Memories(connection.link, project)
+            connection.state[_STATE] = Memories(connection, project)
         memories: Memories = connection.state[_STATE]
         return memories
 
@@ -78,16 +78,12 @@ class Memories:
         async with AsyncExitStack() as stack:
             link = self.link
             folder = self.project.folder(name, mount.scope) if self.project else None
-            if folder and mount.scope == "global":
-                link = await _reach_global_store(stack)
+            if folder and mount.scope == "global" and self._open_link:
+                # For one call only, so that no project's server holds what all projects share.
+                settings = load_settings({"runtime_path": global_store()})
+                link = await stack.enter_async_context(self._open_link(settings))
             if folder and folder not in self._caught_up:
                 async with folder.locked():
                     await Importer(link, name, folder).catch_up()
                 self._caught_up.add(folder)
             yield Memory(link, name, folder)
-
-
-async def _reach_global_store(stack: AsyncExitStack) -> Link:
-    """For one call only, so that no project's server holds what all projects share."""
-    settings = load_settings({"runtime_path": global_store()})
-    return await stack.enter_async_context(shared_link(settings))

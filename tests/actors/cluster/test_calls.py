@@ -10,6 +10,7 @@ import trio
 import perdure
 from perdure.actors.agents.inbox import TakeMessages
 from perdure.actors.agents.lifecycle import GetAgent
+from perdure.actors.cluster import rpc
 from perdure.actors.cluster.node import ClusterNode
 from perdure.actors.events import ReadEvents
 from perdure.actors.structures.batches import EditMemory
@@ -95,11 +96,11 @@ async def test_a_node_with_no_behavior_lends_its_turns(url):
         turn.remember("total", await turn.recall("total", 0) + turn.body)
         return turn.agent_name
 
-    async with cluster(url, None, {"worker": work}) as (idle, staffed):
+    async with cluster(url, None, {"worker": work}) as (idle, hosted):
         names = names_on(idle, 6)
         tasks = [await idle.assign((await idle.spawn(n, kind="worker")).name, 2) for n in names]
         assert [await idle.result(task) for task in tasks] == names
-        assert await staffed.ask(names[0], 3) == names[0]
+        assert await hosted.ask(names[0], 3) == names[0]
         assert await idle.agent(names[0]).recall("total") == 5
 
 
@@ -201,7 +202,7 @@ async def test_a_letter_that_cannot_be_read_becomes_a_dead_letter_on_any_shard(u
             await rt.idle()
             # Later letters have later tokens.
             sql(url, "SELECT setval('perdure_tokens', 1000)")
-            node_of(nodes[1])._post.rewind()
+            node_of(nodes[1])._transport.rewind()
         assert len(await nodes[0].dead_letters()) == 2
 
 
@@ -225,7 +226,7 @@ async def test_a_bad_claim_or_reply_fails_alone(url, monkeypatch):
                 await trio.to_thread.run_sync(ThreadLink(a._link).call_blocking, claim)
         name = (await a.spawn(name_on(b))).name
         await a.send(name, "x" * 5000)
-        monkeypatch.setattr(courier, "_NOTE_BYTES_MAX", 4000)
+        monkeypatch.setattr(rpc, "_NOTE_BYTES_MAX", 4000)
         with pytest.raises(perdure.TooLarge):
             await a.agent(name).messages()
         with pytest.raises(perdure.Error, match="the change is stored") as raised:

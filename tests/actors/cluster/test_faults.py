@@ -16,6 +16,7 @@ from perdure.actors.cluster.node import ClusterNode
 from perdure.actors.turns.cancelling import _Revoke
 from perdure.actors.turns.claim import Claim
 from perdure.chaos.postgres import scratch_postgres
+from perdure.persist.postgres import transport
 from perdure.persist.postgres.lease import Lease
 from tests.actors.cluster.support import cluster, name_on, node_of, sql
 from tests.support import bodies, cli_json, outcome_of, until
@@ -95,8 +96,8 @@ async def test_a_behavior_that_blocks_the_loop_does_not_cost_the_lease(url):
 async def test_everything_arrives_with_no_notification_and_with_no_listener(url, monkeypatch):
     async with cluster(url, None, None) as (a, b):
         near, far = [await a.spawn(name_on(rt)) for rt in (a, b)]
-        monkeypatch.setattr(post, "_SEND", post._SEND.replace("'perdure_'", "'nobody_'"))
-        listeners = [node_of(rt)._post._listener._connection.info.backend_pid for rt in (a, b)]
+        monkeypatch.setattr(transport, "_SEND", transport._SEND.replace("'perdure_'", "'nobody_'"))
+        listeners = [node_of(rt)._transport._listener._connection.info.backend_pid for rt in (a, b)]
         for body in ("unhinted", "unheard"):
             await a.send(near.name, None)
             async with near.turn() as turn:

@@ -7,7 +7,7 @@ import perdure
 from perdure.actors.agents.inbox import Deliver
 from perdure.actors.core.bus import letter_text
 from perdure.actors.core.records import Message
-from perdure.admin.status import Restore
+from perdure.admin.restore import Restore
 from perdure.persist.opening import open_backend
 from perdure.persist.values.codec import encode
 from perdure.persist.values.records import NULL

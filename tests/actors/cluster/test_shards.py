@@ -111,7 +111,7 @@ async def test_waits_and_timers_follow_the_shards_of_a_node_that_leaves(url):
             await balanced(stays, leaves)
             waiter, sleeper = [await stays.spawn(name_on(leaves, stem)) for stem in "ab"]
             group.start_soon(outcome_of, results, "message", take(waiter))
-            await until(lambda: node_of(leaves).courier._serving and node_of(stays).courier.errands)
+            await until(lambda: node_of(leaves).rpc._serving and node_of(stays).rpc.outgoing_calls)
             await sleeper.set_timer("t", "ring", delay=0.3)
         await stays.send(waiter.name, "hello")
         results["timer"] = await take(sleeper)
@@ -145,7 +145,7 @@ async def test_a_turn_outlives_the_node_at_which_its_claim_first_waited(url):
             await guest.send(agent.name, None)
             await until(lambda: "first" in results)
             await balanced(second)
-            await until(lambda: len(node_of(second).courier._serving) == 1)
+            await until(lambda: len(node_of(second).rpc._serving) == 1)
             go.set()
             await until(lambda: "turn" in results)
     assert results["turn"] is None
@@ -172,19 +172,19 @@ async def test_a_call_that_is_taken_back_from_a_node_that_is_gone_has_changed_no
     errors = []
 
     def ask():
-        courier.ask(gone, Spawn("a"), lambda _, error: errors.append(type(error)))
+        rpc.ask(gone, Spawn("a"), lambda _, error: errors.append(type(error)))
 
     async with cluster(url, None) as (rt,):
-        courier, gone = node_of(rt).courier, 1
-        give_up = courier._give_up
+        rpc, gone = node_of(rt).rpc, 1
+        give_up = rpc._give_up
 
         async def ask_again_and_give_up(*arguments):
-            courier._give_up = give_up
+            rpc._give_up = give_up
             ask()
-            await courier.flush()
+            await rpc.flush()
             await give_up(*arguments)
 
-        courier._give_up = ask_again_and_give_up
+        rpc._give_up = ask_again_and_give_up
         ask()
         await until(lambda: len(errors) == 2)
     assert errors == [perdure.StoreUnavailable] * 2

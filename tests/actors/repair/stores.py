@@ -9,7 +9,7 @@ import perdure
 from perdure.actors.kb.snapshots import Dump
 from perdure.actors.pages.surveys import ListProjects
 from perdure.actors.queues.tasks import Assign
-from perdure.actors.repair.reconcile import mend
+from perdure.actors.repair.reconcile import reconcile
 from perdure.actors.structures.item_lists import PushItems, ReadItems
 from perdure.persist.opening import read_backend
 from perdure.persist.salvage.findings import Findings
@@ -81,9 +81,9 @@ async def rows_of(store):
         return dict(await opened.backend.scan(""))
 
 
-async def needs_no_mending(rows):
+async def needs_no_repair(rows):
     found = Findings(dict(rows))
-    assert (await mend(found, 0), found.lost) == ([], [])
+    assert (await reconcile(found, 0), found.lost) == ([], [])
 
 
 def files_in(folder):
@@ -122,7 +122,7 @@ async def put_to_work(backend):
         # Only a shared queue that has lost all its members keeps tasks.
         assert not any([await rt.agent(agent.name).tasks() for agent in agents])
         assert await rt.purge_dead_letters() == len(dead)
-    await needs_no_mending(await backend.scan(""))
+    await needs_no_repair(await backend.scan(""))
 
 
 async def _extend(rt, agent):

@@ -8,14 +8,15 @@ import pytest
 import trio
 
 import perdure
-from perdure.actors.repair.reconcile import mend
+from perdure.actors.repair.reconcile import reconcile
 from perdure.actors.repair.row_types import check_row
 from perdure.admin.repair import repair
+from perdure.compat.dal.salvage import salvage_dal
 from perdure.persist.copying import check_store
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import read_backend
 from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings
-from tests.actors.repair.stores import build, files_in, needs_no_mending, put_to_work, rows_of
+from tests.actors.repair.stores import build, files_in, needs_no_repair, put_to_work, rows_of
 
 SEEDS = range(int(os.environ.get("REPAIR_SEEDS", 4)))
 WRONG_ROWS = [b"null", b"7", b'"text"', b"[]", b"{}", b'["$perdure.none"]', b'{"name":1}']
@@ -53,7 +54,7 @@ def remembered(rows):
 
 
 async def test_a_sound_store_comes_through_unchanged(crashed, tmp_path):
-    report = await repair(str(crashed), str(tmp_path / "new"))
+    report = await repair(str(crashed), str(tmp_path / "new"), salvage_dal)
     assert (report.lost, report.mended) == ([], [])
     assert report.warnings == [NO_CHECKSUMS] * (crashed.suffix == ".db")
     assert await rows_of(report.path) == await rows_of(crashed)
@@ -67,7 +68,7 @@ async def test_damaged_files_give_a_store_that_works(crashed, tmp_path, seed):
     may_mislead = any([damage(file, chance) for file in victims])  # noqa: C419
     before, original = files_in(folder), remembered(await rows_of(crashed))
     try:
-        report = await repair(str(folder / crashed.name), str(tmp_path / "new"))
+        report = await repair(str(folder / crashed.name), str(tmp_path / "new"), salvage_dal)
     except (perdure.StoreDamaged, perdure.NotFound):
         assert len(victims) == len(files) or crashed.suffix == ".db"
         return
@@ -81,7 +82,7 @@ async def test_damaged_files_give_a_store_that_works(crashed, tmp_path, seed):
     # Only the loss of a log's end leaves no trace.
     if remembered(rows) != original and victims == [folder / crashed.name]:
         assert report.lost or report.warnings
-    await needs_no_mending(rows)
+    await needs_no_repair(rows)
     await put_to_work(MemoryBackend(rows))
 
 
@@ -92,12 +93,12 @@ async def test_rows_that_are_missing_or_wrong_cost_no_others(crashed, seed):
     victims = [key for key in rows if chance.random() < share]
     intact = {key: value for key, value in rows.items() if key not in victims}
     wrong = {key: chance.choice(WRONG_ROWS) for key in victims if chance.random() < 0.5}
-    await mend(found := Findings(intact | wrong), 0)
+    await reconcile(found := Findings(intact | wrong), 0)
 
     # Gaps are closed, so a row may have another number.
     parts = ("/memory/k", "/inbox/", "/log/notes/", "/task/", "/timer/", "/content/", "/item/")
     for key, value in intact.items():
         if any(part in key for part in parts):
             assert value in found.rows.values(), key
-    await needs_no_mending(found.rows)
+    await needs_no_repair(found.rows)
     await put_to_work(MemoryBackend(found.rows))

@@ -14,21 +14,21 @@ from tests.persist.stores import content, stored, wait_until, write_store
 
 
 @pytest.mark.parametrize("has_lock_file", [True, False])
-async def test_a_writer_waits_for_a_visitor(store, has_lock_file, monkeypatch):
+async def test_a_writer_waits_for_a_reader(store, has_lock_file, monkeypatch):
     await write_store(store, {"a": b"1"})
     if not has_lock_file:
         lock.lock_path(store).unlink()
     attempts, attempt = [], lock._lock_to_write
     monkeypatch.setattr(lock, "_lock_to_write", lambda path: attempts.append(1) or attempt(path))
-    monkeypatch.setattr(lock, "VISIT_PATIENCE_S", 60)
-    async with trio.open_nursery() as nursery, read_backend(store) as visit:
+    monkeypatch.setattr(lock, "READER_PATIENCE_S", 60)
+    async with trio.open_nursery() as nursery, read_backend(store) as reader:
         nursery.start_soon(write_store, store, {"b": b"2"})
         await wait_until(lambda: len(attempts) > 1)
-        assert await content(visit.backend) == {"a": b"1"}
+        assert await content(reader.backend) == {"a": b"1"}
     assert await stored(store) == {"a": b"1", "b": b"2"}
 
 
-async def test_a_writer_gives_up_on_a_visitor_who_stays(store):
+async def test_a_writer_gives_up_on_a_reader_who_stays(store):
     await write_store(store, {"a": b"1"})
     async with read_backend(store):
         with pytest.raises(StoreLocked, match="reading or copying"):

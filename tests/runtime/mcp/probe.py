@@ -10,6 +10,7 @@ from perdure.cli import main
 from perdure.mcp import agents
 from perdure.mcp.stdio import serve_stdio
 from perdure.mcp.tools import Prompt, Reply, Resource, Tool, ToolSet
+from perdure.opening.shared import shared_link
 from perdure.settings import Settings
 
 
@@ -59,4 +60,6 @@ if __name__ == "__main__":
         agents.TOOLS = PROBE
         main()
     else:
-        serve_stdio(Settings(runtime_persist=False), [PROBE], name="probe", prepare=prepare)
+        serve_stdio(
+            shared_link, Settings(runtime_persist=False), [PROBE], name="probe", prepare=prepare
+        )

@@ -11,10 +11,10 @@ import perdure
 from perdure.actors.agents.inbox import ListMessages, Send
 from perdure.actors.agents.lifecycle import Spawn
 from perdure.admin.status import GetStatus
-from perdure.engine import start_engine
 from perdure.links.http import HttpLink
 from perdure.mcp.server import NOT_DURABLE
 from perdure.opening import shared
+from perdure.opening.engine import start_engine
 from perdure.opening.shared import shared_link
 from perdure.persist.values.codec import encode
 from perdure.settings import Settings

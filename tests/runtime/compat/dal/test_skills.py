@@ -6,9 +6,8 @@ import pytest
 
 import perdure
 from perdure import Skill
-from perdure.actors.registry.skills import BUILT_IN
+from perdure.actors.registry.skills import BUILT_IN, skills_of
 from perdure.compat.dal import skill_files
-from perdure.skills import skills_of
 from tests.support import ROOT, SAMPLES, cli, sample
 
 EDGE_CASES = SAMPLES / "dal" / "edge-cases.skill.dal"

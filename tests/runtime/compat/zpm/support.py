@@ -8,8 +8,9 @@ from pathlib import Path
 from perdure.compat.zpm.memories import Memories
 from perdure.compat.zpm.project import Project
 from perdure.compat.zpm.tools import TOOLS
-from perdure.engine import start_engine
 from perdure.mcp.tools import Connection
+from perdure.opening.engine import start_engine
+from perdure.opening.shared import shared_link
 from perdure.settings import Settings
 from tests.support import SAMPLES
 
@@ -46,7 +47,7 @@ def rows_of(text):
 class Client:
     def __init__(self, link, project=None):
         self.link = link
-        self._connection = Connection(link)
+        self._connection = Connection(link, open_link=shared_link)
         Memories.of(self._connection, project)
 
     async def reply(self, tool, /, **arguments):

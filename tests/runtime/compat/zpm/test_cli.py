@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from perdure.cli.zpm import zpm
+from perdure.cli.zpm.group import zpm
 from tests.runtime.compat.zpm.support import (
     BY_NAME,
     SAMPLE_ANSWERS,

@@ -1,0 +1,12 @@
+"""Declares every operation and letter of the actors, by importing the modules that hold them."""
+
+from importlib import import_module
+from pkgutil import iter_modules
+
+from perdure.actors import agents, events, kb, pages, queues, registry, structures, topics, turns
+
+MODULES = [events, topics] + [
+    import_module(f"{folder.__name__}.{found.name}")
+    for folder in (agents, kb, pages, queues, registry, structures, turns)
+    for found in iter_modules(folder.__path__)
+]

@@ -1,0 +1,50 @@
+"""Putting a backup in place of a store's state."""
+
+import datetime as dt
+from pathlib import Path
+
+from perdure.actors.core.operation import Operation, operation
+from perdure.actors.core.records import Text
+from perdure.admin.progress import Report, reporting, require_in_use
+from perdure.admin.status import cluster_of
+from perdure.engine import Engine
+from perdure.persist.copying import Tally, check_store, copy_store
+from perdure.persist.errors import StoreDamaged
+from perdure.persist.opening import read_backend
+
+
+@operation("restore", "admin")
+class Restore(Operation[Report]):
+    """Replace the whole state with a backup's, after saving the present state beside the store."""
+
+    source: Text
+
+    async def perform(self, engine: Engine) -> Report:
+        require_in_use(engine)
+        async with read_backend(self.source, upgrade=engine.readers.upgrade) as source:
+            with reporting(engine, "checking the backup") as progress:
+                rows = await check_store(source, progress=progress)
+            async with engine.paused("the store is being restored"):
+                cluster = cluster_of(engine)
+                previous = None if cluster else await _save_present_state(engine)
+                with reporting(engine, "restoring") as progress:
+                    async with source.backend.everything() as chunks:
+                        counted = Tally(rows, progress).count(chunks)
+                        if cluster is None:
+                            await engine.backend.replace(counted)
+                        else:
+                            previous = await cluster.restore(counted)
+        return Report(engine.opened.location, rows, source.warnings, previous)
+
+
+async def _save_present_state(engine: Engine) -> str | None:
+    if not engine.durable or not await engine.backend.scan("", limit=1):
+        return None
+    target = f"{engine.opened.path}.before-restore-{dt.datetime.now(dt.UTC):%Y%m%dT%H%M%S.%f}"
+    with reporting(engine, "saving the present state") as progress:
+        try:
+            await copy_store(engine.backend, Path(target), progress=progress)
+        except StoreDamaged as error:
+            cure = "stop the process that holds the store, and restore again"
+            raise StoreDamaged(f"{error}. To do that, {cure}") from None
+    return target

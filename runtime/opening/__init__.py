@@ -1,0 +1,4 @@
+"""`open_runtime` and `connect`: a store, its socket, dal's readers and the workers, as one.
+
+May import `server` and the layers below it.
+"""
