@@ -1,9 +1,9 @@
-"""python -m benchmarks.chart: draws the first table of docs/performance.md beside it."""
+"""python -m benchmarks.chart: draws the first table of docs/reference/performance.md beside it."""
 
 import re
 from pathlib import Path
 
-_PAGE = Path("docs/performance.md")
+_PAGE = Path("docs/reference/performance.md")
 _ROW = re.compile(r"^\| (.+?) \| .+? \| \**([\d.]+)\** \| ([\d.]+) or (more|less) \|", re.MULTILINE)
 _INK, _REACHED, _MISSED = "#444444", "#2b7bba", "#d9822b"
 

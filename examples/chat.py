@@ -1,6 +1,6 @@
 """A hosted chat agent: the model answers, except for one command that plain code handles.
 
-    export OPENAI_API_KEY=...    # or any provider in docs/model.md
+    export OPENAI_API_KEY=...    # or any provider in docs/guides/model.md
     perdure agent serve --behavior examples/chat.py
     curl localhost:4040/message --json '{"sender_id": "me", "content": "I am Ada", "wait": true}'
 

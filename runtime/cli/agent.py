@@ -130,7 +130,7 @@ def dead(context: click.Context, /, **flags: Any) -> None:
 
 def _not_here(name: str, what: str) -> click.Command:
     def refuse(**_: Any) -> NoReturn:
-        raise click.ClickException(f"perdure leaves out dal's {what}; see docs/dal.md")
+        raise click.ClickException(f"perdure leaves out dal's {what}; see docs/coming-from/dal.md")
 
     return click.Command(
         name,

@@ -38,7 +38,9 @@ def left_out(flag: str, what: str) -> Callable[[Command], Command]:
 
     def refuse(context: click.Context, param: click.Parameter, given: object) -> None:
         if given:
-            raise click.ClickException(f"{flag}: perdure leaves out dal's {what}; see docs/dal.md")
+            raise click.ClickException(
+                f"{flag}: perdure leaves out dal's {what}; see docs/coming-from/dal.md"
+            )
 
     return click.option(flag, multiple=True, hidden=True, expose_value=False, callback=refuse)
 

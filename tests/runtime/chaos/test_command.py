@@ -67,7 +67,7 @@ def test_the_example_passes_and_shows_progress():
 
 
 def test_the_app_in_the_manual_passes():
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "chaos.md").read_text(), re.S)
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guides/chaos.md").read_text(), re.S)
     Path("tally.py").write_text(code)
     assert cli_json("chaos", "--app", "tally:app", "--kills", 3, "--seed", 2)["acknowledged"] > 0
 

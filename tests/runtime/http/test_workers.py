@@ -1,4 +1,4 @@
-"""A worker that knows only HTTP, as docs/http.md describes it."""
+"""A worker that knows only HTTP, as docs/reference/http.md describes it."""
 
 import os
 import re
@@ -129,7 +129,7 @@ def test_the_worker_in_the_docs_answers_a_waited_task(serve):
     assert (refused.status_code, "no behavior or model" in refused.json()["error"]) == (500, True)
     assert waited(server, "/message", "kept").json() == {"ok": True}
 
-    manual = (ROOT / "docs" / "http.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/reference/http.md").read_text(encoding="utf-8")
     [script] = re.findall(r"```sh\n(api\(\).*?)```", manual, re.DOTALL)
     if not all(map(shutil.which, ("curl", "jq"))):
         pytest.skip("the example needs curl and jq")

@@ -52,7 +52,7 @@ async def test_real_work_does_not_time_out(perdure_runtime, kind):
 
 
 def test_a_project_needs_one_line_and_the_manual_is_right():
-    manual = (ROOT / "docs" / "testing.md").read_text()
+    manual = (ROOT / "docs/guides/testing.md").read_text()
     for number, code in enumerate([*re.findall(r"```python\n(.*?)```", manual, re.S), MORE]):
         Path("conftest.py" if "pytest_plugins" in code else f"test_{number}.py").write_text(code)
     command = [sys.executable, "-m", "pytest", "-q", "--strict-markers"]
