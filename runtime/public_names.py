@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import is_dataclass
 from types import ModuleType
 
-# Where the release at format 2 had these classes, and so what its stores may still name.
+# Modules that are gone, and that stores and pickles may still name.
 _FORMER_MODULES = {
     "perdure.actors.records": "AgentInfo Counters DeadLetter Message Skill Task Timer",
     "perdure.behaviors": "Behavior",

@@ -5,7 +5,7 @@ import pytest
 import perdure
 from perdure.actors.agents.agent import Agent
 from perdure.actors.agents.memory import ReadMemory
-from perdure.actors.core.operation import DECLARED, INTERNAL, Operation, operation
+from perdure.actors.core.operation import DECLARED, INTERNAL, OPERATIONS, Operation, operation
 from perdure.http.openapi import document
 from perdure.links.http import open_socket_link
 from perdure.server.control_socket import socket_path
@@ -47,3 +47,10 @@ async def test_an_internal_operation_reaches_a_server_and_is_listed_nowhere(
         async with open_socket_link(socket_path(store)) as link:
             assert await link.call(internal_operation("a")) == 1
     assert "count_keys" not in str([document(), *surface()])
+
+
+def test_each_operation_gets_the_command_and_the_tool_that_it_asks_for():
+    lines = listed()
+    for spec in (declared.spec for declared in (OPERATIONS | INTERNAL).values()):
+        assert spec.command is None or f"cli perdure {spec.command}" in lines
+        assert not spec.tool or f"mcp agents {spec.name} {spec.role}" in lines

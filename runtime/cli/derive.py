@@ -26,7 +26,7 @@ from perdure.cli.common import (
     value_from,
 )
 from perdure.cli.store_link import is_missing, open_link
-from perdure.links.catalog import OPERATIONS
+from perdure.links.catalog import INTERNAL, OPERATIONS
 from perdure.links.link import Link
 from perdure.persist.errors import NotFound
 from perdure.persist.values.records import NULL, Encoded
@@ -101,7 +101,7 @@ def commands_of(group: str, styles: Styles) -> list[click.Command]:
     """One for each operation whose `command` is a word under `group`."""
     return [
         _derive(words[2], declared, styles.get(declared, Style()))
-        for declared in OPERATIONS.values()
+        for declared in (OPERATIONS | INTERNAL).values()
         if (words := (declared.spec.command or "").rpartition(" "))[0] == group
     ]
 

@@ -1,4 +1,4 @@
-"""`/api/v1`: one route for each declared operation."""
+"""One route for each declared operation: under `/api/v1`, or else `/api/internal`."""
 
 import asyncio
 from collections.abc import Mapping

@@ -7,6 +7,8 @@ from perdure.testing import crash_everywhere
 from tests.model import broken
 from tests.model.trial import run_trial
 
+pytestmark = pytest.mark.slow
+
 AMOUNTS = [1, 10]
 # The first nearly always does it, but a tear takes some luck.
 SEEDS = range(20)

@@ -4,6 +4,8 @@ import pytest
 
 from tests.model.trial import ROUNDS, run_trial
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("mode", "seed"), [*(("simulated", seed) for seed in range(6)), ("threads", 0), ("sqlite", 0)]

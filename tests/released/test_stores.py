@@ -55,7 +55,7 @@ def test_finished_work(rt):
         assert rt.task(note(rt, f"failed in {queue}")).status == "failed"
         assert rt.task(note(rt, f"cancelled in {queue}")).status == "cancelled"
     assert rt.ask("doer", "answered", sender="visitor", idempotency_key="ask") == "the answer"
-    assert rt.result("invoice-7@remote") == "billed"
+    assert rt.result("invoice-7") == "billed"
 
 
 def test_dead_letters_can_be_retried(rt):
@@ -101,7 +101,7 @@ def test_state_versions(location):
         turn.remember("cents", 100 * turn.recall("euros"))
 
     account = perdure.sync.Behavior(lambda turn: turn.recall("cents"), version=2, migrate=migrate)
-    with pytest.raises(perdure.StoreTooNew):
+    with pytest.raises(perdure.Conflict):
         perdure.sync.open_runtime(location, behaviors={"account": print})
     with perdure.sync.open_runtime(location, behaviors={"account": account}) as rt:
         assert [rt.ask(name, "balance") for name in ("old account", "new account")] == [200, 300]

@@ -172,7 +172,7 @@ async def test_events_come_from_all_nodes(url):
         assert sorted(seen) == sorted(names)
 
 
-async def test_a_turn_waits_while_a_receiver_on_another_node_is_jammed(url):
+async def test_a_turn_waits_while_a_receiver_on_another_node_is_full(url):
     async def send_one():
         await a.send(writer.name, None)
         async with writer.turn() as turn:
@@ -182,7 +182,7 @@ async def test_a_turn_waits_while_a_receiver_on_another_node_is_jammed(url):
         writer, full, results = await a.spawn(name_on(a)), (await a.spawn(name_on(b))).name, {}
         for _ in range(3):
             await send_one()
-        await until(lambda: node_of(a).jammed)
+        await until(lambda: node_of(a).backpressure)
         async with anyio.create_task_group() as group:
             group.start_soon(outcome_of, results, "turn", send_one())
             await until(lambda: node_of(a).waiting_for_room)

@@ -12,6 +12,8 @@ from perdure.persist.opening import open_backend
 from perdure.testing.device import Device
 from tests.persist.stores import DAL_ROWS, DAL_TEXT, chunks_of, content, upgrade, write_dal
 
+pytestmark = pytest.mark.slow
+
 FOLD, REPLACE = "fold", "replace"
 LIFE = [
     {"a": b"1", "b": b'"%b"' % (b"b" * 100)},

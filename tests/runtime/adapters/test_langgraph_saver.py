@@ -45,7 +45,7 @@ def test_the_conformance_suite_passes_81_of_81():
 
 
 def test_a_graph_with_an_interrupt_a_subgraph_and_a_fork_resumes_after_a_kill():
-    program = ROOT / "tests" / "adapters" / "langgraph_graphs.py"
+    program = ROOT / "tests" / "runtime" / "adapters" / "langgraph_graphs.py"
     assert output_until_killed(program, "state.db", lines=1) == "midway\n"
     with perdure.sync.open_runtime("state.db") as runtime:
         graph = approval(PerdureSaver(runtime))

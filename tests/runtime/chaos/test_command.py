@@ -20,7 +20,7 @@ from tests.support import PERDURE, ROOT, cli, cli_json
 # The built-in app, on a disk that only says that it has written to a journal.
 FORGETFUL = """
 from perdure.chaos.built_in import app
-from perdure.persist.disk import Disk
+from perdure.persist.local.disk import Disk
 
 suffixes, real_create, real_write = {}, Disk.create, Disk.write
 

@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from perdure.cli import main
-from perdure.cli import pages as commands
+from perdure.cli.pages import commands
 
 
 @pytest.fixture(autouse=True)
