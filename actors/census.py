@@ -1,7 +1,7 @@
 """Totals over all agents and queues, from synced rows, with no actor woken."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perdure.actors.agents import agent
 from perdure.actors.core import dead_letters
@@ -12,6 +12,7 @@ from perdure.persist.backend import Backend
 
 # Past this many, it is quicker to read every state in order than to pick these out.
 _PICKED_MAX = 500
+_FAILURES_WORTH_A_WARNING = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +31,12 @@ class Depths:
 
     messages: Counter[str]
     tasks: Counter[str]
+    # The agents whose attempts keep failing, with how many have in a row.
+    failing: Counter[str] = field(default_factory=Counter)
 
     def add_agent(self, name: str, state: agent.AgentState, processes: set[str]) -> None:
+        if state.failing >= _FAILURES_WORTH_A_WARNING:
+            self.failing[name] = state.failing
         if waiting := state.inbox_size + state.holds_waiting("message", processes):
             self.messages[name] = waiting
         if state.held is not None and state.holds_waiting("task", processes):

@@ -23,7 +23,7 @@ from perdure.actors.core.retention import SWEPT_KEY
 from perdure.actors.kb.process import Processes
 from perdure.actors.scheduling.leases import Lease, Leases
 from perdure.actors.scheduling.scheduler import Scheduler
-from perdure.actors.turns.release import Release
+from perdure.actors.turns.release import EndIsolation, Release
 from perdure.actors.turns.resuming import resume
 from perdure.persist.backend import Backend
 from perdure.persist.errors import Error
@@ -68,14 +68,12 @@ class Node:
         self.alarms = Alarms(self.clock)
         self._timers = Alarms(self.now, math.inf if is_mock() else _TIMER_NAP_S_MAX)
         self.leases = Leases(limits, self.clock, self.alarms, self._release)
-        self.scheduler = Scheduler(self.leases, self._timers, self._nudge)
+        self.scheduler = Scheduler(self.leases, self._timers, self._nudge, self._end_isolation)
         self.prolog = Processes(limits, self.alarms)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
         # How much mail is in mailboxes or being handled. Mail that is set aside does not count.
         self.in_motion: int = 0
         self.waiting_for_room: dict[Actor, None] = {}
-        # Whether the dead letters were full when a full queue last looked.
-        self.backpressure = False
         self.swept_at = 0.0
         # Once it is, mail is dropped: the system answers calls, and a boot finds letters.
         self.stopped = False
@@ -89,8 +87,8 @@ class Node:
         self._nursery.start_soon(self.alarms.run, name="timeouts")
         self._nursery.start_soon(self._timers.run, name="timers")
         self.swept_at = read_record(SWEPT_KEY, await self.backend.get(SWEPT_KEY) or b"0", float)
-        await self.load()
         self._nursery.start_soon(self.bus.run, name="message bus")
+        await self.load()
         await self.wait_settled()
 
     async def load(self) -> None:
@@ -163,6 +161,9 @@ class Node:
 
     def _release(self, lease: Lease, error: str | None) -> None:
         self.deliver(Call(Release(lease.agent, lease.token, error), lambda _: None))
+
+    def _end_isolation(self, agent: str) -> None:
+        self.deliver(Call(EndIsolation(agent), lambda _: None))
 
     def _nudge(self, agent: str) -> None:
         if actor := self.actors.get((Agent, agent)):

@@ -5,7 +5,8 @@ from typing import get_args
 
 from perdure.actors.agents import agent
 from perdure.actors.agents.agent import Agent, AgentState
-from perdure.actors.agents.memory import entry_key, evolution_key, length_key, memory_key
+from perdure.actors.agents.logs import entry_key, length_key
+from perdure.actors.agents.memory import evolution_key, memory_key
 from perdure.actors.core.records import Counters, Message, Profile, Skill, Task, TaskPriority
 from perdure.actors.queues import task_queue
 from perdure.actors.queues.task_queue import QueueState

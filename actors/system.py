@@ -4,6 +4,7 @@ import logging
 import secrets
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import trio
@@ -15,6 +16,7 @@ from perdure.actors.core.limits import Limits
 from perdure.actors.core.mail import CLOSED, Call, Mail
 from perdure.actors.core.meters import Meters
 from perdure.actors.core.operation import Forward, Operation
+from perdure.actors.core.shortage import Shortage
 from perdure.actors.node import Node
 from perdure.persist.backend import Backend
 from perdure.persist.errors import Error, OutcomeUnknown, StoreUnavailable
@@ -64,6 +66,7 @@ class System:
         self.limits = limits
         self.meters = Meters()
         self.feed = Feed()
+        self.shortage = Shortage()
         # Tells this opening of the store from all others.
         self.process = secrets.token_hex(6)
         # That of each node that shares the store, this one included.
@@ -90,11 +93,20 @@ class System:
         elif self.node is not None:
             call.pending = self._pending
             self._pending.add(call)
-            (self.node.bus.carry if call.op.by_bus else self.node.deliver)(call)
+            if self.shortage.until is not None and self.shortage.excludes(call.op):
+                self._hold_back(self.node, call, self.shortage.until)
+            else:
+                (self.node.bus.carry if call.op.by_bus else self.node.deliver)(call)
         elif call.op.owner() is None and not call.op.scheduled:
             self.start_job(call)
         else:
             call.fail(StoreUnavailable(self.outage))
+
+    def _hold_back(self, node: Node, call: Call, until: float) -> None:
+        if call.op.is_patient:
+            node.alarms.set(call, until, partial(node.deliver, call))
+        else:
+            call.fail(StoreUnavailable(self.shortage.reason))
 
     async def call(self, op: Operation[R]) -> R:
         """The direct link, for callers in the same trio run."""
@@ -172,6 +184,7 @@ class System:
                 delay_s = shortest_s if self.node else min(max(2 * delay_s, shortest_s), longest_s)
                 if self.node:
                     self.meters.failed_commits += 1
+                    self.shortage.note_failure(error, self.node.store.committing_bytes)
                     logger.error("the store failed, and is being recovered: %s", error)
                 self._halt(f"the store is being recovered after a failure: {error}", cause=error)
                 doubtful = True

@@ -3,14 +3,16 @@
 from dataclasses import replace
 from typing import ClassVar
 
+from sortedcontainers import SortedSet
+
 from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.agents.inbox import Deliver, count_sent
 from perdure.actors.core import caps
 from perdure.actors.core.machine import ROOM, Machine
-from perdure.actors.core.operation import Address, Operation, Wait, letter, operation
+from perdure.actors.core.operation import Address, Continue, Operation, Wait, letter, operation
 from perdure.actors.core.records import Message
 from perdure.persist import keys
-from perdure.persist.errors import QueueFull
+from perdure.persist.store import PAGE_BYTES, PAGE_ROWS
 from perdure.persist.values.records import NULL, Encoded
 
 
@@ -19,17 +21,35 @@ class Topic(Machine):
 
     async def load(self) -> None:
         found = await self.rows.scan(self.key(""))
-        self.subscribers = {keys.unescape(key.rpartition("/")[2]): None for key, _ in found}
+        self.subscribers = SortedSet(keys.unescape(key.rpartition("/")[2]) for key, _ in found)
 
     def key(self, agent: str) -> str:
         return f"{self.prefix}subscriber/{keys.escape(agent)}"
 
-    async def fan_out(self, message: Message[Encoded]) -> bool:
-        letters = [Deliver(agent, message) for agent in self.subscribers]
-        if await caps.has_backpressure(self, letters):
-            return False
-        self.rows.letters += letters
-        return True
+    def full_subscriber(self) -> str | None:
+        full = self.node.bus.full_receivers()
+        return min(
+            (n for table, n in full if table == Agent.table and n in self.subscribers), default=None
+        )
+
+
+@letter("fan_out")
+class FanOut(Operation[str]):
+    """Subscriptions wait until it is over, so it reaches exactly those of its first piece's time."""
+
+    topic: str
+    message: Message[Encoded]
+    sent: int = 0
+
+    def owner(self) -> Address:
+        return Topic, self.topic
+
+    async def apply(self, topic: Topic) -> str | Continue:
+        end = self.sent + min(PAGE_ROWS, 1 + PAGE_BYTES // len(self.message.body))
+        for agent in topic.subscribers.islice(self.sent, end):
+            topic.rows.send(Deliver(agent, self.message))
+        is_over = end >= len(topic.subscribers)
+        return self.message.id if is_over else Continue(replace(self, sent=end))
 
 
 @operation("publish", "member", tool=True)
@@ -47,7 +67,7 @@ class Publish(Operation[str]):
     def owner(self) -> Address:
         return Topic, self.topic
 
-    async def apply(self, topic: Topic) -> str:
+    async def apply(self, topic: Topic) -> str | Continue:
         message = Message(
             id=topic.node.new_id("msg"),
             body=self.body,
@@ -57,13 +77,10 @@ class Publish(Operation[str]):
             metadata=NULL,
             trace=self.trace,
         )
-        if not await topic.fan_out(message):
-            raise QueueFull(
-                f"the inbox of a subscriber to {self.topic!r} is full, and so are the dead "
-                "letters; purge or retry them"
-            )
+        if full := topic.full_subscriber():
+            raise caps.backpressure(full)
         await count_sent(topic, self.sender)
-        return message.id
+        return await FanOut(self.topic, message).apply(topic)
 
 
 @letter("announce")
@@ -74,8 +91,11 @@ class Announce(Operation[None]):
     def owner(self) -> Address:
         return Topic, self.topic
 
-    async def apply(self, topic: Topic) -> Wait | None:
-        return None if await topic.fan_out(self.message) else Wait(ROOM)
+    async def apply(self, topic: Topic) -> Wait | Continue | None:
+        if topic.full_subscriber():
+            return Wait(ROOM)
+        rest = await FanOut(self.topic, self.message).apply(topic)
+        return rest if isinstance(rest, Continue) else None
 
 
 @letter("enlist")
@@ -90,10 +110,10 @@ class Enlist(Operation[None]):
     async def apply(self, topic: Topic) -> None:
         if self.subscribed:
             topic.rows.put(topic.key(self.agent), NULL)
-            topic.subscribers[self.agent] = None
+            topic.subscribers.add(self.agent)
         else:
             topic.rows.delete(topic.key(self.agent))
-            topic.subscribers.pop(self.agent, None)
+            topic.subscribers.discard(self.agent)
 
 
 @operation("subscribe", "member", tool=True)

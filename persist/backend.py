@@ -1,6 +1,6 @@
 """What the persistence actor needs from a store."""
 
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 
@@ -21,6 +21,17 @@ Chunks = AsyncIterator[list[Row]]
 Progress = Callable[[int, int], None]
 
 
+def within_budget(rows: Iterable[Row], bytes_max: int | None) -> list[Row]:
+    if bytes_max is None:
+        return list(rows)
+    taken = []
+    for row in rows:
+        taken.append(row)
+        if (bytes_max := bytes_max - len(row[1])) <= 0:
+            break
+    return taken
+
+
 class Backend(Protocol):
     """An ordered map from keys to JSON text, used from one trio run.
 
@@ -34,9 +45,17 @@ class Backend(Protocol):
     async def get(self, key: str) -> bytes | None: ...
 
     async def scan(
-        self, prefix: str, *, after: str | None = None, limit: int | None = None
+        self,
+        prefix: str,
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        bytes_max: int | None = None,
     ) -> list[Row]:
-        """The rows under `prefix` whose keys follow `after`, in key order."""
+        """The rows under `prefix` whose keys follow `after`, in key order.
+
+        They end with the row that brings their values to `bytes_max`.
+        """
 
     async def count(self, prefix: str) -> int: ...
 

@@ -25,6 +25,20 @@ class TaskFailed(Error):
     """The task failed for good, or was evicted, dropped or cancelled."""
 
 
+class GiveUp(Error):
+    """A behavior raises it to make a dead letter of its input at once."""
+
+
+class RetryAfter(Error):
+    """A behavior raises it to get its input again after so many seconds, at no attempt's cost."""
+
+    def __init__(self, seconds: float) -> None:
+        if type(seconds) not in (int, float) or not 0 <= seconds <= 10**12:
+            raise Invalid(f"seconds must be a number from 0, not {seconds!r:.60}")
+        super().__init__(seconds)
+        self.seconds = seconds
+
+
 class TimedOut(Error, TimeoutError):
     """The timeout passed first. What was waited for may still come."""
 

@@ -9,7 +9,7 @@ from itertools import islice
 import trio
 from sortedcontainers import SortedList
 
-from perdure.persist.backend import Chunks, Kind, Row, Writes
+from perdure.persist.backend import Chunks, Kind, Row, Writes, within_budget
 from perdure.persist.keys import end_of
 
 CHUNK_BYTES = 256 * 1024
@@ -81,11 +81,16 @@ class MemoryBackend:
         return self._rows.get(key)
 
     async def scan(
-        self, prefix: str, *, after: str | None = None, limit: int | None = None
+        self,
+        prefix: str,
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        bytes_max: int | None = None,
     ) -> list[Row]:
         start = prefix if after is None else max(prefix, after + "\0")
         keys = self._keys.irange(start, end_of(prefix) if prefix else None, inclusive=(True, False))
-        return [(key, self._rows[key]) for key in islice(keys, limit)]
+        return within_budget(((key, self._rows[key]) for key in islice(keys, limit)), bytes_max)
 
     async def count(self, prefix: str) -> int:
         if not prefix:

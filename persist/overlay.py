@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from perdure.persist.backend import Backend, Chunks, Kind, Row, Writes
+from perdure.persist.backend import Backend, Chunks, Kind, Row, Writes, within_budget
 from perdure.persist.errors import StoreUnavailable
 from perdure.persist.memory import MemoryBackend
 
@@ -24,13 +24,19 @@ class OverlayBackend:
         return await self._base.get(key) if changed is None else changed or None
 
     async def scan(
-        self, prefix: str, *, after: str | None = None, limit: int | None = None
+        self,
+        prefix: str,
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        bytes_max: int | None = None,
     ) -> list[Row]:
         changes = await self._changes.scan(prefix, after=after)
         # Each change can hide one row of the base.
         enough = None if limit is None else limit + len(changes)
         rows = dict(await self._base.scan(prefix, after=after, limit=enough)) | dict(changes)
-        return sorted(row for row in rows.items() if row[1] != _DELETED)[:limit]
+        kept = sorted(row for row in rows.items() if row[1] != _DELETED)
+        return within_budget(kept[:limit], bytes_max)
 
     async def count(self, prefix: str) -> int:
         total = await self._base.count(prefix)

@@ -13,6 +13,11 @@ import trio
 from perdure.persist.backend import Backend, Row, Writes
 
 STAGED_BYTES_MAX = 16 * 1024 * 1024
+PAGE_ROWS = 250
+PAGE_BYTES = 2 * 1024 * 1024
+
+# Some rows, and the key after which more may follow.
+Page = tuple[list[Row], str | None]
 
 # How many rounds of trio's scheduler a batch stays open for work that is already under way.
 _ROUNDS_MAX = 8
@@ -108,15 +113,31 @@ class Store:
         """Like `get`, for a range whose last change is in `gate`."""
         if gate.synced:
             return await self._backend.scan(prefix, after=after, limit=limit)
-        staged = {
+        staged = self._staged(prefix, after)
+        enough = None if limit is None else limit + len(staged)
+        merged = dict(await self._backend.scan(prefix, after=after, limit=enough)) | staged
+        return sorted((key, value) for key, value in merged.items() if value is not None)[:limit]
+
+    async def page(self, prefix: str, after: str | None, gate: Batch) -> Page:
+        """Like `scan`, for as many rows as make one piece of a job."""
+        staged = {} if gate.synced else self._staged(prefix, after)
+        found = await self._backend.scan(prefix, after=after, limit=PAGE_ROWS, bytes_max=PAGE_BYTES)
+        is_full = len(found) == PAGE_ROWS or sum(len(text) for _, text in found) >= PAGE_BYTES
+        last = found[-1][0] if is_full else None
+        merged = dict(found) | {k: text for k, text in staged.items() if last is None or k <= last}
+        return sorted((key, text) for key, text in merged.items() if text is not None), last
+
+    def _staged(self, prefix: str, after: str | None) -> dict[str, bytes | None]:
+        return {
             key: value
             for batch in (self._committing, self._open)
             for key, value in batch.writes.items()
             if key.startswith(prefix) and (after is None or key > after)
         }
-        enough = None if limit is None else limit + len(staged)
-        merged = dict(await self._backend.scan(prefix, after=after, limit=enough)) | staged
-        return sorted((key, value) for key, value in merged.items() if value is not None)[:limit]
+
+    @property
+    def committing_bytes(self) -> int:
+        return self._committing.size_bytes
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:

@@ -16,7 +16,7 @@ from perdure.api.agent import Agent
 from perdure.api.kb import KnowledgeBase
 from perdure.api.pages import Pages
 from perdure.api.runtime import Runtime
-from perdure.api.turns.behaviors import Behavior
+from perdure.api.turns.behaviors import Behavior, Retry
 from perdure.api.turns.kb import TurnKnowledgeBase
 from perdure.api.turns.turn import Turn
 from perdure.opening.connecting import connect
@@ -24,6 +24,7 @@ from perdure.opening.runtime import open_runtime
 from perdure.persist.errors import (
     Conflict,
     Error,
+    GiveUp,
     Invalid,
     LeaseLost,
     NotAllowed,
@@ -32,6 +33,7 @@ from perdure.persist.errors import (
     ProjectFull,
     PrologError,
     QueueFull,
+    RetryAfter,
     StoreDamaged,
     StoreLocked,
     StoreTooNew,
@@ -56,6 +58,7 @@ __all__ = [
     "Error",
     "Finding",
     "Frontmatter",
+    "GiveUp",
     "Hit",
     "Invalid",
     "KnowledgeBase",
@@ -73,6 +76,8 @@ __all__ = [
     "Proof",
     "Purged",
     "QueueFull",
+    "Retry",
+    "RetryAfter",
     "Runtime",
     "Skill",
     "Status",

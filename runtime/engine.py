@@ -37,6 +37,7 @@ class Engine(System):
         self.settings = settings
         self.readers = readers or Readers()
         self.file_skills, self.skill_warnings = self.readers.skills(settings.skills_path)
+        self.draining = False
         self.work: Work | None = None
         self.durable = opened.location != MEMORY and opened.degraded is None
 

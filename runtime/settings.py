@@ -48,6 +48,8 @@ class Settings(Limits):
     take_shards: bool = True
 
     concurrency: int = 256
+    # Without it, a server gives open turns 25 s, and a program's own runtime none.
+    shutdown_grace: float | None = None
     skills_path: str = ".dal"
     context_path: str = "evolve.md"
 
@@ -174,6 +176,8 @@ def _parse(key: str, value: Any) -> Any:
         raise ValueError("a whole number from 0 to 65535")
     if key == "mcp_tools":
         return _tool_sets(value)
+    if key == "shutdown_grace" and value == 0 and value is not False:
+        return 0
     if hint in (int, float):
         if type(value) in (int, hint) and 0 < value < math.inf:
             return value

@@ -139,8 +139,10 @@ async def running(backend, behaviors=None, **settings):
         group.start_soon(engine.run, started.set)
         await started.wait()
         try:
-            async with run_behaviors(engine, by_kind(behaviors), engine.settings.concurrency):
-                yield perdure.Runtime(engine, tuple(behaviors or ())), engine
+            async with run_behaviors(
+                engine, by_kind(behaviors), engine.settings.concurrency
+            ) as workers:
+                yield perdure.Runtime(engine, workers), engine
         finally:
             engine.close()
 

@@ -1,12 +1,13 @@
 """The agent actor's state. Its operations are in `memory`, `inbox`, `turns` and their like."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from perdure.actors.agents.timer_index import TimerIndex
-from perdure.actors.core.machine import Machine
+from perdure.actors.core.machine import ROOM, Machine
 from perdure.actors.core.operation import Address, Operation
 from perdure.actors.core.records import Counters, Message, Profile, Source, Task
+from perdure.actors.core.steps import Step, drop_steps, step_key
 from perdure.actors.scheduling import hints
 from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.hints import AgentHint
@@ -74,8 +75,13 @@ class Held:
     conflicts: int = 0
     error: str | None = None
     retry_at: float = 0
+    # Whether it may have saved steps.
+    stepped: bool = False
+    # The names of those that format 2 has saved, among the agent's own rows.
     once: tuple[str, ...] = ()
-    # Of a timer that was replaced or cancelled during its own turn.
+    # Whether its latest attempt ran with no other turn beside it.
+    isolated: bool = False
+    # Of a timer that was replaced or cancelled during its own turn, and of a migration's stand-in.
     superseded: bool = False
 
 
@@ -87,6 +93,8 @@ class AgentState:
     inbox_tail: int = 0
     evicted: int = 0
     dropped: int = 0
+    # Attempts that have failed since the last commit, whatever their inputs.
+    failing: int = 0
     last_active: float = 0
     next_timer: float | None = None
     held: Held | None = None
@@ -138,6 +146,17 @@ class Agent(Machine):
                 held.failures, held.crashes = held.failures + 1, held.crashes + 1
                 held.error = CRASHED
             held.holder = None
+            if held.superseded and held.source == "message":
+                self.let_go(held)
+        if held and held.once:
+            await self._move_steps(held)
+
+    async def _move_steps(self, held: Held) -> None:
+        for number, name in enumerate(held.once):
+            result = await self.rows.require(key := self.once_key(name), Encoded)
+            self.rows.save(step_key(held.seed, name), Step(number, result))
+            self.rows.delete(key)
+        held.once, held.stepped, self._changed = (), True, True
 
     def require(self) -> Profile[Encoded]:
         if self.profile is None:
@@ -207,14 +226,19 @@ class Agent(Machine):
         state = self.edit()
         state.inbox_head += 1
         self._first = None
-        self.node.announce_room()
+        self.rows.wake(ROOM)
         return inbox_key(self.prefix, state.inbox_head - 1)
+
+    def shorten_inbox(self, count: int) -> None:
+        self.edit().inbox_tail -= count
+        self._first = None
 
     def hold(self, source: Source, name: str, item: Input, row: str | None = None) -> Held:
         """Make `item` the input. `row` is where it is already stored, if it is."""
         if row is None:
             self.rows.save(row := self.prefix + "input", item)
-        held = Held(source=source, name=name, row=row, seed=self.node.new_token())
+        seed = item.seed or self.node.new_token()
+        held = Held(source=source, name=name, row=row, seed=seed, stepped=item.seed is not None)
         self._input, self.edit().held = item, held
         return held
 
@@ -225,16 +249,30 @@ class Agent(Machine):
             self._input = await self.rows.require(held.row, Message[Encoded])
         return self._input
 
+    async def read_message(self, held: Held) -> Message[Encoded]:
+        return cast(Message[Encoded], await self.read_input(held))
+
     def once_key(self, name: str) -> str:
         return f"{self.prefix}once/{keys.escape(name)}"
 
     def let_go(self, held: Held) -> None:
-        """Be done with the input. Any lease on it ends."""
+        """Be done with the input for good. Any lease on it ends."""
+        self.drop_steps(held)
+        self.pass_on(held)
+
+    def pass_on(self, held: Held) -> None:
+        """Be done with an input that goes elsewhere, with its steps."""
         self.rows.delete(held.row)
-        for name in held.once:
-            self.rows.delete(self.once_key(name))
         self._input = self.edit().held = None
         self.end_lease()
+
+    def drop_steps(self, held: Held) -> None:
+        if not held.stepped:
+            return
+        if (lease := self.lease) and lease.steps is not None:
+            self.rows.writes.update(dict.fromkeys(lease.steps))
+        else:
+            drop_steps(self.rows, held.seed)
 
     @property
     def lease(self) -> Lease | None:
@@ -254,6 +292,8 @@ class Agent(Machine):
         self._must_report = True
         if lease := self.lease:
             self.node.scheduler.end(lease)
+            if lease.started:
+                self.rows.wake(TURN)
 
     def note_read(self, token: str | None, what: str) -> None:
         """A turn's commit is refused if what it has read changes afterwards."""

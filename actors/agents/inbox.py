@@ -8,6 +8,7 @@ from perdure.actors.core import caps
 from perdure.actors.core.machine import ROOM, Machine, read_record
 from perdure.actors.core.operation import Address, Operation, Wait, letter, operation
 from perdure.actors.core.records import Message, MessagePriority, Profile
+from perdure.actors.core.steps import drop_steps
 from perdure.persist.values.records import NULL, Encoded
 
 
@@ -27,6 +28,7 @@ async def _accept(agent: Agent, message: Message[Encoded], *, by_letter: bool) -
             agent.edit().evicted += 1
         else:
             await outcomes.conclude(agent, oldest, error=f"dropped: {full}")
+            drop_steps(agent.rows, oldest.seed)
             agent.edit().dropped += 1
     agent.push_message(message)
     return None
@@ -89,12 +91,18 @@ class Send(Operation[str]):
 
 @letter("deliver")
 class Deliver(ForAgent[None]):
+    bulky = True
+
     agent: str
     message: Message[Encoded]
     # A reply waits for its receiver to fetch it, even if that is no agent.
     open_mailbox: bool = False
+    # Of a reply that the asker gets as a result anyway, and so only an agent is sent.
+    is_copy: bool = False
 
     async def apply(self, agent: Agent) -> Wait | None:
+        if self.is_copy and (agent.profile is None or agent.profile.kind == MAILBOX_KIND):
+            return None
         if agent.profile is None and self.open_mailbox:
             name, now = agent.name, agent.node.now()
             agent.set_profile(
@@ -150,6 +158,7 @@ class TakeMessages(ForAgent[list[Message[Encoded]]]):
                 agent.let_go(state.held)
             else:
                 agent.rows.delete(agent.pass_first_message())
+                drop_steps(agent.rows, message.seed)
             await outcomes.conclude(agent, message, error="it was taken out of the inbox")
         if messages:
             agent.rows.tell("messages_taken", agent=agent.name)

@@ -18,7 +18,7 @@ from perdure.actors.core.records import AgentInfo, Profile, Text
 from perdure.actors.queues import task_queue
 from perdure.actors.queues.membership import Enroll
 from perdure.actors.queues.task_queue import QueueState
-from perdure.actors.registry.kinds import state_version_of
+from perdure.actors.registry.kinds import version_for_new_agent
 from perdure.persist.errors import Conflict
 from perdure.persist.values.records import NULL, Encoded
 
@@ -61,7 +61,7 @@ class Spawn(ForAgent[Profile[Encoded]]):
                 label=agent.name if self.label is None else self.label,
                 role=self.role,
                 skills=tuple(self.skills),
-                state_version=await state_version_of(kind, agent),
+                state_version=await version_for_new_agent(kind, agent),
                 queues=queues,
                 topics=topics,
                 created_at=agent.node.now(),

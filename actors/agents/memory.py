@@ -1,4 +1,4 @@
-"""An agent's memory, logs and evolution data. They stay in rows, and are read on demand.
+"""An agent's memory and evolution data. They stay in rows, and are read on demand.
 
 A read that names a `lease` is part of that turn.
 """
@@ -17,45 +17,29 @@ def evolution_key(prefix: str) -> str:
     return prefix + "evolution"
 
 
-def entry_key(prefix: str, log: str, index: int) -> str:
-    return f"{prefix}log/{keys.escape(log)}/{keys.counter(index)}"
-
-
-def length_key(prefix: str, log: str) -> str:
-    return f"{prefix}log-length/{keys.escape(log)}"
-
-
 # What a turn can read, as it is named in a conflict. An f-string would spell an enum otherwise.
-_ALL_KEYS, _EVOLUTION = "the memory", "the evolution data"
+ALL_KEYS, EVOLUTION = "the memory", "the evolution data"
 
 
 def key_mark(key: str) -> str:
     return "the key '" + key + "'"
 
 
-def _log_mark(log: str) -> str:
+def log_mark(log: str) -> str:
     return "the log '" + log + "'"
 
 
 def write(agent: Agent, key: str, value: Encoded | None) -> None:
     agent.rows.writes[memory_key(agent.prefix, key)] = value
     if agent.lease is not None:
-        agent.note_write(key_mark(key), _ALL_KEYS)
+        agent.note_write(key_mark(key), ALL_KEYS)
     agent.rows.tell("memory", agent=agent.name, key=key)
-
-
-async def append(agent: Agent, log: str, value: Encoded) -> None:
-    length = await agent.rows.load(length_key(agent.prefix, log), int) or 0
-    agent.rows.put(entry_key(agent.prefix, log, length), value)
-    agent.rows.save(length_key(agent.prefix, log), length + 1)
-    agent.note_write(_log_mark(log))
-    agent.rows.tell("log", agent=agent.name, log=log)
 
 
 def evolve(agent: Agent, data: Encoded) -> None:
     agent.rows.put(evolution_key(agent.prefix), data)
     agent.edit().counters.learning_sessions += 1
-    agent.note_write(_EVOLUTION)
+    agent.note_write(EVOLUTION)
     agent.rows.tell("evolution", agent=agent.name)
 
 
@@ -111,48 +95,12 @@ class ReadMemory(ForAgent[dict[str, Encoded]]):
     lease: str | None = None
 
     async def apply(self, agent: Agent) -> dict[str, Encoded]:
-        agent.note_read(self.lease, _ALL_KEYS)
+        agent.note_read(self.lease, ALL_KEYS)
         agent.require()
         prefix = memory_key(agent.prefix, "")
         after = None if self.after is None else memory_key(agent.prefix, self.after)
         found = await agent.rows.scan(prefix, after=after, limit=self.limit)
         return {keys.unescape(key[len(prefix) :]): Encoded(text) for key, text in found}
-
-
-@operation("append", "member", tool=True)
-class Append(ForAgent[None]):
-    """Add an entry to the end of one of an agent's logs."""
-
-    agent: str
-    log: str
-    value: Encoded
-    idempotency_key: str | None = None
-
-    async def apply(self, agent: Agent) -> None:
-        agent.require()
-        await append(agent, self.log, self.value)
-
-
-@operation("read_log", "read-only", tool=True)
-class ReadLog(ForAgent[list[Encoded]]):
-    """Read a log, or its last entries, oldest first. `skip` leaves out so many of the newest."""
-
-    agent: str
-    log: str
-    last: int | None = None
-    lease: str | None = None
-    skip: int = 0
-
-    async def apply(self, agent: Agent) -> list[Encoded]:
-        agent.note_read(self.lease, _log_mark(self.log))
-        agent.require()
-        length = await agent.rows.load(length_key(agent.prefix, self.log), int) or 0
-        end = max(0, length - self.skip)
-        first = 0 if self.last is None else max(0, end - self.last)
-        prefix = f"{agent.prefix}log/{keys.escape(self.log)}/"
-        after = entry_key(agent.prefix, self.log, first - 1) if first else None
-        found = await agent.rows.scan(prefix, after=after, limit=end - first)
-        return [Encoded(text) for _, text in found]
 
 
 @operation("evolve", "member")
@@ -176,6 +124,6 @@ class ReadEvolution(ForAgent[Encoded]):
     lease: str | None = None
 
     async def apply(self, agent: Agent) -> Encoded:
-        agent.note_read(self.lease, _EVOLUTION)
+        agent.note_read(self.lease, EVOLUTION)
         agent.require()
         return Encoded(await agent.rows.get(evolution_key(agent.prefix)) or NULL)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from perdure.actors.agents import inbox, outcomes
+from perdure.actors.agents import outcomes
 from perdure.actors.agents.agent import (
     TERMINATED,
     TURN,
@@ -12,24 +12,29 @@ from perdure.actors.agents.agent import (
     profile_key,
     state_key,
 )
-from perdure.actors.core.operation import letter, operation
+from perdure.actors.agents.retraction import RetractEverywhere
+from perdure.actors.core.dead_letters import PurgeSome, Sieve
+from perdure.actors.core.machine import ROOM, read_record
+from perdure.actors.core.operation import Continue, letter, operation
+from perdure.actors.core.records import Message
 from perdure.actors.core.retention import SPANS, span_prefix
-from perdure.actors.queues import tasks
+from perdure.actors.core.steps import drop_steps
+from perdure.actors.queues.disbanding import Disband
 from perdure.actors.queues.membership import Enroll
-from perdure.actors.queues.task_queue import ForQueue, TaskQueue, queue_of
+from perdure.actors.queues.task_queue import queue_of
 from perdure.actors.topics import Enlist
 from perdure.actors.turns import handover
 from perdure.actors.turns.release import interrupt
 from perdure.persist import keys
+from perdure.persist.values.records import Encoded
 
 
 def _stop_working(agent: Agent, *, for_good: bool) -> None:
-    """A shared queue gets its task back. One of the agent's own stays, with its saved results."""
+    """A shared queue gets its task back. One of the agent's own stays, with its saved steps."""
     interrupt(agent)
     held = agent.state.held
     if held and held.source == "task" and (for_good or queue_of(held.name) != agent.name):
-        handover.hand_back(agent, held.name, held.failures)
-        agent.let_go(held)
+        handover.hand_back(agent, held)
     agent.rows.wake(TURN)
 
 
@@ -61,42 +66,65 @@ class ResumeAgent(ForAgent[None]):
             _set_status(agent, "idle")
 
 
-@letter("disband")
-class Disband(ForQueue[None]):
-    """The agent of the queue's name is gone. If others are members, they take the tasks."""
-
-    queue: str
-
-    async def apply(self, queue: TaskQueue) -> None:
-        await queue.look_for_agent()
-        if not queue.has_members:
-            for task in await queue.read_many(list(queue.slots.values())):
-                await tasks.bury(queue, task, f"the agent {queue.name!r} was deleted")
-            queue.start_over()
-
-
 @operation("delete_agent", "member", tool=True, command="agent delete")
 class DeleteAgent(ForAgent[None]):
-    """Remove an agent and all its state. Its waiting messages and tasks become dead letters."""
+    """Remove an agent and all its state. Its waiting messages and tasks become dead letters.
+
+    With `purge` they do not, and its dead letters and unread messages to others go too.
+    """
 
     agent: str
     idempotency_key: str | None = None
+    purge: bool = False
 
-    async def apply(self, agent: Agent) -> None:
+    async def apply(self, agent: Agent) -> Continue | None:
         profile, rows = agent.require(), agent.rows
-        owned = await rows.scan(agent.prefix) + await rows.scan(SPANS + span_prefix(agent))
         _stop_working(agent, for_good=True)
-        for message in await inbox.waiting(agent):
-            outcomes.bury(agent, message, f"the agent {agent.name!r} was deleted")
-        awaited = awaited_key(agent.prefix, "")
-        for key in (profile_key(agent.name), state_key(agent.name), *dict(owned)):
-            rows.delete(key)
-            if key.startswith(awaited):
-                rows.wake(keys.unescape(key.removeprefix(awaited)))
+        rest = Dismantle(agent.name, agent.node.now(), self.purge)
+        if (held := agent.state.held) and held.source == "message":
+            rest.give_up(agent, replace(await agent.read_message(held), seed=held.seed))
+            agent.pass_on(held)
+        elif held:
+            agent.let_go(held)
+        rows.delete(profile_key(agent.name))
+        rows.delete(state_key(agent.name))
         rows.letters += [Enlist(topic, agent.name, False) for topic in profile.topics]
         rows.letters += [Enroll(queue, agent.name, None) for queue in profile.queues]
-        rows.send(Disband(agent.name))
+        rows.send(Disband(agent.name, self.purge))
         rows.tell("agent", agent=agent.name, status="deleted")
+        rows.wake(ROOM)
         agent.start_over()
         agent.node.scheduler.withdraw(agent.name, profile.kind, exists=False)
-        agent.node.announce_room()
+        return await rest.apply(agent)
+
+
+@letter("dismantle")
+class Dismantle(ForAgent[None]):
+    """Removes the rows of an agent that is already gone."""
+
+    agent: str
+    at: float
+    purge: bool
+    after: str | None = None
+
+    async def apply(self, agent: Agent) -> Continue | None:
+        rows, awaited = agent.rows, awaited_key(agent.prefix, "")
+        found, last = await rows.page(agent.prefix, SPANS + span_prefix(agent), after=self.after)
+        for key, text in found:
+            if key.startswith(agent.prefix + "inbox/") and key not in rows.writes:
+                self.give_up(agent, read_record(key, text, Message[Encoded]))
+            elif key.startswith(awaited):
+                rows.wake(keys.unescape(key.removeprefix(awaited)))
+            rows.delete(key)
+        if last is not None:
+            return Continue(replace(self, after=last))
+        if self.purge:
+            rows.send(RetractEverywhere(agent.name, self.at))
+            rows.send(PurgeSome(Sieve(agent=agent.name)))
+        return None
+
+    def give_up(self, agent: Agent, message: Message[Encoded]) -> None:
+        if self.purge:
+            drop_steps(agent.rows, message.seed)
+        else:
+            outcomes.bury(agent, message, f"the agent {agent.name!r} was deleted")

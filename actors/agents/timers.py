@@ -21,6 +21,7 @@ class NewTimer:
     body: Encoded
     delay: float
     every: float | None = None
+    keep: bool = False
 
 
 def check_period(every: float | None) -> None:
@@ -66,10 +67,17 @@ async def require_room(agent: Agent, new: Iterable[str], cancelled: Iterable[str
 
 async def change(agent: Agent, name: str, new: NewTimer | None) -> None:
     """Set a timer or cancel it. A firing that waits for another attempt goes with the old one."""
-    if (held := agent.state.held) and held.source == "timer" and held.name == name:
-        held.superseded = True
-        if held.holder is None:
-            agent.let_go(held)
+    held = agent.state.held
+    firing = held if held and held.source == "timer" and held.name == name else None
+    old = await agent.rows.load(_key(agent, name), Timer[Encoded]) if new and new.keep else None
+    # One that fires only once has no next time while its turn runs.
+    if new and old and old.every == new.every and (old.every or not (firing and firing.holder)):
+        await _store(agent, name, replace(old, body=new.body))
+        return
+    if firing is not None:
+        firing.superseded = True
+        if firing.holder is None:
+            agent.let_go(firing)
     timer = None
     if new is not None:
         timer = Timer(name=name, body=new.body, due=agent.node.now() + new.delay, every=new.every)
@@ -105,7 +113,10 @@ async def advance(agent: Agent, held: Held) -> None:
 
 @operation("set_timer", "member")
 class SetTimer(ForAgent[None]):
-    """Give an agent a turn after `delay` seconds, and then `every` so many. Replaces by name."""
+    """Give an agent a turn after `delay` seconds, and then `every` so many. Replaces by name.
+
+    With `keep`, a namesake that has the same period keeps its next time.
+    """
 
     agent: str
     name: str
@@ -113,12 +124,14 @@ class SetTimer(ForAgent[None]):
     delay: float
     every: float | None = None
     idempotency_key: str | None = None
+    keep: bool = False
 
     async def apply(self, agent: Agent) -> None:
         agent.require()
         check_period(self.every)
         await require_room(agent, [self.name])
-        await change(agent, self.name, NewTimer(self.name, self.body, self.delay, self.every))
+        timer = NewTimer(self.name, self.body, self.delay, self.every, self.keep)
+        await change(agent, self.name, timer)
 
 
 @operation("cancel_timer", "member")

@@ -9,11 +9,13 @@ from __future__ import annotations
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from perdure.actors.core.bus import MessageBus, letter_text
+from perdure.actors.core.bus import JOBS, MessageBus, letter_text
+from perdure.actors.core.letter_crashes import LetterCrashes
 from perdure.actors.core.mail import Call, Letter
 from perdure.actors.core.operation import Address, Operation
 from perdure.persist import keys
 from perdure.persist.backend import Row
+from perdure.persist.errors import OutcomeUnknown
 from perdure.persist.postgres.roster import shard_of
 from perdure.persist.postgres.transport import Transport, letters_of
 
@@ -31,16 +33,43 @@ class ClusterBus(MessageBus):
     def __init__(self, node: ClusterNode, transport: Transport) -> None:
         super().__init__(node)
         self.closed = False
+        # Whether jobs stop after their present piece, since the shards are about to change.
+        self.suspending = False
         # How many letters have left for other nodes, or come from them.
         self.crossings = 0
         # Those that have left, and that a caller waits for.
         self.awaited: dict[str, Letter] = {}
         self._transport = transport
+        # During a load, the letters that have come so far.
+        self._found: list[Row] | None = None
 
     async def load(self) -> None:
+        node = self._node
         self.in_transit.clear()
+        self.blocked.clear()
         self._transport.rewind()
-        await self._node.rpc.collect()
+        jobs = await node.backend.scan(JOBS)
+        self._found = [job for job in jobs if node.owns(keys.unescape(job[0].split("/")[2]))]
+        await node.rpc.collect()
+        found, self._found = self._found, None
+        crashes = await LetterCrashes.load(node)
+        if found:
+            await crashes.apply(found, self.read, self._take_in)
+        await crashes.tidy()
+
+    def resume(self, job: Letter) -> None:
+        if not (self.suspending or job.done):
+            super().resume(job)
+
+    def leave_jobs(self) -> None:
+        """A shard's next holder finds each one's next piece in the store."""
+        self.suspending = False
+        while self.jobs:
+            _, job = self.jobs.popitem()
+            job.done = True
+            if job.asker is not None:
+                job.asker.fail(OutcomeUnknown("its shard has moved, and the work goes on there"))
+            self.discharge(job)
 
     def seal(
         self, ops: list[Operation[Any]], writes: dict[str, bytes | None], awaited: bool
@@ -77,11 +106,18 @@ class ClusterBus(MessageBus):
 
     def take_in(self, rows: list[Row]) -> None:
         for key, text in () if self.closed else rows:
-            letter, address = self.read(key, text), key.split("/")[3:]
-            if _shard(letter.to) in self._node.shards:
-                self._accept(letter, int(address[1]) if address[1:] else None)
-            elif address:
-                self._pass_on(letter)
+            letter = self.read(key, text)
+            if self._found is not None and _shard(letter.to) in self._node.shards:
+                self._found.append((key, text))
+            else:
+                self._take_in(letter)
+
+    def _take_in(self, letter: Letter) -> None:
+        address = letter.key.split("/")[3:]
+        if _shard(letter.to) in self._node.shards:
+            self._accept(letter, int(address[1]) if address[1:] else None)
+        elif address or letter.key.startswith(JOBS):
+            self._pass_on(letter)
 
     def _accept(self, letter: Letter, waiting: int | None) -> None:
         if waiting is not None:
@@ -100,5 +136,5 @@ class ClusterBus(MessageBus):
         burial.batch = self._node.store.stage(writes)
         self.carry_letter(burial)
 
-    def in_transit_to(self, receiver: Address | None) -> int:
-        return super().in_transit_to(receiver) + self._node.gossip.is_full(receiver)
+    def full_receivers(self) -> set[tuple[str, str]]:
+        return super().full_receivers() | self._node.gossip.full_receivers()

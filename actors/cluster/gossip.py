@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, ClassVar, cast
 import trio
 
 from perdure.actors.core.mail import Call
-from perdure.actors.core.operation import Address, Operation, step
+from perdure.actors.core.operation import Operation, step
 from perdure.actors.core.records import TaskPriority
 from perdure.actors.scheduling.backlog import Backlog, Members
 from perdure.persist.errors import Error
@@ -105,8 +105,7 @@ class Gossip:
             queues.append(
                 SharedQueue(name, backlog.waiting, backlog.priority, backlog.since, stamp, members)
             )
-        waiting = (actor.address for actor in node.waiting_for_room)
-        full = [(to[0].table, to[1]) for to in waiting if to in node.bus.in_transit]
+        full = [(to[0].table, to[1]) for to in node.bus.blocked if to]
         call.value = Digest(self._version, node.scheduler.unhosted_offers(), queues, full)
         call.release()
 
@@ -152,8 +151,6 @@ class Gossip:
         self._update_backlogs(view, digest.queues)
         for kind, count in list(digest.offers.items()):
             self._send_workers(kind, count)
-        if digest.jammed:
-            node.backpressure = True
         if set(former.jammed) - set(digest.jammed):
             node.announce_room()
 
@@ -218,6 +215,5 @@ class Gossip:
             view.digest.offers[kind] = view.digest.offers.get(kind, 0) + 2
             self._send_workers(kind, 2)
 
-    def is_full(self, receiver: Address | None) -> bool:
-        name = receiver and (receiver[0].table, receiver[1])
-        return any(name in view.digest.jammed for view in self.peers.values())
+    def full_receivers(self) -> set[tuple[str, str]]:
+        return {receiver for view in self.peers.values() for receiver in view.digest.jammed}

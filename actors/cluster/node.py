@@ -258,12 +258,14 @@ class ClusterNode(Node):
         async with self.rpc.receiving:
             held = self._held = self.scheduler.hand_over()
             self.gossip.follow(set())
+            self.bus.suspending = True
             await self._settle()
             share = self._share()
             for lease in list(self.leases.by_token.values()):
                 if not lease.started or shard_of(lease.agent) not in share:
                     super().deliver(Call(Release(lease.agent, lease.token), lambda _: None))
             await self._settle()
+            self.bus.leave_jobs()
             # A letter that was set aside is found again in the store, by its next holder.
             for actor in self.actors.values():
                 held += (mail for mail in actor.retire() if isinstance(mail, Call))
@@ -294,6 +296,7 @@ class ClusterNode(Node):
             self.leases,
             self._timers,
             self._nudge,
+            self._end_isolation,
             hosted=lambda: self._system.behaviors,
             changed=self.gossip.changed,
         )

@@ -109,6 +109,8 @@ class Relay:
 
     def _go_on(self) -> None:
         if self._then is not None and not self._call.done:
+            if isinstance(self._op, Commit):
+                self._call.stored = SYNCED
             self._call.op, self._call.on_abandon = self._then, None
             self._node.deliver(self._call)
 

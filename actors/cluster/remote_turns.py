@@ -38,7 +38,7 @@ class Borrow(Claim, Operation[Claimed | None]):
         call.undo = partial(node.leases.give_back, token)
         lease = node.leases.by_token.get(token)
         if lease is None and not node.scheduler.closed:
-            lease = node.scheduler.find(self.kinds, token)
+            lease = node.scheduler.find(self.kinds, self.rules, token)
         if lease is None:
             call.release()
         else:

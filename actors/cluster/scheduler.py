@@ -5,8 +5,10 @@ from itertools import islice
 from typing import Any, cast
 
 from perdure.actors.core.mail import Call
+from perdure.actors.core.records import TaskPriority
 from perdure.actors.scheduling.backlog import Backlog
 from perdure.actors.scheduling.leases import Lease
+from perdure.actors.scheduling.offers import Offer
 from perdure.actors.scheduling.scheduler import Scheduler
 
 
@@ -29,9 +31,9 @@ class ClusterScheduler(Scheduler):
         elif self.shared.pop(backlog.queue, None):
             self._changed()
 
-    def _offer(self, offer: str | Backlog, kind: str) -> None:
+    def _offer(self, offer: Offer, kind: str, priority: TaskPriority) -> None:
         is_new = offer not in self._offers[kind]
-        super()._offer(offer, kind)
+        super()._offer(offer, kind, priority)
         if is_new and kind not in self._hosted() and self._offers[kind]:
             self._changed()
 
@@ -63,4 +65,5 @@ class ClusterScheduler(Scheduler):
         calls += self.idle_watchers
         self.idle_watchers.clear()
         self.close()
+        self._leases.alarms.clear(self.quarantine)
         return cast(list[Call], calls)

@@ -4,6 +4,9 @@ An operation's rows and letters are staged as one change, and its reply waits at
 while the actor goes on to the next. An operation that raises stages nothing, and the state is
 loaded again if it may have been touched.
 
+Bulk work is a job: a chain of pieces, each a change of bounded size that stores the next as a
+letter. Other actors are served in between, and a boot goes on where the last process stopped.
+
 An actor that may have to wait, for a database or for Prolog, has a task of its own. The others
 share the task of the bus, since waking a task costs as much as a small operation.
 """
@@ -18,12 +21,13 @@ from typing import TYPE_CHECKING
 
 import trio
 
-from perdure.actors.core.bus import letter_text
+from perdure.actors.core.bus import job_key, letter_text
 from perdure.actors.core.dead_letters import Bury, bury_letter
 from perdure.actors.core.machine import ROOM, Machine, Rows
 from perdure.actors.core.mail import Call, Letter, Mail
-from perdure.actors.core.operation import Address, Forward, Refuse, Wait
-from perdure.actors.core.receipts import apply_once
+from perdure.actors.core.operation import Address, Continue, Forward, Refuse, Wait
+from perdure.actors.core.receipts import apply_for_receipt, apply_once
+from perdure.actors.core.waiting import WaitingRoom
 from perdure.actors.core.wakeup import Wakeup
 from perdure.persist.errors import Error, StoreUnavailable
 
@@ -45,12 +49,14 @@ def as_reply(error: Exception, what: str) -> Error:
 
 class Actor:
     __slots__ = (
+        "_deferred",
         "_due",
         "_mailbox",
+        "_next",
         "_node",
-        "_parked",
         "_retired",
         "_rows",
+        "_waiting",
         "_wakeup",
         "address",
         "machine",
@@ -65,7 +71,10 @@ class Actor:
         self._rows = Rows(node)
         # Each call here is a caller who waits, so the mailbox is as long as they are many.
         self._mailbox: deque[Mail] = deque()
-        self._parked: dict[Hashable, dict[Mail, None]] = {}
+        self._waiting: WaitingRoom | None = None
+        # During a job, and until what it has deferred is through, the only mail to be handled.
+        self._next: Mail | None = None
+        self._deferred: deque[Mail] | None = None
         # The mail in the mailbox, and any that is being handled.
         self._due = 0
         self._wakeup = Wakeup() if own_task else None
@@ -76,12 +85,17 @@ class Actor:
         self._schedule()
 
     def wake(self, topic: Hashable) -> None:
-        """Put those who wait for `topic` back, ahead of later mail."""
-        if topic in self._parked:
-            for mail in reversed(self._parked.pop(topic)):
-                self._node.alarms.clear(mail)
+        if self._waiting is not None and topic in self._waiting.topics:
+            self._put_first(self._waiting.call_firsts(topic))
+
+    def _put_first(self, woken: list[Mail]) -> None:
+        for mail in woken:
+            self._node.alarms.clear(mail)
+            if self._deferred is None:
                 self._mailbox.appendleft(mail)
                 self._schedule()
+            else:
+                self._deferred.appendleft(mail)
 
     def _schedule(self) -> None:
         self._due += 1
@@ -93,7 +107,7 @@ class Actor:
 
     def retire_if_idle(self) -> bool:
         if (
-            not (self._due or self._parked)
+            not (self._due or self._next or (self._waiting and self._waiting.topics))
             and self._rows.gate.synced
             and (self.machine is None or self.machine.can_passivate)
         ):
@@ -102,11 +116,12 @@ class Actor:
 
     def retire(self) -> list[Mail]:
         """End an actor that has no mail due, and give the mail that it had set aside."""
-        parked, self._parked = self._parked, {}
+        left = [*(self._waiting or ()), *(self._deferred or ())]
+        self._waiting = self._deferred = None
         self._retired = True
         if self._wakeup is not None:
             self._wakeup.notify()
-        return [mail for waiting in parked.values() for mail in waiting]
+        return left
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
@@ -120,32 +135,54 @@ class Actor:
         node, mail = self._node, self._mailbox.popleft()
         while node.store.congested:
             await node.store.wait_for_room()
-        if not mail.done:
-            op = mail.op
-            try:
-                machine = self.machine or await self._activate()
-                if op.idempotency_key is None:
-                    outcome = await op.apply(machine)
+        op = mail.op
+        if self._deferred is not None and mail is not self._next and not op.overtakes:
+            self._deferred.append(mail)
+        else:
+            if not mail.done:
+                try:
+                    machine = self.machine or await self._activate()
+                    if op.idempotency_key is not None:
+                        outcome = await apply_once(op, op.idempotency_key, machine)
+                    elif type(mail) is Letter and mail.receipt is not None:
+                        outcome = await apply_for_receipt(op, mail.receipt, machine)
+                    else:
+                        outcome = await op.apply(machine)
+                    machine.settle()
+                except Exception as error:
+                    self._refuse(mail, error)
                 else:
-                    outcome = await apply_once(op, op.idempotency_key, machine)
-                machine.settle()
-            except Exception as error:
-                self._refuse(mail, error)
-            else:
-                self._conclude(mail, outcome)
+                    self._conclude(mail, outcome)
+            if self._waiting is not None:
+                self._put_first(self._waiting.call_after(mail))
+            if mail is self._next:
+                self._admit_next()
         self.used = True
         self._due -= 1
         node.in_motion -= 1
 
+    def _admit_next(self) -> None:
+        if self._deferred:
+            self._next = self._deferred.popleft()
+            self.post(self._next)
+        else:
+            self._next = self._deferred = None
+
     def _conclude(self, mail: Mail, outcome: object) -> None:
         if type(outcome) is Wait:
             self._stage(mail)
-            self._park(mail, outcome.topic)
+            self._park(mail, outcome)
+        elif type(outcome) is Continue:
+            self._continue(mail, outcome)
         elif isinstance(mail, Letter):
+            if mail.asker is not None:
+                mail.asker.value = outcome
             self._consume(mail)
         elif type(outcome) is Forward:
             self._stage(mail)
             mail.op = outcome.to
+            if outcome.optional:
+                mail.stored = self._rows.gate
             self._node.bus.carry(mail)
         else:
             self._stage(mail, cause=mail)
@@ -156,6 +193,25 @@ class Actor:
             if not mail.letters_out:
                 self._answer(mail)
 
+    def _continue(self, mail: Mail, outcome: Continue) -> None:
+        """The next piece follows this one's effects, so that no job gets ahead of the disk."""
+        bus = self._node.bus
+        job = Letter(outcome.job, job_key(self.address), self.address, is_job=True)
+        job.receipt = outcome.receipt
+        job.cause, job.asker = (mail, mail) if isinstance(mail, Call) else (mail.cause, mail.asker)
+        pace = Call(job.op, lambda _: bus.resume(job))
+        if isinstance(mail, Letter):
+            self._remove_row(mail)
+        self._rows.put(job.key, letter_text(job.op, job.receipt))
+        self._stage(mail, job.cause, pace)
+        bus.expect(job)
+        if isinstance(mail, Letter):
+            bus.delivered(mail)
+            bus.discharge(mail)
+        if not pace.letters_out:
+            self._node.store.release(self._rows.gate, pace.release)
+        self._next, self._deferred = job, self._deferred or deque()
+
     async def _activate(self) -> Machine:
         machine_type, name = self.address
         machine = machine_type(name, self._rows, self._node)
@@ -163,16 +219,18 @@ class Actor:
         self.machine = machine
         return machine
 
-    def _stage(self, mail: Mail, cause: Call | None = None) -> None:
+    def _stage(self, mail: Mail, cause: Call | None = None, pace: Call | None = None) -> None:
         rows, node = self._rows, self._node
         if rows.writes or rows.letters:
-            letters = node.bus.seal(rows.letters, rows.writes, bool(cause)) if rows.letters else ()
+            awaited = cause is not None or pace is not None
+            letters = node.bus.seal(rows.letters, rows.writes, awaited) if rows.letters else ()
             rows.gate = node.store.stage(rows.writes)
             for letter in letters:
                 letter.batch = rows.gate
-                if cause is not None and not letter.op.background:
-                    letter.cause = cause
-                    cause.letters_out += 1
+                if awaited and not letter.op.background:
+                    letter.cause = pace if pace is not None and letter.op.bulky else cause
+                    if letter.cause is not None:
+                        letter.cause.letters_out += 1
                 node.bus.carry_letter(letter)
             if isinstance(mail, Call) and mail.wrote is None:
                 mail.wrote = rows.gate
@@ -190,31 +248,30 @@ class Actor:
             self._rows.gate = self._node.store.newest
         self._node.store.release(self._rows.gate, call.release)
 
-    def _consume(self, letter: Letter) -> None:
+    def _remove_row(self, letter: Letter) -> None:
         if self._node.store.unstage(letter.key, letter.batch):
             self._rows.gate = letter.batch
         else:
             self._rows.delete(letter.key)
+
+    def _consume(self, letter: Letter) -> None:
+        self._remove_row(letter)
         self._stage(letter, letter.cause)
         self._node.bus.delivered(letter)
         self._node.bus.discharge(letter)
 
-    def _park(self, mail: Mail, topic: Hashable) -> None:
+    def _park(self, mail: Mail, wait: Wait) -> None:
+        node, self._waiting = self._node, self._waiting or WaitingRoom()
         if isinstance(mail, Call):
             if mail.done:
                 return
-            self._node.hold(mail, partial(self._unpark, mail, topic))
+            node.hold(mail, partial(self._waiting.remove, mail, wait))
         else:
-            self._node.bus.discharge(mail)
-        self._parked.setdefault(topic, {})[mail] = None
-        if topic == ROOM:
-            self._node.waiting_for_room[self] = None
-
-    def _unpark(self, mail: Mail, topic: Hashable) -> None:
-        if parked := self._parked.get(topic):
-            parked.pop(mail, None)
-            if not parked:
-                del self._parked[topic]
+            node.bus.discharge(mail)
+            node.bus.block(mail)
+        self._waiting.add(mail, wait)
+        if wait.topic == ROOM:
+            node.waiting_for_room[self] = None
 
     def _refuse(self, mail: Mail, error: Exception) -> None:
         rows = self._rows
@@ -234,5 +291,7 @@ class Actor:
             self._node.bus.delivered(mail)
             self._node.bus.discharge(mail)
         else:
+            if mail.asker is not None:
+                mail.asker.error = reply
             rows.send(bury_letter(mail.key, letter_text(mail.op), str(reply), self._node.now()))
             self._consume(mail)

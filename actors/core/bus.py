@@ -13,10 +13,13 @@ import orjson
 import trio
 
 from perdure.actors.core.dead_letters import bury_letter
+from perdure.actors.core.letter_crashes import LetterCrashes
 from perdure.actors.core.mail import Letter, Mail
 from perdure.actors.core.operation import LETTERS, Address, Operation
 from perdure.actors.core.wakeup import Wakeup
 from perdure.persist import keys
+from perdure.persist.backend import Row
+from perdure.persist.store import SYNCED
 from perdure.persist.values import records
 from perdure.persist.values.records import Encoded
 
@@ -25,13 +28,18 @@ if TYPE_CHECKING:
     from perdure.actors.core.context import ActorContext
 
 PREFIX = "letter/"
+JOBS = "job/"
 
 # Mail that keeps causing more mail gives way to other tasks after so many hops.
 _HOPS_MAX = 8
 
 
-def letter_text(op: Operation[Any]) -> Encoded:
-    return records.dump((op.spec.name, op))
+def letter_text(op: Operation[Any], receipt: tuple[str, str] | None = None) -> Encoded:
+    return records.dump((op.spec.name, op, *(receipt or ())))
+
+
+def job_key(address: Address) -> str:
+    return f"{JOBS}{address[0].table}/{keys.escape(address[1])}"
 
 
 class MessageBus:
@@ -43,21 +51,48 @@ class MessageBus:
         self._next_number = 0
         # How many letters each receiver has yet to apply.
         self.in_transit: dict[Address | None, int] = {}
+        # Those of them that wait because their receiver is full.
+        self.blocked: dict[Address | None, set[Letter]] = {}
+        # The next piece of each job.
+        self.jobs: dict[Address | None, Letter] = {}
+        # While a boot reads the letters in turn, new ones are left in the store behind them.
+        self._behind = False
 
     async def load(self) -> None:
-        for key, text in await self._node.backend.scan(PREFIX):
-            # One that several nodes have left has more segments.
-            self._next_number = int(key.split("/")[1]) + 1
-            self.carry_letter(self.read(key, text))
+        """Apply what the last process left, a page at a time."""
+        store, crashes = self._node.store, await LetterCrashes.load(self._node)
+        page, last = await store.page(PREFIX, None, SYNCED)
+        self._behind = last is not None or crashes.has_suspects
+        await self._skip_used_numbers(page, last)
+        found = await self._node.backend.scan(JOBS) + page
+        while found:
+            await crashes.apply(found, self.read, self.carry_letter)
+            if not self._behind:
+                break
+            after = page[-1][0] if page else None
+            found = page = (await store.page(PREFIX, after, store.newest))[0]
+        self._behind = False
+        await crashes.tidy()
 
-    def read(self, key: str, text: bytes) -> Letter:
-        try:
-            name, fields = orjson.loads(text)
-            op = records.structure(fields, LETTERS[name])
-            return Letter(op, key, op.owner())
-        except Exception as error:
-            op = bury_letter(key, Encoded(text), f"unreadable: {error!r}", self._node.now())
-            return Letter(op, key, op.owner())
+    async def _skip_used_numbers(self, page: list[Row], last: str | None) -> None:
+        while page:
+            # One that several nodes have left has more segments.
+            self._next_number = int(page[-1][0].split("/")[1]) + 1
+            page, last = await self._node.store.page(PREFIX, last, SYNCED) if last else ([], None)
+
+    def read(self, key: str, text: bytes, fault: str | None = None) -> Letter:
+        """One that is unreadable, or has a `fault`, is bound for the dead letters instead."""
+        if fault is None:
+            try:
+                name, fields, *receipt = orjson.loads(text)
+                op = records.structure(fields, LETTERS[name])
+                letter = Letter(op, key, op.owner(), is_job=key.startswith(JOBS))
+                letter.receipt = (receipt[0], receipt[1]) if receipt else None
+                return letter
+            except Exception as error:
+                fault = f"unreadable: {error!r}"
+        op = bury_letter(key, Encoded(text), fault, self._node.now())
+        return Letter(op, key, op.owner())
 
     def seal(
         self, ops: list[Operation[Any]], writes: dict[str, bytes | None], awaited: bool
@@ -69,7 +104,7 @@ class MessageBus:
             self._next_number += 1
             writes[key] = letter_text(op)
             letters.append(Letter(op, key, op.owner()))
-        return letters
+        return [] if self._behind else letters
 
     def carry(self, mail: Mail) -> None:
         self._mailbox.append(mail)
@@ -80,13 +115,35 @@ class MessageBus:
         self.in_transit[letter.to] = self.in_transit.get(letter.to, 0) + 1
         self.carry(letter)
 
+    def expect(self, job: Letter) -> None:
+        """Count the next piece of a job, which is carried later."""
+        self.in_transit[job.to] = self.in_transit.get(job.to, 0) + 1
+        self.jobs[job.to] = job
+        if job.cause is not None:
+            job.cause.letters_out += 1
+
+    def resume(self, job: Letter) -> None:
+        self.carry(job)
+
+    def block(self, letter: Letter) -> None:
+        self.blocked.setdefault(letter.to, set()).add(letter)
+
+    def full_receivers(self) -> set[tuple[str, str]]:
+        """The table and name of each actor at which letters wait for room."""
+        return {(to[0].table, to[1]) for to in self.blocked if to}
+
     def delivered(self, letter: Letter) -> None:
         letter.done = True
+        if letter.is_job and self.jobs.get(letter.to) is letter:
+            del self.jobs[letter.to]
+        if self.blocked and letter in (waiting := self.blocked.get(letter.to, set())):
+            waiting.remove(letter)
+            if not waiting:
+                del self.blocked[letter.to]
+                self._node.announce_room()
         if left := self.in_transit.pop(letter.to) - 1:
             self.in_transit[letter.to] = left
-            return
-        self._node.announce_room()
-        if not self.in_transit:
+        elif not self.in_transit:
             self._node.announce_idle()
 
     def discharge(self, letter: Letter) -> None:
@@ -97,9 +154,6 @@ class MessageBus:
             if not call.letters_out:
                 store = self._node.store
                 store.release(store.newest, call.release)
-
-    def in_transit_to(self, receiver: Address | None) -> int:
-        return self.in_transit.get(receiver, 0)
 
     def run_soon(self, actor: Actor) -> None:
         """Have an actor with no task of its own handle one piece of its mail."""

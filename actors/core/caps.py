@@ -34,7 +34,6 @@ async def overflow(owner: Machine, what: str, *, by_letter: bool) -> Verdict:
     """Decide, count and log. Raises `QueueFull` in place of returning "reject"."""
     node, no_room = owner.node, await dead_letters.are_full(owner)
     verdict = decide(node.limits.overflow, dead_letters_full=no_room, by_letter=by_letter)
-    node.backpressure = no_room
     if verdict == "wait":
         return verdict
     node.meters.overflows[verdict] += 1
@@ -47,11 +46,18 @@ async def overflow(owner: Machine, what: str, *, by_letter: bool) -> Verdict:
     return verdict
 
 
-async def has_backpressure(sender: Machine, letters: Iterable[Operation[Any]]) -> bool:
-    """Whether a receiver is still full, and the dead letters have no room for what it evicts."""
-    node = sender.node
-    node.backpressure = await dead_letters.are_full(sender)
-    return node.backpressure and any(node.bus.in_transit_to(letter.owner()) for letter in letters)
+def full_among(sender: Machine, letters: Iterable[Operation[Any]]) -> str | None:
+    """The first receiver at which letters already wait. The sender's own turns make its room."""
+    if full := sender.node.bus.full_receivers():
+        for letter in letters:
+            to = letter.owner()
+            if to and (to[0].table, to[1]) in full and to != (type(sender), sender.name):
+                return to[1]
+    return None
+
+
+def backpressure(receiver: str) -> QueueFull:
+    return QueueFull(f"{receiver!r} is full, and so are the dead letters; purge or retry them")
 
 
 def reason(owner: Machine, what: str) -> str:

@@ -30,7 +30,6 @@ class ActorContext(Protocol):
     processes: set[str]
     in_motion: int
     waiting_for_room: dict[Actor, None]
-    backpressure: bool
     swept_at: float
 
     # Properties, so that a node of a cluster may have its own kind of each.
@@ -57,6 +56,8 @@ class ActorContext(Protocol):
     def answer(self, call: Call, value: object) -> None: ...
 
     def hold(self, call: Call, let_go: Callable[[], object]) -> None: ...
+
+    async def wait_settled(self) -> None: ...
 
     def announce_room(self) -> None: ...
 

@@ -1,13 +1,16 @@
 """The actor that keeps what was given up, so that nothing disappears silently."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from perdure.actors.core.machine import Machine, Singleton, read_record
-from perdure.actors.core.operation import Address, Operation, letter, operation
+from perdure.actors.core.operation import Address, Continue, Operation, letter, operation
 from perdure.actors.core.records import DeadLetter, DeadSource, Message, Ref, Task
+from perdure.actors.core.steps import drop_steps
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
+from perdure.persist.store import PAGE_BYTES
 from perdure.persist.values.records import NULL, Encoded
 
 R = TypeVar("R")
@@ -19,6 +22,28 @@ class Tally:
     next_number: int = 0
 
 
+@dataclass(frozen=True)
+class Sieve:
+    """Which dead letters a job is about, and how far it has come."""
+
+    # Several may have one id, as the copies of a publication do.
+    id: str | None = None
+    # The receiver or the sender.
+    agent: str | None = None
+    # The first number that was not yet given when the job began.
+    end: str | None = None
+    after: str | None = None
+    count: int = 0
+
+
+def _number(key: str) -> str:
+    return key.rpartition("/")[2]
+
+
+def _index_prefix(item_id: str) -> str:
+    return f"{DeadLetters.prefix_of()}id/{keys.escape(item_id)}/"
+
+
 class DeadLetters(Singleton):
     table = "dead-letters"
 
@@ -28,13 +53,10 @@ class DeadLetters(Singleton):
     def _key(self, number: str) -> str:
         return f"{self.prefix}item/{number}"
 
-    def _index_prefix(self, item_id: str) -> str:
-        return f"{self.prefix}id/{keys.escape(item_id)}/"
-
     def add(self, burial: "Bury") -> None:
         number = keys.counter(self.tally.next_number)
         self.rows.save(self._key(number), burial)
-        self.rows.put(self._index_prefix(burial.item.id) + number, NULL)
+        self.rows.put(_index_prefix(burial.item.id) + number, NULL)
         self.tally.next_number += 1
         self.tally.count += 1
         self.rows.tell("dead_letter", id=burial.item.id, to=burial.to, status="added")
@@ -43,21 +65,38 @@ class DeadLetters(Singleton):
     async def read(self, offset: int = 0, limit: int | None = None) -> "dict[str, Bury]":
         end = None if limit is None else offset + limit
         found = (await self.rows.scan(self._key(""), limit=end))[offset:]
-        return {key.rpartition("/")[2]: read_record(key, text, Bury) for key, text in found}
+        return {_number(key): read_record(key, text, Bury) for key, text in found}
 
-    async def find(self, item_id: str | None) -> "dict[str, Bury]":
-        """Those with one id, which the sender may have repeated, or else all."""
-        if item_id is None:
-            return await self.read()
-        index = await self.rows.scan(self._index_prefix(item_id))
-        if not index:
-            raise NotFound(f"there is no dead letter with the id {item_id!r}")
-        numbers = [key.rpartition("/")[2] for key, _ in index]
-        return {number: await self.rows.require(self._key(number), Bury) for number in numbers}
+    async def sift(self, sieve: "Sieve", takes: "Callable[[Bury], bool]") -> "Sieve | int":
+        """Remove those of the next piece that it `takes`. Gives the rest, or else the count."""
+        end = keys.counter(self.tally.next_number) if sieve.end is None else sieve.end
+        found, last = await self._next_piece(sieve)
+        count = sieve.count
+        for number, burial in found.items():
+            if number >= end:
+                return count
+            if sieve.agent in (None, burial.to, burial.item.sender) and takes(burial):
+                self.remove(number, burial)
+                count += 1
+        return count if last is None else replace(sieve, end=end, after=last, count=count)
+
+    async def _next_piece(self, sieve: "Sieve") -> "tuple[dict[str, Bury], str | None]":
+        if sieve.id is None:
+            page, last = await self.rows.page(self._key(""), after=sieve.after)
+            return {_number(key): read_record(key, text, Bury) for key, text in page}, last
+        index, last = await self.rows.page(_index_prefix(sieve.id), after=sieve.after)
+        if not index and sieve.after is None:
+            raise NotFound(f"there is no dead letter with the id {sieve.id!r}")
+        found, size = {}, 0
+        for key, _ in index:
+            found[_number(key)] = burial = await self.rows.require(self._key(_number(key)), Bury)
+            if (size := size + len(burial.item.body)) >= PAGE_BYTES:
+                return found, key
+        return found, last
 
     def remove(self, number: str, burial: "Bury") -> None:
         self.rows.delete(self._key(number))
-        self.rows.delete(self._index_prefix(burial.item.id) + number)
+        self.rows.delete(_index_prefix(burial.item.id) + number)
         self.tally.count -= 1
         self.rows.tell("dead_letter", id=burial.item.id, to=burial.to, status="removed")
         self.rows.save(TALLY_KEY, self.tally)
@@ -70,7 +109,15 @@ TALLY_KEY = DeadLetters.prefix_of() + "tally"
 
 async def are_full(asker: Machine) -> bool:
     tally = await asker.rows.peek(TALLY_KEY, Tally) or Tally()
-    return tally.count + asker.node.bus.in_transit_to(ADDRESS) >= asker.node.limits.dead_letter_cap
+    coming = asker.node.bus.in_transit.get(ADDRESS, 0) - (ADDRESS in asker.node.bus.jobs)
+    return tally.count + coming >= asker.node.limits.dead_letter_cap
+
+
+async def peek(asker: Machine, item_id: str) -> "Bury | None":
+    asker.rows.gate = asker.node.store.newest
+    for key, _ in await asker.rows.scan(_index_prefix(item_id), limit=1):
+        return await asker.rows.peek(f"{DeadLetters.prefix_of()}item/{_number(key)}", Bury)
+    return None
 
 
 class ForDeadLetters(Operation[R]):
@@ -80,6 +127,10 @@ class ForDeadLetters(Operation[R]):
 
 @letter("bury")
 class Bury(ForDeadLetters[None]):
+    bulky = True
+    # A retry waits for its deliveries, and they may evict.
+    overtakes = True
+
     to: str
     source: DeadSource
     reason: str
@@ -135,8 +186,18 @@ class PurgeDeadLetters(ForDeadLetters[int]):
     id: Ref | None = None
     idempotency_key: str | None = None
 
-    async def apply(self, dead_letters: DeadLetters) -> int:
-        found = await dead_letters.find(self.id)
-        for number, burial in found.items():
-            dead_letters.remove(number, burial)
-        return len(found)
+    async def apply(self, dead_letters: DeadLetters) -> int | Continue:
+        return await PurgeSome(Sieve(self.id)).apply(dead_letters)
+
+
+@letter("purge_some")
+class PurgeSome(ForDeadLetters[int]):
+    sieve: Sieve
+
+    async def apply(self, dead_letters: DeadLetters) -> int | Continue:
+        def purge(burial: Bury) -> bool:
+            drop_steps(dead_letters.rows, burial.item.seed)
+            return True
+
+        rest = await dead_letters.sift(self.sieve, purge)
+        return rest if isinstance(rest, int) else Continue(PurgeSome(rest))

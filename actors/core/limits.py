@@ -13,6 +13,7 @@ class Limits:
     dead_letter_cap: int = 100_000
     retention: float = 7 * 24 * 3600
     retention_count: int = 100_000
+    retention_bytes: int = 256 * 1024**2
     passivate_after: float = 5
     max_attempts: int = 5
     retry_delay: float = 0.5

@@ -12,7 +12,7 @@ from perdure.actors.core.operation import Operation
 from perdure.persist import keys
 from perdure.persist.backend import Backend, Row
 from perdure.persist.errors import DAMAGE_CURE, StoreDamaged
-from perdure.persist.store import SYNCED, Batch
+from perdure.persist.store import SYNCED, Batch, Page
 from perdure.persist.values import records
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# The topic of those who wait because the dead letters are full. Any actor can wake it.
+# The topic of those who wait because a queue is full, and so are the dead letters.
 ROOM = "room"
 
 _PAGE_ROWS = 1000
@@ -96,6 +96,17 @@ class Rows:
     ) -> list[Row]:
         """The rows under `prefix` as they were before this change."""
         return await self._node.store.scan(prefix, after=after, limit=limit, gate=self.gate)
+
+    async def page(self, *prefixes: str, after: str | None) -> Page:
+        """Like `scan`, for one piece of a job. The prefixes are taken in key order."""
+        rows: list[Row] = []
+        for prefix in sorted(prefixes):
+            if after is None or after < keys.end_of(prefix):
+                found, last = await self._node.store.page(prefix, after, self.gate)
+                rows += found
+                if last is not None:
+                    return rows, last
+        return rows, None
 
     def put(self, key: str, text: bytes) -> None:
         self.writes[key] = text

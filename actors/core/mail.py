@@ -24,6 +24,7 @@ class Call:
         "on_abandon",
         "op",
         "pending",
+        "stored",
         "undo",
         "value",
         "wrote",
@@ -36,6 +37,8 @@ class Call:
         self.done = False
         # The first batch that holds a change of this call's.
         self.wrote: Batch | None = None
+        # The batch with all that it was asked to change, if what it goes on to is optional.
+        self.stored: Batch | None = None
         self.pending: set[Call] | None = None
         # Set by whoever holds the call for long, to let go of it.
         self.on_abandon: Callable[[], object] | None = None
@@ -65,9 +68,11 @@ class Call:
             self.undo()
 
     def result(self) -> Any:
-        if self.error is not None:
+        if self.error is None:
+            return self.value
+        if self.stored is None or not self.stored.synced:
             raise self.error
-        return self.value
+        return None
 
     def _finish(self) -> bool:
         if self.done:
@@ -89,6 +94,10 @@ class Letter:
     cause: Call | None = None
     # Once it has been applied, its row is gone, and it must not be applied again.
     done: bool = False
+    # For a piece of a job: the call that the last piece answers, and the receipt to keep.
+    is_job: bool = False
+    asker: Call | None = None
+    receipt: tuple[str, str] | None = None
 
 
 Mail = Call | Letter

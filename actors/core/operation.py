@@ -52,9 +52,13 @@ class Spec:
 
 @dataclass(slots=True)
 class Wait:
-    """An outcome: set the operation aside, and apply it again when `topic` is woken."""
+    """An outcome: set the operation aside, and apply it again when `topic` is woken.
+
+    Those in one `line` wait for the same thing, so the next is tried only if the first got it.
+    """
 
     topic: Hashable
+    line: Hashable = None
 
 
 @dataclass(slots=True)
@@ -62,6 +66,20 @@ class Forward:
     """An outcome: keep this change, and let `to` give the reply."""
 
     to: Operation[Any]
+    # Whether the change is all that was asked for, so that a refusal of `to` is only a None.
+    optional: bool = False
+
+
+@dataclass(slots=True)
+class Continue:
+    """An outcome: keep this piece of a job, and go on with the letter `job` once it is synced.
+
+    Meanwhile the actor's other mail waits. The last piece gives the reply.
+    """
+
+    job: Operation[Any]
+    # The idempotency key and digest under which to keep that reply.
+    receipt: tuple[str, str] | None = None
 
 
 @dataclass(slots=True)
@@ -79,6 +97,10 @@ class Operation(Generic[R]):
     scheduled: ClassVar[bool] = False
     # Whether it is a letter of upkeep, for which no reply waits.
     background: ClassVar[bool] = False
+    # Whether it is a letter of which a job sends many, and so waits for between its pieces.
+    bulky: ClassVar[bool] = False
+    # Whether it is applied between the pieces of its owner's job.
+    overtakes: ClassVar[bool] = False
 
     # Whether its maker has checked each part as it came, so that a link need not.
     vetted: ClassVar[bool] = False
@@ -95,11 +117,16 @@ class Operation(Generic[R]):
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
 
+    @property
+    def is_patient(self) -> bool:
+        """Whether it waits for room on a full disk, since a refusal would waste a turn's work."""
+        return False
+
     def owner(self) -> Address | None:
         """The actor that applies it. With none, it is performed as a task of its own."""
         return None
 
-    async def apply(self, machine: Any, /) -> R | Wait | Forward | Refuse:
+    async def apply(self, machine: Any, /) -> R | Wait | Forward | Refuse | Continue:
         """Await the owner's own rows as needed, and decide. Raising leaves no trace."""
         raise NotImplementedError
 

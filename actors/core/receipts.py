@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 
 from perdure.actors.core.machine import Machine
-from perdure.actors.core.operation import Forward, Operation, Refuse, Wait
+from perdure.actors.core.operation import Continue, Forward, Operation, Refuse, Wait
 from perdure.actors.core.retention import Retained
 from perdure.persist.errors import Conflict
 from perdure.persist.values import records
@@ -27,9 +27,16 @@ async def apply_once(op: Operation[Any], key: str, machine: Machine) -> Any:
         if receipt.digest != digest:
             raise Conflict(f"the idempotency key {key!r} was already used for other content")
         return records.load(receipt.result, op.spec.result_type)
-    outcome = await op.apply(machine)
-    if not isinstance(outcome, Wait | Forward | Refuse):
-        await receipts.put(key, records.dump(Receipt(digest, records.dump(outcome))))
+    return await apply_for_receipt(op, (key, digest), machine)
+
+
+async def apply_for_receipt(op: Operation[Any], receipt: tuple[str, str], machine: Machine) -> Any:
+    outcome, (key, digest) = await op.apply(machine), receipt
+    if isinstance(outcome, Continue):
+        outcome.receipt = receipt
+    elif not isinstance(outcome, Wait | Forward | Refuse):
+        text = records.dump(Receipt(digest, records.dump(outcome)))
+        await Retained(machine, "receipt").put(key, text)
     return outcome
 
 

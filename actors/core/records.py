@@ -48,6 +48,8 @@ class Message(Generic[V]):
     metadata: V
     # The W3C traceparent of the span that sent it.
     trace: str | None = None
+    # Once it has been attempted: what its saved steps are kept under.
+    seed: str | None = None
 
 
 @_record
@@ -72,6 +74,7 @@ class Task(Generic[V]):
     error: str | None = None
     metadata: V
     trace: str | None = None
+    seed: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

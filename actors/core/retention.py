@@ -1,4 +1,4 @@
-"""Rows that are kept for a time, or until enough newer ones have come.
+"""Rows that are kept for a time, or until newer ones are too many or too large.
 
 Each new row removes old ones from its own series. A sweep, which such work also sets off, removes
 them from the series that are no longer written to.
@@ -34,6 +34,7 @@ class Place:
 
     at: float
     keys: list[str]
+    size_bytes: int = 0
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Span:
     tail: int = 0
     # No row of the series is older.
     oldest: float = 0
+    size_bytes: int = 0
 
 
 def span_prefix(owner: Machine) -> str:
@@ -56,6 +58,7 @@ class Retained:
     def __init__(self, owner: Machine, series: str) -> None:
         self._owner = owner
         self._rows = owner.rows
+        self._series = series
         self._prefix = owner.prefix + series
         self._span_key = SPANS + span_prefix(owner) + series
 
@@ -72,7 +75,11 @@ class Retained:
     async def remove(self, name: str) -> None:
         if kept := await self._rows.load(self._key(name), Kept):
             self._rows.delete(self._key(name))
+            place = await self._rows.load(self._place_key(kept.number), Place)
             self._rows.delete(self._place_key(kept.number))
+            if place and (span := await self._rows.load(self._span_key, Span)):
+                span.size_bytes -= place.size_bytes
+                self._rows.save(self._span_key, span)
 
     async def put(self, name: str, value: Encoded, *companions: str) -> None:
         """Keep `value`. The rows `companions` are deleted together with it."""
@@ -80,9 +87,13 @@ class Retained:
         now = node.now()
         await self.remove(name)
         span = await rows.load(self._span_key, Span) or Span(oldest=now)
-        await self._shorten(span, node.limits.retention_count - 1, _REMOVALS_MAX)
+        span.size_bytes += len(value)
+        if await self._shorten(span, node.limits.retention_count - 1, _REMOVALS_MAX):
+            rows.send(Expire(self._owner.table, self._owner.name, self._series))
         rows.save(self._key(name), Kept(span.tail, now, value))
-        rows.save(self._place_key(span.tail), Place(now, [self._key(name), *companions]))
+        rows.save(
+            self._place_key(span.tail), Place(now, [self._key(name), *companions], len(value))
+        )
         span.tail += 1
         rows.save(self._span_key, span)
         if now - node.swept_at > node.limits.retention / _SWEEPS_PER_RETENTION:
@@ -93,25 +104,29 @@ class Retained:
         """Returns whether more are left to expire."""
         if (span := await self._rows.load(self._span_key, Span)) is None:
             return False
-        await self._shorten(span, span.tail, _SWEEP_STEP)
+        too_large = await self._shorten(span, span.tail, _SWEEP_STEP)
         if span.head == span.tail:
             self._rows.delete(self._span_key)
             return False
         self._rows.save(self._span_key, span)
-        return _is_stale(span.oldest, self._owner)
+        return too_large or _is_stale(span.oldest, self._owner)
 
-    async def _shorten(self, span: Span, count_max: int, removals_max: int) -> None:
+    async def _shorten(self, span: Span, count_max: int, removals_max: int) -> bool:
+        """Returns whether older rows must still go to make room."""
+        bytes_max = self._owner.node.limits.retention_bytes
         for _ in range(min(removals_max, span.tail - span.head)):
-            surplus = span.tail - span.head > count_max
+            surplus = span.tail - span.head > count_max or span.size_bytes > bytes_max
             if not (surplus or _is_stale(span.oldest, self._owner)):
-                return
+                return False
             if place := await self._rows.load(self._place_key(span.head), Place):
                 span.oldest = place.at
                 if not (surplus or _is_stale(place.at, self._owner)):
-                    return
+                    return False
                 for key in (*place.keys, self._place_key(span.head)):
                     self._rows.delete(key)
+                span.size_bytes -= place.size_bytes
             span.head += 1
+        return span.size_bytes > bytes_max and span.head < span.tail
 
 
 class Sweeper(Singleton):

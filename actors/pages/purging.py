@@ -5,7 +5,7 @@ from typing import Literal
 import orjson
 
 from perdure.actors.core.machine import read_record
-from perdure.actors.core.operation import operation
+from perdure.actors.core.operation import Continue, letter, operation
 from perdure.actors.core.records import Text
 from perdure.actors.core.retention import SPANS, span_prefix
 from perdure.actors.pages.layout import Holders, newest_first
@@ -25,10 +25,11 @@ async def _audit(
     event: Literal["kb_history_forgotten", "project_deleted"],
     actor: str,
     path: str,
-    sizes: list[int],
+    versions: int,
+    size_bytes: int,
 ) -> Purged:
     """It is not an event on the stream, which agents can read."""
-    purged = Purged(path=path, versions_forgotten=len(sizes), bytes_forgotten=sum(sizes))
+    purged = Purged(path=path, versions_forgotten=versions, bytes_forgotten=size_bytes)
     audit = Audit(
         **vars(purged), event=event, project=project.name, actor=actor, at=project.node.now()
     )
@@ -71,7 +72,9 @@ class Purge(ForProject[Purged]):
         project.rows.delete(project.keys.deleted(path))
         await _scrub_receipts(project, path, entry.version if entry else None)
         project.save_state()
-        return await _audit(project, "kb_history_forgotten", self.actor, path, sizes)
+        return await _audit(
+            project, "kb_history_forgotten", self.actor, path, len(sizes), sum(sizes)
+        )
 
 
 @operation("project_delete", "admin")
@@ -82,18 +85,34 @@ class DeleteProject(ForProject[Purged]):
     actor: str = HUMAN
     idempotency_key: str | None = None
 
-    async def apply(self, project: Project) -> Purged:
+    async def apply(self, project: Project) -> Purged | Continue:
         if not project.state.rows:
             raise NotFound(f"there is no project named {project.name!r}")
-        rows, prefix, sizes = project.rows, project.keys.holders(), []
-        for key, text in await rows.scan(prefix):
-            rows.delete(project.keys.content(keys.unescape(key.removeprefix(prefix))))
-            sizes.append(read_record(key, text, Holders).size_bytes)
-        tables = [f"{project.prefix}{table}/" for table in (*_TABLES, *_RECEIPTS)]
-        for table in (*tables, SPANS + span_prefix(project)):
-            rows.writes.update(dict.fromkeys(dict(await rows.scan(table))))
         project.start_over()
-        return await _audit(project, "project_deleted", self.actor, ROOT, sizes)
+        return await EraseProject(self.project, self.actor).apply(project)
+
+
+@letter("erase_project")
+class EraseProject(ForProject[Purged]):
+    project: str
+    actor: str
+    after: str | None = None
+    versions: int = 0
+    size_bytes: int = 0
+
+    async def apply(self, project: Project) -> Purged | Continue:
+        rows, holders = project.rows, project.keys.holders()
+        tables = [f"{project.prefix}{table}/" for table in (*_TABLES, *_RECEIPTS)]
+        found, last = await rows.page(*tables, SPANS + span_prefix(project), after=self.after)
+        versions, size = self.versions, self.size_bytes
+        for key, text in found:
+            rows.delete(key)
+            if key.startswith(holders):
+                rows.delete(project.keys.content(keys.unescape(key.removeprefix(holders))))
+                versions, size = versions + 1, size + read_record(key, text, Holders).size_bytes
+        if last is not None:
+            return Continue(EraseProject(self.project, self.actor, last, versions, size))
+        return await _audit(project, "project_deleted", self.actor, ROOT, versions, size)
 
 
 @operation("page_audit", "admin", writes=False)

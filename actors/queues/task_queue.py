@@ -11,10 +11,11 @@ from typing import Any, TypeVar, get_args
 
 from perdure.actors.agents.agent import KEPT_BYTES_MAX, profile_key
 from perdure.actors.agents.inbox import Deliver
-from perdure.actors.core.machine import Machine, read_record
+from perdure.actors.core.machine import ROOM, Machine, read_record
 from perdure.actors.core.operation import Address, Operation
 from perdure.actors.core.records import Message, Profile, Task, TaskPriority, TaskStatus
 from perdure.actors.core.retention import Retained
+from perdure.actors.core.steps import drop_steps
 from perdure.actors.scheduling import hints
 from perdure.actors.scheduling.backlog import Backlog, Members
 from perdure.actors.scheduling.context import SchedulingContext
@@ -65,7 +66,7 @@ class QueueState:
     assigned: int = 0
     evicted: int = 0
     dropped: int = 0
-    # Whether any agent has joined it, which makes it a shared queue for good.
+    # Whether any agent has joined it. It then lasts while it has members or tasks.
     joined: bool = False
 
 
@@ -78,6 +79,7 @@ class Slot:
     # The agent that has been handed the task.
     taker: str | None = None
     attempts: int = 0
+    seed: str | None = None
 
 
 def _slot_key(prefix: str, slot: Slot) -> str:
@@ -140,6 +142,8 @@ class TaskQueue(Machine):
         self._profile_text: bytes | None = None
         self._kind: str | None = None
         self._changed = False
+        # For those who were waiting for a task of which no result is kept.
+        self.abandoned: dict[str, Task[Encoded]] = {}
         await self.look_for_agent()
 
     async def look_for_agent(self) -> None:
@@ -171,6 +175,8 @@ class TaskQueue(Machine):
     def settle(self) -> None:
         if not (self._changed or self._must_report):
             return
+        if self.state.joined and not (self.slots or self._kind or self.is_shared):
+            self.start_over()
         if self._changed:
             self.rows.save(self._state_key, self.state)
         self._changed = self._must_report = False
@@ -187,19 +193,23 @@ class TaskQueue(Machine):
         scheduler.update_backlog(backlog)
 
     def start_over(self) -> None:
-        """Leave nothing but the retained results, once it is empty."""
+        """Once it is empty. Its retained results are left to expire."""
         self.state, self._changed = QueueState(), False
         self.rows.delete(state_key(self.name))
 
     @property
-    def has_members(self) -> bool:
-        return any((self._members.elsewhere, *self._members.by_kind.values()))
+    def is_shared(self) -> bool:
+        """Whether it has members beside the agent of its name."""
+        members = self._members
+        count = len(members.elsewhere) + sum(map(len, members.by_kind.values()))
+        return count > (self._kind is not None)
 
     def set_member(self, agent: str, kind: str | None) -> None:
         key = members_prefix(self.name) + keys.escape(agent)
         if kind is None:
             self.rows.delete(key)
             self._members.discard(agent)
+            self._must_report = True
         else:
             self.rows.save(key, kind)
             self._members.add(agent, kind)
@@ -229,7 +239,7 @@ class TaskQueue(Machine):
             waiting.move_to_end(slot.token, last=False)
         else:
             del waiting[slot.token]
-            self.node.announce_room()
+            self.rows.wake(ROOM)
         self.edit().waiting += 1 if agent is None else -1
         self.rows.save(_slot_key(self.prefix, slot), slot)
 
@@ -241,12 +251,13 @@ class TaskQueue(Machine):
         )
 
     def _as_it_stands(self, task: Task[Encoded], slot: Slot) -> Task[Encoded]:
-        if slot.taker is None and not slot.attempts:
+        if slot.taker is None and not (slot.attempts or slot.seed):
             return task
         status: TaskStatus = "in_progress" if self.is_running(slot) else "pending"
         # The lease is another actor's, and may not be synced yet.
         self.rows.gate = self.node.store.newest
-        return _changed(task, status=status, agent=slot.taker, attempts=slot.attempts)
+        seed = slot.seed or task.seed
+        return _changed(task, status=status, agent=slot.taker, attempts=slot.attempts, seed=seed)
 
     async def read(self, slot: Slot) -> Task[Encoded]:
         task = self._recent.get(slot.token)
@@ -295,21 +306,42 @@ class TaskQueue(Machine):
         result: Encoded = NULL,
         error: str | None = None,
     ) -> None:
-        token, now = token_of(task.ref), self.node.now()
+        task = _changed(
+            task, status=status, result=result, error=error, finished_at=self.node.now()
+        )
+        self._remove(task)
+        await self._results.put(token_of(task.ref), records.dump(task), *_alias_keys(task))
+
+    def abandon(self, task: Task[Encoded], error: str) -> None:
+        """Fail a task, and keep no row of it."""
+        now = self.node.now()
+        task = _changed(
+            task, status="failed", error=error, finished_at=now, body=NULL, metadata=NULL
+        )
+        self._remove(task)
+        self.rows.writes.update(dict.fromkeys(_alias_keys(task)))
+        self.abandoned[token_of(task.ref)] = task
+
+    def _remove(self, finished: Task[Encoded]) -> None:
+        token = token_of(finished.ref)
         if slot := self.slots.pop(token, None):
             self._recent.pop(token, None)
+            self._must_report |= not self.slots
             self.rows.delete(f"{self.prefix}task/{token}")
             self.rows.delete(_slot_key(self.prefix, slot))
             if self._waiting[slot.priority].pop(token, None):
                 self.edit().waiting -= 1
-                self.node.announce_room()
-        task = _changed(task, status=status, result=result, error=error, finished_at=now)
-        await self._results.put(token, records.dump(task), *_alias_keys(task))
+                self.rows.wake(ROOM)
         self.rows.wake(token)
-        self.rows.tell("task", queue=self.name, id=task.id, status=status)
-        if task.notify and task.sender is not None:
-            outcome = _outcome_message(task, self.node.new_id("msg"), now)
-            self.rows.send(Deliver(task.sender, outcome))
+        self.rows.tell("task", queue=self.name, id=finished.id, status=finished.status)
+        if finished.notify and finished.sender is not None:
+            outcome = _outcome_message(finished, self.node.new_id("msg"), self.node.now())
+            self.rows.send(Deliver(finished.sender, outcome))
+
+    async def discard(self, task: Task[Encoded], status: TaskStatus, error: str) -> None:
+        """Finish a task that no dead letter will keep."""
+        await self.finish(task, status, error=error)
+        drop_steps(self.rows, task.seed)
 
 
 class ForQueue(Operation[R]):

@@ -4,7 +4,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar, cast
 
-from perdure.actors.core import caps
+from perdure.actors.agents.agent import AgentState, state_key
+from perdure.actors.core import caps, dead_letters
 from perdure.actors.core.context import JobContext
 from perdure.actors.core.dead_letters import Bury
 from perdure.actors.core.machine import ROOM
@@ -18,9 +19,23 @@ from perdure.persist.values.records import NULL, Encoded
 R = TypeVar("R")
 
 
+def burial(queue: TaskQueue, task: Task[Encoded], reason: str) -> Bury:
+    return Bury(queue.name, "task", reason, queue.node.now(), None, task, task.attempts)
+
+
 async def bury(queue: TaskQueue, task: Task[Encoded], reason: str) -> None:
     await queue.finish(task, "failed", error=reason)
-    queue.rows.send(Bury(queue.name, "task", reason, queue.node.now(), None, task, task.attempts))
+    queue.rows.send(burial(queue, task, reason))
+
+
+async def _with_attempts(queue: TaskQueue, task: Task[Encoded]) -> Task[Encoded]:
+    """The agent that has a task counts its attempts."""
+    if task.agent is None or task.finished_at is not None:
+        return task
+    state = await queue.rows.peek(state_key(task.agent), AgentState)
+    if not (state and (held := state.held) and held.name == task.ref):
+        return task
+    return replace(task, attempts=held.failures)
 
 
 async def _accept(queue: TaskQueue, task: Task[Encoded], *, by_letter: bool) -> Wait | None:
@@ -37,7 +52,7 @@ async def _accept(queue: TaskQueue, task: Task[Encoded], *, by_letter: bool) -> 
             await bury(queue, oldest, f"evicted: {full}")
             queue.edit().evicted += 1
         else:
-            await queue.finish(oldest, "failed", error=f"dropped: {full}")
+            await queue.discard(oldest, "failed", f"dropped: {full}")
             queue.edit().dropped += 1
     queue.add(task)
     return None
@@ -69,6 +84,9 @@ class ForTask(Operation[R]):
             return await queue.read(slot)
         if task := await queue.read_finished(self.task_id):
             return task
+        # The results of a deleted agent are gone, but not the dead letters of its tasks.
+        if (dead := await dead_letters.peek(queue, self.task_id)) and dead.task:
+            return replace(dead.task, status="failed", error=dead.reason, finished_at=dead.at)
         raise self.unknown()
 
     def unknown(self) -> NotFound:
@@ -114,6 +132,8 @@ class Assign(Operation[str]):
 
 @letter("enqueue")
 class Enqueue(Operation[None]):
+    bulky = True
+
     task: Task[Encoded]
 
     def owner(self) -> Address:
@@ -127,6 +147,7 @@ class Enqueue(Operation[None]):
             return None
         # A dead letter that is retried has failed before.
         await queue.forget_result(self.task.ref)
+        queue.abandoned.pop(token_of(self.task.ref), None)
         return await _accept(queue, self.task, by_letter=True)
 
 
@@ -136,7 +157,7 @@ async def waiting(queue: TaskQueue, offset: int, limit: int | None) -> list[Task
     page = list(islice(slots, offset, None if limit is None else offset + limit))
     # What is left out for running may not be synced yet.
     queue.rows.gate = queue.node.store.newest
-    return await queue.read_many(page)
+    return [await _with_attempts(queue, task) for task in await queue.read_many(page)]
 
 
 @operation("list_tasks", "read-only", tool=True, command="agent task list")
@@ -158,7 +179,7 @@ class GetTask(ForTask[Task[Encoded]]):
     task_id: Ref
 
     async def apply(self, queue: TaskQueue) -> Task[Encoded]:
-        return await self.find(queue)
+        return await _with_attempts(queue, await self.find(queue))
 
 
 @operation("wait_for_task", "read-only", tool=True)
@@ -170,4 +191,6 @@ class WaitForTask(ForTask[Task[Encoded] | None]):
 
     async def apply(self, queue: TaskQueue) -> Task[Encoded] | Wait:
         token = token_of(self.task_id)
-        return Wait(token) if token in queue.slots else await self.find(queue)
+        if token in queue.slots:
+            return Wait(token)
+        return queue.abandoned.get(token) or await self.find(queue)

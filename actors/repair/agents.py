@@ -1,6 +1,8 @@
 """An agent's state row, from the inbox, the timers and the logs that it has left."""
 
-from perdure.actors.agents import memory
+from dataclasses import replace
+
+from perdure.actors.agents import logs, memory
 from perdure.actors.agents.agent import (
     PROFILES,
     Agent,
@@ -10,7 +12,9 @@ from perdure.actors.agents.agent import (
     hint_of,
     state_key,
 )
+from perdure.actors.agents.retraction import Retract
 from perdure.actors.agents.timers import EVERY_S_MIN
+from perdure.actors.core.bus import job_key, letter_text
 from perdure.actors.core.records import Message, Task
 from perdure.actors.repair.table import Table, last_name, number_of
 from perdure.actors.scheduling import hints
@@ -19,6 +23,10 @@ from perdure.persist.values.records import NULL
 
 
 def repair_agents(table: Table) -> None:
+    # The gaps that it has made so far are closed below, so it starts again.
+    for op in table.letters:
+        if isinstance(op, Retract) and (key := job_key(op.owner())) in table:
+            table.put(key, letter_text(replace(op, after=None, removed=0)))
     wanted = {}
     for profile in table.under(PROFILES).values():
         name, prefix = profile.name, Agent.prefix_of(profile.name)
@@ -96,11 +104,14 @@ def _repair_inbox(table: Table, prefix: str, state: AgentState) -> None:
 def _repair_logs(table: Table, prefix: str) -> None:
     for log in sorted(table.names(prefix + "log/") | table.names(prefix + "log-length/")):
         entries = table.keys(start := f"{prefix}log/{keys.escape(log)}/")
-        length = table.get(length_key := memory.length_key(prefix, log)) or 0
-        if missing := max(length, number_of(entries[-1]) + 1 if entries else 0) - len(entries):
+        length = table.get(length_key := logs.length_key(prefix, log)) or 0
+        first = table.get(logs.start_key(prefix, log)) or 0
+        entries = [key for key in entries if number_of(key) >= first]
+        end = max(length, number_of(entries[-1]) + 1 if entries else first)
+        if missing := end - first - len(entries):
             table.found.lose(start[:-1], f"{missing:,} of its entries are gone")
-        table.close_gaps(start, entries, 0)
-        table.save(length_key, len(entries))
+        table.close_gaps(start, entries, first)
+        table.save(length_key, first + len(entries))
 
 
 def _repair_item_list(table: Table, prefix: str) -> None:

@@ -34,12 +34,15 @@ def _repair_series(table: Table, series: str, shape: Any) -> None:
             table.lose(key, str(error))
             continue
         kept[key] = row
-        places[key] = Place(row.at, [key, *(aliases_of(value) if isinstance(value, Task) else ())])
+        aliases = aliases_of(value) if isinstance(value, Task) else []
+        places[key] = Place(row.at, [key, *aliases], len(row.value))
 
     span, stored = table.get(span_key), table.under(series + "-order/")
-    in_place = {number_of(key): place for key, place in stored.items()}
+    in_place = {number_of(key): (place.at, place.keys) for key, place in stored.items()}
     is_sound = len(kept) == len(in_place) and all(
-        span and span.head <= row.number < span.tail and in_place.get(row.number) == places[key]
+        span
+        and span.head <= row.number < span.tail
+        and in_place.get(row.number) == (row.at, places[key].keys)
         for key, row in kept.items()
     )
     if is_sound:
@@ -50,7 +53,8 @@ def _repair_series(table: Table, series: str, shape: Any) -> None:
         table.save(key, replace(kept[key], number=number))
         rows[f"{series}-order/{keys.counter(number)}"] = records.dump(places[key])
     table.replace(series + "-order/", rows)
-    table.save(span_key, Span(0, len(order), kept[order[0]].at if order else 0))
+    size = sum(place.size_bytes for place in places.values())
+    table.save(span_key, Span(0, len(order), kept[order[0]].at if order else 0, size))
 
 
 def repair_dead_letters(table: Table) -> None:

@@ -4,9 +4,10 @@ from collections import defaultdict
 from dataclasses import replace
 
 from perdure.actors.agents.agent import MAILBOX_KIND, PROFILES, STATES, profile_key
-from perdure.actors.agents.termination import Disband
+from perdure.actors.agents.termination import Dismantle
 from perdure.actors.core.records import Profile
 from perdure.actors.queues import task_queue
+from perdure.actors.queues.disbanding import Disband
 from perdure.actors.queues.membership import Enroll
 from perdure.actors.queues.task_queue import members_prefix
 from perdure.actors.repair.table import Table, last_name
@@ -33,6 +34,7 @@ def repair_profiles(table: Table, now: float) -> None:
 
     names = table.names(PROFILES) | table.names(STATES) | table.names("agent/", *_PARTS)
     names |= {*queues, *topics} | _assignees(table)
+    names -= {op.agent for op in table.letters if isinstance(op, Dismantle)}
     for name in sorted(names):
         profile = table.get(profile_key(name)) or _stand_in(table, name, queues[name], now)
         profile = replace(

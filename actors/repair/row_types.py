@@ -10,9 +10,11 @@ import orjson
 from perdure.actors.agents.agent import AgentState
 from perdure.actors.agents.outcomes import Outcome
 from perdure.actors.core.dead_letters import Bury, Tally
+from perdure.actors.core.letter_crashes import Tries
 from perdure.actors.core.receipts import Receipt
 from perdure.actors.core.records import Message, Profile, Skill, Task, Timer
 from perdure.actors.core.retention import Kept, Place, Span
+from perdure.actors.core.steps import Step
 from perdure.actors.kb import base, history, mounts
 from perdure.actors.kb.records import Snapshot
 from perdure.actors.pages import layout
@@ -43,6 +45,7 @@ _SHAPES: dict[str, Any] = {
     "agent/*/evolution": Encoded,
     "agent/*/log/*/#": Encoded,
     "agent/*/log-length/*": int,
+    "agent/*/log-start/*": int,
     "agent/*/inbox/#": Message[Encoded],
     "agent/*/timer/*": Timer[Encoded],
     "agent/*/input": Message[Encoded] | Task[Encoded],
@@ -52,6 +55,8 @@ _SHAPES: dict[str, Any] = {
     "wake/agent/*": AgentHint,
     "wake/queue/*": QueueHint,
     "kinds/*": int,
+    "declared-kinds/*": int,
+    "steps/*/step/*": Step,
     "topic/*/subscriber/*": Any,
     "queue-states/*": QueueState,
     "queue/*/member/*": str,
@@ -65,6 +70,8 @@ _SHAPES: dict[str, Any] = {
     # The bus makes a dead letter of one that it cannot read.
     "letter/#": Any,
     "letter/#/#/**": Any,
+    "job/*/*": Any,
+    "letter-crashes/*": Tries,
     "dead-letters/item/#": Bury,
     "dead-letters/id/*/#": Any,
     "dead-letters/tally": Tally,

@@ -5,6 +5,7 @@ from typing import Any
 
 from sortedcontainers import SortedList
 
+from perdure.actors.core.bus import JOBS
 from perdure.actors.core.operation import LETTERS, Operation
 from perdure.actors.repair.row_types import read_as, shape_of
 from perdure.persist import keys
@@ -30,9 +31,9 @@ class Table:
         self.letters = list(self._read_letters())
 
     def _read_letters(self) -> Iterator[Operation[Any]]:
-        for key, parsed in self.under("letter/").items():
+        for key, parsed in (self.under(JOBS) | self.under("letter/")).items():
             try:
-                name, fields = parsed
+                name, fields, *_ = parsed
                 yield read_as(records.dump(fields), LETTERS[name])
             except (LookupError, TypeError, ValueError) as error:
                 self.lose(key, f"the letter cannot be read: {error}")

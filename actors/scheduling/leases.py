@@ -15,6 +15,20 @@ def overtime(limit_s: float) -> str:
     return f"the turn ran past its time limit of {limit_s:g} s"
 
 
+@dataclass(frozen=True)
+class Rule:
+    """How a worker wants the turns of one kind treated. What is left out follows the settings."""
+
+    kind: str
+    attempts: int | None = None
+    delay: float | None = None
+    max_delay: float | None = None
+    concurrency: int | None = None
+
+
+NO_RULE = Rule("")
+
+
 @dataclass(slots=True, eq=False)
 class Lease:
     """It first reserves the agent, and has started once an input was found. Times are trio's."""
@@ -26,6 +40,11 @@ class Lease:
     expires: float
     deadline: float = math.inf
     started: bool = False
+    rule: Rule = NO_RULE
+    # Whether its turn only waits, and so does not count among those that run.
+    paused: bool = False
+    # The keys of the input's saved steps.
+    steps: set[str] | None = None
     # The queue from which a task is being fetched for it.
     backlog: Backlog | None = None
     # What the turn has been shown, and what others have changed since it started.
@@ -45,26 +64,26 @@ class Leases:
         self.by_agent: dict[str, Lease] = {}
         self.by_token: dict[str, Lease] = {}
         self._limits = limits
-        self._clock = clock
-        self._alarms = alarms
+        self.clock = clock
+        self.alarms = alarms
         self._release = release
         self._watching = False
 
     def reserve(self, token: str, agent: str, kind: str) -> Lease:
         length_s = self._limits.lease_time
-        lease = Lease(token, agent, kind, length_s, self._clock() + length_s)
+        lease = Lease(token, agent, kind, length_s, self.clock() + length_s)
         self.by_agent[agent] = self.by_token[token] = lease
         if not self._watching:
             self._watch()
         return lease
 
     def start(self, lease: Lease) -> None:
-        now = self._clock()
+        now = self.clock()
         lease.started, lease.expires = True, now + lease.length_s
         lease.deadline = now + self._limits.turn_timeout
 
     def renew(self, lease: Lease) -> None:
-        lease.expires = self._clock() + lease.length_s
+        lease.expires = self.clock() + lease.length_s
 
     def remove(self, lease: Lease) -> None:
         del self.by_agent[lease.agent], self.by_token[lease.token]
@@ -80,7 +99,7 @@ class Leases:
 
     def _watch(self) -> None:
         """One alarm looks at them all, which costs a turn nothing."""
-        now, limits = self._clock(), self._limits
+        now, limits = self.clock(), self._limits
         for lease in list(self.by_agent.values()):
             if now >= lease.deadline:
                 self._release(lease, overtime(limits.turn_timeout))
@@ -89,4 +108,4 @@ class Leases:
         self._watching = bool(self.by_agent)
         if self._watching:
             pause_s = min(1, limits.lease_time / 4, limits.turn_timeout / 4)
-            self._alarms.set(self, now + pause_s, self._watch)
+            self.alarms.set(self, now + pause_s, self._watch)

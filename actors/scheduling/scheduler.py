@@ -7,40 +7,56 @@ actor: it owns no rows and never waits.
 
 from __future__ import annotations
 
-import itertools
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Iterable
+import math
+from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 from perdure.actors.core.alarms import Alarms
+from perdure.actors.core.records import TaskPriority
 from perdure.actors.scheduling.backlog import Backlog
 from perdure.actors.scheduling.hints import AgentHint
-from perdure.actors.scheduling.leases import Lease, Leases
+from perdure.actors.scheduling.leases import Lease, Leases, Rule
+from perdure.actors.scheduling.offers import Offer, Offers
+from perdure.actors.scheduling.quarantine import Quarantine
 
 Kinds = tuple[str, ...]
 # A worker that waits: its lease's token, and what to call once an agent is reserved for it.
 IdleWorker = tuple[str, Callable[[Lease], object]]
 
+# How many workers a kind gets beside others, by the priority of its next work.
+_SHARES: dict[TaskPriority, float] = {"low": 1, "medium": 2, "high": 4, "critical": math.inf}
+
 
 class Scheduler:
-    def __init__(self, leases: Leases, timers: Alarms, nudge: Callable[[str], object]) -> None:
+    def __init__(
+        self,
+        leases: Leases,
+        timers: Alarms,
+        nudge: Callable[[str], object],
+        end_isolation: Callable[[str], object],
+    ) -> None:
         self.closed = False
         self.backlogs: dict[str, Backlog] = {}
         # Called whenever work may have run out.
         self.idle_watchers: dict[object, Callable[[], object]] = {}
+        self.quarantine = Quarantine(leases, self._offer_agent, end_isolation)
+        # The kinds for which a worker has asked.
+        self.asked_for: set[str] = set()
         self._leases = leases
         self._timers = timers
         # Wakes the workers who asked for one agent by name.
         self._nudge = nudge
         self._watchers: dict[str, set[str]] = {}
-        # By kind: the agents and the queues that have work, each with its place in line.
-        self._offers: defaultdict[str, OrderedDict[str | Backlog, int]] = defaultdict(OrderedDict)
-        self._places = itertools.count()
+        self._offers: defaultdict[str, Offers] = defaultdict(Offers)
+        # By kind: how many turns run, and how many may.
+        self._running = Counter(
+            lease.kind for lease in leases.by_agent.values() if not lease.paused
+        )
+        self._caps: dict[str, int] = {}
         self._idle_workers: dict[Kinds, OrderedDict[object, IdleWorker]] = {}
         # The agents that take nothing new, with their kind if they have a retry to come.
         self._held_up: dict[str, str | None] = {}
-        self._suspect: str | None = None
-        self._quarantine: dict[str, str] = {}
 
     def report(
         self, agent: str, kind: str, hint: AgentHint | None, queues: Collection[str], now: float
@@ -50,16 +66,20 @@ class Scheduler:
             self._timers.set(agent, hint.due, partial(self._offer_agent, agent, kind))
         else:
             self._timers.clear(agent)
-        if agent in self._quarantine:
+        if agent in self.quarantine.detained:
+            self._held_up[agent] = kind
             return
         if hint is not None and hint.retrying:
             self._held_up[agent], queues = kind, ()
         else:
             self._held_up.pop(agent, None)
-        if (hint is not None and hint.due <= now) or self.best_backlog(queues):
+        is_due, best = hint is not None and hint.due <= now, self.best_backlog(queues)
+        if best is not None and not (is_due and best.priority == "low"):
+            self._offer_agent(agent, kind, best.priority)
+        elif is_due:
             self._offer_agent(agent, kind)
         else:
-            self._offers[kind].pop(agent, None)
+            self._offers[kind].discard(agent)
             # It is not on offer by name, so its queues must look for it again.
             for queue in queues:
                 if backlog := self.backlogs.get(queue):
@@ -69,8 +89,8 @@ class Scheduler:
     def withdraw(self, agent: str, kind: str, *, exists: bool) -> None:
         """Say that an agent takes no more turns."""
         self._timers.clear(agent)
-        self._offers[kind].pop(agent, None)
-        self._quarantine.pop(agent, None)
+        self._offers[kind].discard(agent)
+        self.quarantine.clear(agent)
         self._held_up[agent] = None
         if not exists:
             del self._held_up[agent]
@@ -85,9 +105,9 @@ class Scheduler:
             backlog.members.all_busy.clear()
         for kind in backlog.members.by_kind:
             if backlog.available:
-                self._offer(backlog, kind)
+                self._offer(backlog, kind, backlog.priority)
             else:
-                self._offers[kind].pop(backlog, None)
+                self._offers[kind].discard(backlog)
         if not backlog.available:
             self.notify_idle()
         elif self._watchers:
@@ -119,7 +139,8 @@ class Scheduler:
             self._watchers.setdefault(queue, set()).add(agent)
 
     def reserve(self, token: str, agent: str, kind: str) -> Lease:
-        self._offers[kind].pop(agent, None)
+        self._offers[kind].discard(agent)
+        self._running[kind] += 1
         return self._leases.reserve(token, agent, kind)
 
     def end(self, lease: Lease) -> None:
@@ -127,23 +148,24 @@ class Scheduler:
         if lease.backlog is not None:
             self.promise(lease, None)
         self._leases.remove(lease)
-        if self._suspect == lease.agent:
-            self._suspect, waiting, self._quarantine = None, self._quarantine, {}
-            for agent, kind in waiting.items():
-                self._offer_agent(agent, kind)
+        self.set_paused(lease, True)
+        if self.quarantine.suspect is not None:
+            self.quarantine.notice_end(lease)
 
-    def admit_suspect(self, agent: str, kind: str) -> bool:
-        """Inputs that crashes keep interrupting run one at a time, so only the guilty one dies."""
-        if self._suspect not in (None, agent):
-            self._quarantine[agent] = self._held_up[agent] = kind
-            return False
-        self._suspect = agent
-        return True
+    def set_paused(self, lease: Lease, paused: bool) -> None:
+        self._running[lease.kind] += lease.paused - paused
+        lease.paused = paused
+        if paused and lease.kind in self._caps:
+            self._dispatch(lease.kind)
 
-    def find(self, kinds: Iterable[str], token: str) -> Lease | None:
-        """Reserve the agent whose work has been on offer longest."""
-        while offered := list(filter(self._offers.get, kinds)):
-            kind = min(offered, key=self._first_place) if len(offered) > 1 else offered[0]
+    def find(self, kinds: Sequence[str], rules: Sequence[Rule], token: str) -> Lease | None:
+        """Reserve an agent: for a critical task, or else of the kind that runs the fewest turns."""
+        self.asked_for.update(kinds)
+        if rules or self._caps:
+            self._caps = {kind: cap for kind, cap in self._caps.items() if kind not in kinds}
+            self._caps |= {rule.kind: rule.concurrency for rule in rules if rule.concurrency}
+        while offered := list(filter(self._can_start, kinds)):
+            kind = min(offered, key=self._standing) if len(offered) > 1 else offered[0]
             if lease := self._take_first(kind, token):
                 return lease
         self.notify_idle()
@@ -179,20 +201,27 @@ class Scheduler:
             for notice in list(self.idle_watchers.values()):
                 notice()
 
-    def _offer_agent(self, agent: str, kind: str) -> None:
+    def _offer_agent(self, agent: str, kind: str, priority: TaskPriority = "medium") -> None:
         if agent not in self._leases.by_agent:
-            self._offer(agent, kind)
+            self._offer(agent, kind, priority)
             self._nudge(agent)
 
-    def _offer(self, offer: str | Backlog, kind: str) -> None:
-        offers = self._offers[kind]
-        if offer not in offers:
-            offers[offer] = next(self._places)
-        while self._idle_workers and offers and (kinds := self._kinds_waiting_for(kind)):
+    def _offer(self, offer: Offer, kind: str, priority: TaskPriority) -> None:
+        self._offers[kind].add(offer, priority)
+        if self._idle_workers:
+            self._dispatch(kind)
+
+    def _dispatch(self, kind: str) -> None:
+        while self._can_start(kind) and (kinds := self._kinds_waiting_for(kind)):
             key, (token, grant) = next(iter(self._idle_workers[kinds].items()))
             if lease := self._take_first(kind, token):
                 self.stop_waiting(kinds, key)
                 grant(lease)
+
+    def _can_start(self, kind: str) -> bool:
+        if not self._offers.get(kind):
+            return False
+        return kind not in self._caps or self._running[kind] < self._caps[kind]
 
     def _kinds_waiting_for(self, kind: str) -> Kinds | None:
         for kinds in self._idle_workers:
@@ -200,12 +229,15 @@ class Scheduler:
                 return kinds
         return None
 
-    def _first_place(self, kind: str) -> int:
-        return next(iter(self._offers[kind].values()))
+    def _standing(self, kind: str) -> tuple[float, int]:
+        """The lowest goes first."""
+        offers = self._offers[kind]
+        offer, place = offers.first()
+        return self._running[kind] / _SHARES[offers[offer]], place
 
     def _take_first(self, kind: str, token: str) -> Lease | None:
         offers = self._offers[kind]
-        offer, _ = offers.popitem(last=False)
+        offers.discard(offer := offers.first()[0])
         if isinstance(offer, str):
             return None if offer in self._leases.by_agent else self.reserve(token, offer, kind)
         # With no member free, the queue is offered again by the first who reports.
@@ -214,7 +246,7 @@ class Scheduler:
         lease = self.reserve(token, agent, kind)
         self.promise(lease, offer)
         if offer.available:
-            offers[offer] = next(self._places)
+            offers.add(offer, offer.priority)
         return lease
 
     def _is_free(self, agent: str) -> bool:

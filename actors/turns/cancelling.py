@@ -30,7 +30,7 @@ class Cancel(tasks.ForTask[bool]):
             return task.status == "cancelled"
         if task.agent is not None:
             return Forward(_Revoke(task.agent, task.ref))
-        await queue.finish(task, "cancelled", error=_CANCELLED)
+        await queue.discard(task, "cancelled", _CANCELLED)
         return True
 
 
@@ -55,7 +55,7 @@ class _Confirm(ForRef[bool]):
         slot = queue.slots.get(token_of(self.ref))
         if slot and slot.taker == self.asked:
             # It was handed back and out again meanwhile, or a letter about it is a dead one.
-            await queue.finish(await queue.read(slot), "cancelled", error=_CANCELLED)
+            await queue.discard(await queue.read(slot), "cancelled", _CANCELLED)
             queue.rows.send(Drop(self.asked, self.ref))
         return Forward(Cancel(self.ref))
 
@@ -66,7 +66,7 @@ class Cancelled(ForRef[None]):
 
     async def apply(self, queue: TaskQueue) -> None:
         if slot := queue.slots.get(token_of(self.ref)):
-            await queue.finish(await queue.read(slot), "cancelled", error=_CANCELLED)
+            await queue.discard(await queue.read(slot), "cancelled", _CANCELLED)
 
 
 @letter("drop")
@@ -93,7 +93,7 @@ class TakeTasks(ForQueue[list[Task[Encoded]]]):
         # A worker may have come for one while they were read.
         taken = [task for task in listed if task.agent not in queue.node.leases.by_agent]
         for task in taken:
-            await queue.finish(task, "cancelled", error="it was taken out of its queue")
+            await queue.discard(task, "cancelled", "it was taken out of its queue")
             if task.agent is not None:
                 queue.rows.send(Drop(task.agent, task.ref))
         return taken

@@ -12,17 +12,26 @@ from functools import partial
 from typing import Any, ClassVar
 
 from perdure.actors.agents import memory, timers
-from perdure.actors.agents.agent import TERMINATED, TURN, Agent, ForAgent, Held, no_such_agent
+from perdure.actors.agents.agent import (
+    CRASHED,
+    TERMINATED,
+    TURN,
+    Agent,
+    ForAgent,
+    Held,
+    no_such_agent,
+)
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Forward, Operation, Refuse, Wait, operation, step
 from perdure.actors.core.records import Message, Source
 from perdure.actors.core.retention import Retained
 from perdure.actors.scheduling.context import SchedulingContext
-from perdure.actors.scheduling.leases import Lease
+from perdure.actors.scheduling.leases import NO_RULE, Lease, Rule
+from perdure.actors.turns import steps
 from perdure.actors.turns.handover import Fetch
-from perdure.actors.turns.release import give_up
+from perdure.actors.turns.release import attempts_of, give_up
 from perdure.persist.errors import Conflict, Invalid
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import NULL, Encoded
 
 # After this many, an input is suspected of causing the crashes.
 _CRASHES_OF_A_SUSPECT = 2
@@ -51,7 +60,9 @@ class Claimed:
     topic: str | None = None
     timer: str | None = None
     trace: str | None = None
+    # The saved steps' results, in the order saved, and what some of them have buffered.
     once: dict[str, Encoded] = field(default_factory=dict)
+    effects: dict[str, list[Encoded]] = field(default_factory=dict)
     prefetched: dict[str, Encoded] = field(default_factory=dict)
     # Whether another agent of its kind was waiting for a worker.
     others_wait: bool = False
@@ -62,7 +73,8 @@ class Claim(Operation[Claimed | None]):
     """Lease the next input of one `agent`, or of any agent of some `kinds`.
 
     Returns null if none comes within `timeout` seconds. `queue` limits an agent to that queue's
-    tasks. A claim that names its own `lease` token can be repeated.
+    tasks. A claim that names its own `lease` token can be repeated. One for a `migration`
+    needs no input.
     """
 
     scheduled: ClassVar[bool] = True
@@ -74,12 +86,14 @@ class Claim(Operation[Claimed | None]):
     lease: str | None = None
     lease_time: float | None = None
     prefetch: bool = False
+    rules: Sequence[Rule] = ()
+    migration: bool = False
 
     def check(self) -> None:
         if (self.agent is None) != bool(self.kinds):
             raise Invalid("a claim names either an agent or some kinds")
-        if self.queue is not None and self.agent is None:
-            raise Invalid("a claim for one queue names an agent too")
+        if (self.queue is not None or self.migration) and self.agent is None:
+            raise Invalid("a claim for one queue, or for a migration, names an agent too")
 
     def arrive(self, node: SchedulingContext, call: Call) -> None:
         self.check()
@@ -92,7 +106,7 @@ class Claim(Operation[Claimed | None]):
             self._go_to(lease.agent, token, node, call)
         elif self.agent is not None:
             self._go_to(self.agent, token, node, call)
-        elif lease := scheduler.find(self.kinds, token):
+        elif lease := scheduler.find(self.kinds, self.rules, token):
             self._go_to(lease.agent, token, node, call)
         else:
             self._wait(token, node, call)
@@ -120,6 +134,7 @@ class Open(ForAgent[Any]):
 
     async def apply(self, agent: Agent) -> Claimed | Forward | Wait | Refuse:
         lease, profile, claim = agent.lease, agent.profile, self.claim
+        quarantine = agent.node.scheduler.quarantine
         if lease is not None and lease.token != self.token:
             return self._look_on(agent)
         if lease is not None and lease.started:
@@ -127,9 +142,10 @@ class Open(ForAgent[Any]):
         if (
             profile is None
             or agent.node.scheduler.closed
-            or profile.status == TERMINATED
+            or (profile.status == TERMINATED and not claim.migration)
             or (claim.agent is None and profile.kind not in claim.kinds)
-            or not self._has_input(agent, lease)
+            or not (claim.migration or self._has_input(agent, lease))
+            or (quarantine.isolating and not quarantine.lets_run(agent.name, profile.kind))
         ):
             if lease is not None:
                 agent.end_lease()
@@ -142,16 +158,17 @@ class Open(ForAgent[Any]):
             if self.token in agent.node.leases.by_token:
                 raise Conflict(f"the lease {self.token!r} is in use for another agent")
             lease = agent.node.scheduler.reserve(self.token, agent.name, profile.kind)
+        if claim.rules:
+            lease.rule = next((rule for rule in claim.rules if rule.kind == profile.kind), NO_RULE)
+        if claim.migration:
+            return await self._start(agent, lease, agent.state.held or _stand_in(agent))
         found = agent.state.held or await self._take_next(agent, lease)
         if isinstance(found, Forward):
             return found
-        if found is not None and found.failures >= agent.node.limits.max_attempts:
+        if found is not None and found.failures and _is_spent(found, attempts_of(agent)):
             await give_up(agent, found)
             return Forward(claim)
-        if found is None or (
-            found.crashes >= _CRASHES_OF_A_SUSPECT
-            and not agent.node.scheduler.admit_suspect(agent.name, profile.kind)
-        ):
+        if found is None or (found.crashes and not _admit(agent, lease, found)):
             agent.end_lease()
             return self._look_on(agent)
         return await self._start(agent, lease, found)
@@ -161,10 +178,10 @@ class Open(ForAgent[Any]):
             return Forward(self.claim)
         if agent.profile is None:
             return Refuse(no_such_agent(agent.name))
-        if agent.profile.status == TERMINATED:
+        if agent.profile.status == TERMINATED and not self.claim.migration:
             return Refuse(Conflict(f"the agent {agent.name!r} is terminated"))
         agent.node.scheduler.watch(agent.name, agent.queues)
-        return Wait(TURN)
+        return Wait(TURN, (self.claim.queue, self.claim.migration))
 
     def _queues(self, agent: Agent) -> Sequence[str]:
         only = self.claim.queue
@@ -215,6 +232,28 @@ class Open(ForAgent[Any]):
         return claimed
 
 
+def _stand_in(agent: Agent) -> Held:
+    """The input of a migration that has none. It goes when the lease does."""
+    message = Message(id="migration", body=NULL, sent_at=agent.node.now(), metadata=NULL)
+    held = agent.hold("message", message.id, message)
+    held.superseded = True
+    return held
+
+
+def _is_spent(held: Held, attempts: int) -> bool:
+    """A crash beside other turns may have been theirs, and so is never the last attempt."""
+    return held.failures >= attempts and (held.error != CRASHED or held.isolated or attempts == 1)
+
+
+def _admit(agent: Agent, lease: Lease, held: Held) -> bool:
+    quarantine, beyond = agent.node.scheduler.quarantine, held.failures + 1 - attempts_of(agent)
+    if beyond < 0 and held.crashes < _CRASHES_OF_A_SUSPECT:
+        return True
+    admitted = quarantine.admit(agent.name, lease.kind, None if beyond < 0 else beyond)
+    held.isolated = admitted and quarantine.isolating
+    return admitted
+
+
 async def _describe(agent: Agent, lease: Lease, held: Held) -> Claimed:
     item, profile = await agent.read_input(held), agent.require()
     claimed = Claimed(
@@ -237,6 +276,10 @@ async def _describe(agent: Agent, lease: Lease, held: Held) -> Claimed:
         claimed.source = "message" if item.timer is None else "timer"
         claimed.type, claimed.in_reply_to = item.type, item.in_reply_to
         claimed.topic, claimed.timer = item.topic, item.timer
-    for name in held.once:
-        claimed.once[name] = await agent.rows.require(agent.once_key(name), Encoded)
+    if held.stepped:
+        saved = await steps.load(agent, lease, held)
+        claimed.once = {identity: step.result for identity, step in saved.items()}
+        claimed.effects = {
+            identity: [*step.effects] for identity, step in saved.items() if step.effects
+        }
     return claimed

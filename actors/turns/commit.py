@@ -3,10 +3,10 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
-from perdure.actors.agents import memory, outcomes, timers
+from perdure.actors.agents import logs, memory, outcomes, timers
 from perdure.actors.agents.agent import Agent, ForAgent, Held, Input
 from perdure.actors.agents.inbox import Deliver
 from perdure.actors.agents.timers import NewTimer
@@ -14,71 +14,28 @@ from perdure.actors.core import caps
 from perdure.actors.core.dead_letters import Bury
 from perdure.actors.core.machine import ROOM
 from perdure.actors.core.operation import Forward, Operation, Refuse, Wait, operation
-from perdure.actors.core.records import Message, Task, TaskPriority
+from perdure.actors.core.records import Message, Task, Text
 from perdure.actors.core.retention import Retained
 from perdure.actors.kb.changes import ChangeByTurn
-from perdure.actors.kb.records import Edit
 from perdure.actors.queues.tasks import Enqueue
+from perdure.actors.registry.kinds import note_migration
 from perdure.actors.topics import Announce
 from perdure.actors.turns.claim import Claim, Claimed
+from perdure.actors.turns.effects import (
+    NewEdits,
+    NewEntry,
+    NewEvolution,
+    NewMessage,
+    NewTask,
+    NewTrim,
+    chosen_token,
+)
 from perdure.actors.turns.handover import Finish
 from perdure.actors.turns.release import interrupt, record, rerun
-from perdure.persist.errors import Conflict, QueueFull
+from perdure.persist.errors import Conflict
 from perdure.persist.values.records import NULL, Encoded
 
 _HOT_KEYS_MAX = 16
-
-
-def _number(seed: str, index: int) -> str:
-    return f"{(int(seed, 16) + index) % 16**20:020x}" if index else seed
-
-
-def message_id(seed: str, index: int) -> str:
-    return f"msg_{_number(seed, index)}"
-
-
-def task_ref(seed: str, index: int, queue: str) -> str:
-    return f"task_{_number(seed, index)}@" + queue
-
-
-@dataclass
-class NewMessage:
-    """For an agent, for a topic, or with neither a reply to the input's sender."""
-
-    body: Encoded
-    to: str | None = None
-    topic: str | None = None
-    type: str = "user"
-    metadata: Encoded = NULL
-
-    @property
-    def is_reply(self) -> bool:
-        return self.to is None and self.topic is None
-
-
-@dataclass
-class NewTask:
-    to: str
-    body: Encoded
-    priority: TaskPriority = "medium"
-    metadata: Encoded = NULL
-
-
-@dataclass
-class NewEntry:
-    log: str
-    value: Encoded
-
-
-@dataclass
-class NewEvolution:
-    data: Encoded
-
-
-@dataclass
-class NewEdits:
-    kb: str
-    edits: Sequence[Edit]
 
 
 @operation("commit", "member")
@@ -110,6 +67,15 @@ class Commit(ForAgent[Claimed | None]):
     repeatable: bool = True
     # Without it, a receiver that has no room gives `QueueFull`, and the turn stays open.
     wait_for_room: bool = True
+    trim: Sequence[NewTrim] = ()
+    # What the behavior has itself changed outside its turn, which is then no conflict.
+    own_writes: Sequence[Text] = ()
+    # Whether a migration has kept its steps and ids apart from those of the input.
+    apart: bool = False
+
+    @property
+    def is_patient(self) -> bool:
+        return self.wait_for_room
 
     async def apply(self, agent: Agent) -> Forward | Wait | Refuse | None:
         if self.repeatable and await Retained(agent, "commit").get(self.lease):
@@ -120,17 +86,18 @@ class Commit(ForAgent[Claimed | None]):
         if self.set_timers:
             await self._check_timers(agent)
         if lease.changed and (
-            stale := lease.changed & lease.read.union(map(memory.key_mark, self.reads))
+            stale := lease.changed
+            & lease.read.union(map(memory.key_mark, self.reads)) - {*self.own_writes}
         ):
-            rerun(agent, held, min(stale))
+            await rerun(agent, held, min(stale))
             return Refuse(Conflict(f"{min(stale)} changed during the turn, which must run again"))
         item = await agent.read_input(held)
         result, letters = self._outgoing(agent, held, item)
-        if agent.node.backpressure and await caps.has_backpressure(agent, letters):
+        if letters and (full := caps.full_among(agent, letters)):
             lease.deadline = math.inf
             if self.wait_for_room:
-                return Wait(ROOM)
-            return Refuse(QueueFull("a receiver is full, and so are the dead letters"))
+                return Wait(ROOM, "commit")
+            return Refuse(caps.backpressure(full))
         await self._write(agent)
         agent.rows.letters += letters
         if self.repeatable:
@@ -138,17 +105,17 @@ class Commit(ForAgent[Claimed | None]):
         if self.state_version is None:
             await _consume(agent, held, item, result)
         else:
-            _migrated(agent, held, self.state_version)
+            await _migrated(agent, held, self.state_version, apart=self.apart)
         return self.go_on()
 
     def go_on(self) -> Forward | None:
         if self.next is None:
             return None
         if self.next.lease is not None or not self.repeatable:
-            return Forward(self.next)
+            return Forward(self.next, optional=True)
         # The same token each time, so that a repeat finds the turn that the first one opened.
         successor = hashlib.sha256(self.lease.encode()).hexdigest()[:20]
-        return Forward(replace(self.next, lease=successor))
+        return Forward(replace(self.next, lease=successor), optional=True)
 
     async def _check_timers(self, agent: Agent) -> None:
         for timer in self.set_timers:
@@ -164,14 +131,14 @@ class Commit(ForAgent[Claimed | None]):
         now, result, trace = agent.node.now(), self.result, self.trace or item.trace
         letters: list[Operation[Any]] = []
         has_result = isinstance(item, Task) or item.awaited
-        told = None
-        if has_result and result == NULL and (last := self._last_reply()) is not None:
-            result = self.send[last].body
+        told, answer = None, self._last_reply() if has_result else None
+        if answer is not None and result == NULL:
+            result = self.send[answer].body
             # The assigner hears of the result anyway, and once is enough.
-            told = last if isinstance(item, Task) and item.notify else None
+            told = answer if isinstance(item, Task) and item.notify else None
         for index, new in enumerate(self.send):
             message = Message(
-                id=message_id(held.seed, index),
+                id="msg_" + chosen_token(new.token, held.seed, index),
                 body=new.body,
                 sender=agent.name,
                 type=new.type,
@@ -186,12 +153,14 @@ class Commit(ForAgent[Claimed | None]):
             elif new.topic is not None:
                 letters.append(Announce(new.topic, message))
             elif item.sender is not None and index != told:
-                letters.append(Deliver(item.sender, message, open_mailbox=True))
+                is_asked = isinstance(item, Message) and item.awaited
+                is_copy = is_asked and index == answer and new.body in result
+                letters.append(Deliver(item.sender, message, open_mailbox=True, is_copy=is_copy))
             elif not has_result:
                 reason = f"it is a reply to {item.id}, which has no sender"
                 letters.append(Bury("", "message", reason, now, message))
         for index, job in enumerate(self.assign):
-            ref = task_ref(held.seed, index, job.to)
+            ref = f"task_{chosen_token(job.token, held.seed, index)}@" + job.to
             task = Task(
                 id=ref,
                 ref=ref,
@@ -219,7 +188,9 @@ class Commit(ForAgent[Claimed | None]):
         for key, value in self.remember.items():
             memory.write(agent, key, value)
         for entry in self.append:
-            await memory.append(agent, entry.log, entry.value)
+            await logs.append(agent, entry.log, entry.value)
+        for trim in self.trim:
+            await logs.trim(agent, trim.log, trim.keep)
         if self.evolve is not None:
             memory.evolve(agent, self.evolve.data)
         for name in self.cancel_timers:
@@ -227,7 +198,7 @@ class Commit(ForAgent[Claimed | None]):
         for timer in self.set_timers:
             await timers.change(agent, timer.name, timer)
         state = agent.edit()
-        state.last_active = agent.node.now()
+        state.last_active, state.failing = agent.node.now(), 0
         state.counters.messages_sent += len(self.send)
         state.counters.coordination_events += len(self.assign)
         agent.hot_keys = tuple(self.reads[:_HOT_KEYS_MAX])
@@ -245,11 +216,13 @@ async def _consume(agent: Agent, held: Held, item: Input, result: Encoded) -> No
     agent.let_go(held)
 
 
-def _migrated(agent: Agent, held: Held, version: int) -> None:
-    agent.set_profile(replace(agent.require(), state_version=version))
-    # The input's own turn is still to come, with ids and saved results of its own.
-    for name in held.once:
-        agent.rows.delete(agent.once_key(name))
-    held.seed, held.once, held.failures = agent.node.new_token(), (), 0
+async def _migrated(agent: Agent, held: Held, version: int, *, apart: bool) -> None:
+    """The input's own turn is still to come."""
+    agent.set_profile(profile := replace(agent.require(), state_version=version))
+    await note_migration(profile.kind, version, agent)
+    if not apart:
+        agent.drop_steps(held)
+        held.seed, held.stepped = agent.node.new_token(), False
+    held.failures = 0
     record(agent, "migrated")
     interrupt(agent)

@@ -2,9 +2,10 @@
 
 from typing import Any, ClassVar
 
-from perdure.actors.agents.agent import TERMINATED, Agent, ForAgent
+from perdure.actors.agents.agent import TERMINATED, Agent, ForAgent, Held
 from perdure.actors.core.operation import Forward, Operation, letter, step
 from perdure.actors.core.records import Task
+from perdure.actors.core.steps import drop_steps
 from perdure.actors.queues import tasks
 from perdure.actors.queues.task_queue import ForQueue, ForRef, TaskQueue, queue_of, token_of
 from perdure.persist.values.records import NULL, Encoded
@@ -50,20 +51,24 @@ class Hand(ForAgent[None]):
         agent.edit().counters.tasks_assigned += self.task.queue != agent.name
 
 
-def hand_back(agent: Agent, ref: str, attempts: int) -> None:
-    agent.rows.send(HandBack(ref, attempts))
-    agent.edit().counters.tasks_assigned -= queue_of(ref) != agent.name
+def hand_back(agent: Agent, held: Held) -> None:
+    agent.rows.send(HandBack(held.name, held.failures, held.seed))
+    agent.edit().counters.tasks_assigned -= queue_of(held.name) != agent.name
+    agent.pass_on(held)
 
 
 @letter("hand_back")
 class HandBack(ForRef[None]):
     ref: str
     attempts: int
+    seed: str | None = None
 
     async def apply(self, queue: TaskQueue) -> None:
         if slot := queue.slots.get(token_of(self.ref)):
-            slot.attempts = self.attempts
+            slot.attempts, slot.seed = self.attempts, self.seed or slot.seed
             queue.set_taker(slot, None)
+        else:
+            drop_steps(queue.rows, self.seed)
 
 
 @letter("finish")
@@ -74,12 +79,15 @@ class Finish(ForRef[None]):
     attempts: int
     result: Encoded = NULL
     error: str | None = None
+    seed: str | None = None
 
     async def apply(self, queue: TaskQueue) -> None:
         if slot := queue.slots.get(token_of(self.ref)):
-            slot.attempts = self.attempts
+            slot.attempts, slot.seed = self.attempts, self.seed
             task = await queue.read(slot)
             if self.error is None:
                 await queue.finish(task, "completed", result=self.result)
             else:
                 await tasks.bury(queue, task, self.error)
+        else:
+            drop_steps(queue.rows, self.seed)

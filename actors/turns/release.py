@@ -2,25 +2,35 @@
 
 import logging
 import random
+from dataclasses import replace
 
 from perdure.actors.agents import outcomes, timers
 from perdure.actors.agents.agent import Agent, ForAgent, Held
 from perdure.actors.core.meters import TurnOutcome
-from perdure.actors.core.operation import operation
+from perdure.actors.core.operation import operation, step
 from perdure.actors.core.records import Message, Text
+from perdure.actors.scheduling.leases import NO_RULE
 from perdure.actors.turns.handover import Finish
 
 logger = logging.getLogger("perdure")
 
 RETRY_DELAY_S_MAX = 60
+_JITTER = 1.2
 _CONFLICTS_AT_ONCE = 3
 _CONFLICTS_WORTH_A_WARNING = 20
+_CONFLICTS_MAX = 50
 
 
-def backoff_s(first_s: float, failures: int) -> float:
+def backoff_s(first_s: float, failures: int, longest_s: float | None = None) -> float:
     """With jitter, so that turns which failed together do not all come back together."""
-    delay_s = min(first_s * 2.0 ** min(failures - 1, 60), max(first_s, RETRY_DELAY_S_MAX))
-    return delay_s * random.uniform(1, 1.2)
+    delay_s = first_s * 2.0 ** min(failures - 1, 60)
+    if longest_s is None:
+        return min(delay_s, max(first_s, RETRY_DELAY_S_MAX)) * random.uniform(1, _JITTER)
+    return min(delay_s, longest_s / _JITTER) * random.uniform(1, _JITTER)
+
+
+def attempts_of(agent: Agent) -> int:
+    return (agent.lease and agent.lease.rule.attempts) or agent.node.limits.max_attempts
 
 
 def record(agent: Agent, outcome: TurnOutcome) -> None:
@@ -38,9 +48,12 @@ def interrupt(agent: Agent) -> None:
     agent.end_lease()
 
 
-def rerun(agent: Agent, held: Held, what: str) -> None:
-    """After a conflict, which is not counted. One that keeps coming back must not spin."""
+async def rerun(agent: Agent, held: Held, what: str) -> None:
+    """After a conflict, which is not counted unless it keeps coming back."""
     held.conflicts += 1
+    if held.conflicts > _CONFLICTS_MAX:
+        await fail(agent, held, f"{what} has changed during each of {held.conflicts} runs")
+        return
     if held.conflicts > _CONFLICTS_AT_ONCE:
         delay_s = min(1, backoff_s(0.002, held.conflicts - _CONFLICTS_AT_ONCE))
         held.retry_at = agent.node.now() + delay_s
@@ -55,39 +68,68 @@ def rerun(agent: Agent, held: Held, what: str) -> None:
     interrupt(agent)
 
 
+async def fail(agent: Agent, held: Held, error: str, *, for_good: bool = False) -> None:
+    state, rule = agent.edit(), agent.lease.rule if agent.lease else NO_RULE
+    state.last_active, state.failing = agent.node.now(), state.failing + 1
+    held.failures, held.error = held.failures + 1, error
+    if for_good or held.failures >= attempts_of(agent):
+        await give_up(agent, held)
+        return
+    first_s = agent.node.limits.retry_delay if rule.delay is None else rule.delay
+    held.retry_at = agent.node.now() + backoff_s(first_s, held.failures, rule.max_delay)
+    record(agent, "failed")
+    interrupt(agent)
+
+
 async def give_up(agent: Agent, held: Held) -> None:
     reason, item = held.error or "", await agent.read_input(held)
     logger.error("%r gave up %s after %d attempts: %s", agent.name, item.id, held.failures, reason)
     if isinstance(item, Message):
-        await outcomes.give_up(agent, item, reason, held.failures)
+        await outcomes.give_up(agent, replace(item, seed=held.seed), reason, held.failures)
     else:
-        agent.rows.send(Finish(held.name, held.failures, error=reason))
+        agent.rows.send(Finish(held.name, held.failures, error=reason, seed=held.seed))
         agent.edit().counters.tasks_failed += 1
     if held.source == "timer":
         await timers.advance(agent, held)
     record(agent, "dead_letter")
-    agent.let_go(held)
+    agent.pass_on(held)
 
 
 @operation("release", "member")
 class Release(ForAgent[None]):
-    """End a turn without its effects. With an `error`, that counts as a failed attempt."""
+    """End a turn without its effects. With an `error`, that counts as a failed attempt.
+
+    `give_up` makes that the last. With no error, the input may be put off by `retry_after` seconds.
+    """
 
     agent: str
     lease: str
     error: Text | None = None
+    give_up: bool = False
+    retry_after: float | None = None
 
     async def apply(self, agent: Agent) -> None:
-        lease, held, limits = agent.lease, agent.state.held, agent.node.limits
+        lease, held = agent.lease, agent.state.held
         if lease is None or lease.token != self.lease:
             return
         if lease.started and held is not None:
             if self.error is not None:
-                agent.edit().last_active = agent.node.now()
-                held.failures, held.error = held.failures + 1, self.error
-                if held.failures >= limits.max_attempts:
-                    await give_up(agent, held)
-                    return
-                held.retry_at = agent.node.now() + backoff_s(limits.retry_delay, held.failures)
-            record(agent, "released" if self.error is None else "failed")
+                await fail(agent, held, self.error, for_good=self.give_up)
+                return
+            if self.retry_after is not None:
+                held.retry_at = agent.node.now() + self.retry_after
+            record(agent, "released")
         interrupt(agent)
+
+
+@step("claim", writes=True)
+class EndIsolation(ForAgent[None]):
+    """Stored before any other turn starts, so that a crash from then on blames nobody."""
+
+    agent: str
+
+    async def apply(self, agent: Agent) -> None:
+        if held := agent.edit().held:
+            held.isolated = False
+        if agent.node.scheduler.quarantine.suspect == agent.name:
+            agent.node.scheduler.quarantine.open_up()

@@ -6,8 +6,8 @@ from typing import Any
 import orjson
 
 from perdure.actors.agents.inbox import Deliver
-from perdure.actors.core.dead_letters import Bury, DeadLetters, ForDeadLetters
-from perdure.actors.core.operation import LETTERS, Operation, operation
+from perdure.actors.core.dead_letters import Bury, DeadLetters, ForDeadLetters, Sieve
+from perdure.actors.core.operation import LETTERS, Continue, Operation, letter, operation
 from perdure.actors.core.records import Ref
 from perdure.actors.queues.tasks import Enqueue
 from perdure.persist.values import records
@@ -15,11 +15,12 @@ from perdure.persist.values import records
 
 def _revive(burial: Bury) -> Operation[Any] | None:
     if burial.task is not None:
-        return Enqueue(replace(burial.task, status="pending", agent=None, attempts=0))
+        # Its assigner has heard that it failed, and a task has one outcome.
+        return Enqueue(replace(burial.task, status="pending", agent=None, attempts=0, notify=False))
     if burial.message is not None and burial.source != "letter":
         return Deliver(burial.to, burial.message)
     try:
-        name, fields = orjson.loads(burial.item.body)
+        name, fields, *_ = orjson.loads(burial.item.body)
         return records.structure(fields, LETTERS[name])
     except Exception:
         # Still unreadable, so it stays where it is.
@@ -33,11 +34,19 @@ class RetryDeadLetters(ForDeadLetters[int]):
     id: Ref | None = None
     idempotency_key: str | None = None
 
-    async def apply(self, dead_letters: DeadLetters) -> int:
-        count = 0
-        for number, burial in (await dead_letters.find(self.id)).items():
+    async def apply(self, dead_letters: DeadLetters) -> int | Continue:
+        return await RetrySome(Sieve(self.id)).apply(dead_letters)
+
+
+@letter("retry_some")
+class RetrySome(ForDeadLetters[int]):
+    sieve: Sieve
+
+    async def apply(self, dead_letters: DeadLetters) -> int | Continue:
+        def retry(burial: Bury) -> bool:
             if revived := _revive(burial):
-                dead_letters.remove(number, burial)
                 dead_letters.rows.send(revived)
-                count += 1
-        return count
+            return revived is not None
+
+        rest = await dead_letters.sift(self.sieve, retry)
+        return rest if isinstance(rest, int) else Continue(RetrySome(rest))

@@ -8,7 +8,6 @@ from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Operation, operation
 from perdure.actors.scheduling.context import SchedulingContext
-from perdure.persist.values.records import Encoded
 
 
 @operation("renew", "member", writes=False)
@@ -26,23 +25,17 @@ class Renew(Operation[list[str]]):
         node.answer(call, [token for token in self.leases if token not in held])
 
 
-@operation("save_once", "member")
-class SaveOnce(ForAgent[Encoded]):
-    """Save a result for later attempts at this input. Returns the first that had this name."""
+@operation("pause_turn", "member", writes=False, internal=True)
+class Pause(ForAgent[None]):
+    """Say whether a turn only waits, so that another of its kind may start meanwhile."""
 
     agent: str
     lease: str
-    name: str
-    value: Encoded
+    paused: bool
 
-    async def apply(self, agent: Agent) -> Encoded:
-        _, held = agent.require_lease(self.lease)
-        if self.name in held.once:
-            return await agent.rows.require(agent.once_key(self.name), Encoded)
-        agent.rows.put(agent.once_key(self.name), self.value)
-        agent.edit()
-        held.once += (self.name,)
-        return self.value
+    async def apply(self, agent: Agent) -> None:
+        if (lease := agent.lease) and lease.token == self.lease:
+            agent.node.scheduler.set_paused(lease, self.paused)
 
 
 @operation("wait_idle", "read-only")

@@ -51,6 +51,14 @@ _LOOK_UP = f"""
     WHERE ({PLACE.format("key")}) = ({PLACE.format("wanted")})
 """
 _SCAN = f"{_SELECT} WHERE {_IN_RANGE} {_IN_ORDER} LIMIT %(limit)b::bigint"
+_SCAN_WITHIN_BUDGET = f"""
+    SELECT key, convert_to(value, 'UTF8') FROM (
+        SELECT *, sum(octet_length(value)) OVER ({_IN_ORDER}) - octet_length(value) AS used
+        FROM (
+            SELECT * FROM perdure_rows WHERE {_IN_RANGE} {_IN_ORDER} LIMIT %(limit)b::bigint
+        ) AS candidates
+    ) AS page WHERE used < %(bytes_max)b::bigint {_IN_ORDER}
+"""
 _COUNT = f"SELECT count(*) FROM perdure_rows WHERE {_IN_RANGE}"
 _EVERYTHING = f"""
     BEGIN READ ONLY;
@@ -118,10 +126,18 @@ class PostgresBackend:
         return await self._lookups.get(key)
 
     async def scan(
-        self, prefix: str, *, after: str | None = None, limit: int | None = None
+        self,
+        prefix: str,
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        bytes_max: int | None = None,
     ) -> list[Row]:
         start = prefix if after is None else max(prefix, after + "\x01")
-        return await self._read(_SCAN, start=start, end=_end(prefix), limit=limit)
+        bounds = {"start": start, "end": _end(prefix), "limit": limit}
+        if bytes_max is None:
+            return await self._read(_SCAN, **bounds)
+        return await self._read(_SCAN_WITHIN_BUDGET, **bounds, bytes_max=bytes_max)
 
     async def count(self, prefix: str) -> int:
         [(rows,)] = await self._read(_COUNT, start=prefix, end=_end(prefix))

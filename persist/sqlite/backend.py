@@ -51,6 +51,16 @@ _WRITER_SETUP = f"""
 _COMMIT = "INSERT INTO writes SELECT key, value FROM json_each(?)"
 _CLEAR = "BEGIN IMMEDIATE; DELETE FROM perdure_rows"
 _LOOK_UP = f"{SELECT} WHERE key IN (SELECT value FROM json_each(?))"
+# Row by row, since a window function would read every value up to the limit.
+_COUNT_WITHIN_BUDGET = """(
+    WITH RECURSIVE page (last, used) AS (
+        SELECT min(key), 0 FROM perdure_rows WHERE key {} ?1
+        UNION ALL SELECT
+            (SELECT min(key) FROM perdure_rows WHERE key > last),
+            used + (SELECT length(CAST(value AS BLOB)) FROM perdure_rows WHERE key = last)
+        FROM page WHERE last < ?2 AND used < ?4 LIMIT ?3
+    ) SELECT count(*) FROM page WHERE used < ?4
+)"""
 
 # After one of these the commit's last frame is not whole, so no restart can find the commit.
 _NOT_WRITTEN = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_BUSY)
@@ -149,11 +159,20 @@ class SqliteBackend:
         self._cacheable.clear()
 
     async def scan(
-        self, prefix: str, *, after: str | None = None, limit: int | None = None
+        self,
+        prefix: str,
+        *,
+        after: str | None = None,
+        limit: int | None = None,
+        bytes_max: int | None = None,
     ) -> list[Row]:
         operator, start = (">=", prefix) if after is None or after < prefix else (">", after)
-        sql = f"{SELECT} WHERE key {operator} ? AND key < ? ORDER BY key LIMIT ?"
-        return list(await self._read(sql, start, _end(prefix), -1 if limit is None else limit))
+        values = [start, _end(prefix), -1 if limit is None else limit]
+        count = "?3"
+        if bytes_max is not None:
+            count, values = _COUNT_WITHIN_BUDGET.format(operator), [*values, bytes_max]
+        sql = f"{SELECT} WHERE key {operator} ?1 AND key < ?2 ORDER BY key LIMIT {count}"
+        return list(await self._read(sql, *values))
 
     async def count(self, prefix: str) -> int:
         sql = "SELECT count(*) FROM perdure_rows WHERE key >= ? AND key < ?"

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, cast
 
 from perdure.actors.census import Census, take_census
 from perdure.actors.core.operation import Operation, operation
+from perdure.admin import warnings
 from perdure.engine import Engine
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def cluster_of(engine: Engine) -> "PostgresBackend | None":
     return cast("PostgresBackend", engine.backend) if engine.opened.url else None
 
 
-async def _list_nodes(engine: Engine) -> list[NodeStatus]:
+async def list_nodes(engine: Engine) -> list[NodeStatus]:
     cluster = cluster_of(engine)
     return [
         NodeStatus(**{name: getattr(member, name) for name in NodeStatus.__annotations__})
@@ -71,10 +72,16 @@ class GetStatus(Operation[Status]):
     async def perform(self, engine: Engine) -> Status:
         opened, meters = engine.opened, engine.meters
         outage = engine.outage if engine.serving and engine.node is None else None
-        nodes = await _list_nodes(engine)
+        outage = outage or engine.shortage.reason
+        nodes = await list_nodes(engine)
         processes = {engine.process, *(node.process for node in nodes)}
-        census, _ = await take_census(engine.backend, processes)
+        census, depths = await take_census(engine.backend, processes)
         hosts: list[Engine | NodeStatus] = [engine, *nodes]
+        behaviors = list(dict.fromkeys(kind for host in hosts for kind in host.behaviors))
+        found = opened.warnings + engine.skill_warnings + warnings.of_failures(depths)
+        if node := engine.node:
+            found += await warnings.of_unattended_work(node, behaviors)
+            found += await warnings.of_backpressure(node)
         return Status(
             **vars(census),
             location=engine.opened.location,
@@ -83,9 +90,9 @@ class GetStatus(Operation[Status]):
             reason=outage or opened.degraded,
             durable=engine.durable,
             pid=os.getpid() if engine.serving else None,
-            behaviors=list(dict.fromkeys(kind for host in hosts for kind in host.behaviors)),
+            behaviors=behaviors,
             model_agent=next(filter(None, (host.model_agent for host in hosts)), None),
-            warnings=opened.warnings + engine.skill_warnings,
+            warnings=found,
             set_aside=[str(path) for path in opened.set_aside],
             rejected=meters.overflows["reject"] + meters.overflows["bury"],
             commits=meters.commits,

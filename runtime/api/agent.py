@@ -5,11 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from perdure.actors import topics
-from perdure.actors.agents import inbox, lifecycle, memory, termination, timers
+from perdure.actors.agents import inbox, lifecycle, logs, memory, termination, timers
 from perdure.actors.core.records import AgentInfo, Message, Task, Timer
 from perdure.actors.queues import membership, tasks
-from perdure.api.turns.turn import Turn
-from perdure.api.turns.workers import local_claim, take_turn
+from perdure.api.turns.places import current_seat
+from perdure.api.turns.taking import local_claim, take_turn
+from perdure.api.turns.turn import Turn, note_own_write
 from perdure.links.link import Link
 from perdure.persist.values.codec import decode, encode
 from perdure.values import decoded
@@ -18,8 +19,9 @@ from perdure.values import decoded
 class Agent:
     """Get one from `Runtime.spawn` or `Runtime.agent`. A write returns once it is synced."""
 
-    def __init__(self, link: Link, name: str) -> None:
+    def __init__(self, link: Link, name: str, deps: Any = None) -> None:
         self._link = link
+        self._deps = deps
         self._name = name
 
     @property
@@ -28,6 +30,10 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<perdure.Agent {self._name!r}>"
+
+    def _wrote(self, *marks: str) -> None:
+        if (seat := current_seat.get()) and seat.turn.agent_name == self._name:
+            note_own_write(seat.turn, *marks)
 
     async def info(self) -> AgentInfo:
         """Its profile and counters, and how much waits for it."""
@@ -49,10 +55,11 @@ class Agent:
         An error or a cancellation in the block releases the input instead. If what the turn read
         has changed, leaving raises `Conflict`, and the input can be claimed again.
         """
-        return take_turn(self._link, local_claim(agent=self._name, timeout=timeout))
+        return take_turn(self._link, local_claim(agent=self._name, timeout=timeout), self._deps)
 
     async def remember(self, key: str, value: Any, *, idempotency_key: str | None = None) -> None:
         await self._link.call(memory.Remember(self._name, key, encode(value), idempotency_key))
+        self._wrote(memory.key_mark(key), memory.ALL_KEYS)
 
     async def recall(self, key: str, default: Any = None, *, as_type: Any = None) -> Any:
         found = await self._link.call(memory.Recall(self._name, key))
@@ -60,22 +67,35 @@ class Agent:
 
     async def forget(self, key: str, *, idempotency_key: str | None = None) -> None:
         await self._link.call(memory.Forget(self._name, key, idempotency_key))
+        self._wrote(memory.key_mark(key), memory.ALL_KEYS)
 
     async def memory(self) -> dict[str, Any]:
         found = await self._link.call(memory.ReadMemory(self._name))
         return {key: decode(text) for key, text in found.items()}
 
     async def append(self, log: str, value: Any, *, idempotency_key: str | None = None) -> None:
-        await self._link.call(memory.Append(self._name, log, encode(value), idempotency_key))
+        await self._link.call(logs.Append(self._name, log, encode(value), idempotency_key))
+        self._wrote(memory.log_mark(log))
 
-    async def log(self, name: str, *, last: int | None = None, as_type: Any = None) -> list[Any]:
-        """A log's entries, oldest first. `as_type` is the type of one entry."""
-        entries = await self._link.call(memory.ReadLog(self._name, name, last))
+    async def trim_log(self, name: str, *, keep: int, idempotency_key: str | None = None) -> None:
+        """Drop all but the newest entries. The others keep their indexes."""
+        await self._link.call(logs.TrimLog(self._name, name, keep, idempotency_key))
+        self._wrote(memory.log_mark(name))
+
+    async def log(
+        self, name: str, *, last: int | None = None, after: int | None = None, as_type: Any = None
+    ) -> list[Any]:
+        """A log's entries, oldest first: the `last` ones, of those `after` an index from 0.
+
+        `as_type` is the type of one entry.
+        """
+        entries = await self._link.call(logs.ReadLog(self._name, name, last, after=after))
         return [decode(text, as_type, what=f"an entry of {name!r}") for text in entries]
 
     async def evolve(self, data: Any, *, idempotency_key: str | None = None) -> None:
         """Replace the evolution data."""
         await self._link.call(memory.Evolve(self._name, encode(data), idempotency_key))
+        self._wrote(memory.EVOLUTION)
 
     async def evolution(self, *, as_type: Any = None) -> Any:
         text = await self._link.call(memory.ReadEvolution(self._name))
@@ -96,11 +116,15 @@ class Agent:
         *,
         delay: float,
         every: float | None = None,
+        keep: bool = False,
         idempotency_key: str | None = None,
     ) -> None:
-        """Take a turn after `delay` seconds, and then `every` so many. Replaces by name."""
+        """Take a turn after `delay` seconds, and then `every` so many. Replaces by name.
+
+        With `keep`, a namesake that has the same period keeps its next time, as start-up code needs.
+        """
         await self._link.call(
-            timers.SetTimer(self._name, name, encode(body), delay, every, idempotency_key)
+            timers.SetTimer(self._name, name, encode(body), delay, every, idempotency_key, keep)
         )
 
     async def cancel_timer(self, name: str, *, idempotency_key: str | None = None) -> None:
@@ -130,6 +154,9 @@ class Agent:
     async def resume(self) -> None:
         await self._link.call(termination.ResumeAgent(self._name))
 
-    async def delete(self, *, idempotency_key: str | None = None) -> None:
-        """Remove it with all its state. Its waiting messages and tasks become dead letters."""
-        await self._link.call(termination.DeleteAgent(self._name, idempotency_key))
+    async def delete(self, *, purge: bool = False, idempotency_key: str | None = None) -> None:
+        """Remove it with all its state. Its waiting messages and tasks become dead letters.
+
+        With `purge` they do not, and its dead letters and unread messages to others go too.
+        """
+        await self._link.call(termination.DeleteAgent(self._name, idempotency_key, purge))

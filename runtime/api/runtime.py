@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from perdure.actors import topics
 from perdure.actors.agents import inbox, lifecycle, outcomes
 from perdure.actors.core import dead_letters
+from perdure.actors.core.checks import check_fields
+from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import DeadLetter, MessagePriority, Skill, Task, TaskPriority
 from perdure.actors.kb.records import DEFAULT
 from perdure.actors.queues import tasks
@@ -18,13 +20,17 @@ from perdure.admin.status import GetStatus, Status
 from perdure.api.agent import Agent
 from perdure.api.kb import KnowledgeBase
 from perdure.api.pages import Pages
+from perdure.api.turns.places import waiting_for_the_runtime
 from perdure.api.turns.tracing import current_trace
+from perdure.api.turns.workers import Workers
 from perdure.links.link import Link
 from perdure.persist.errors import TaskFailed, TimedOut
 from perdure.persist.local.location import as_path
 from perdure.persist.postgres.address import is_postgres
 from perdure.persist.values.codec import decode, encode
 from perdure.values import decoded
+
+R = TypeVar("R")
 
 
 class Runtime:
@@ -34,12 +40,31 @@ class Runtime:
     nothing, so it is safe to repeat after `OutcomeUnknown`, a cancellation or a crash.
     """
 
-    def __init__(self, link: Link, kinds: Sequence[str] = ()) -> None:
+    def __init__(self, link: Link, workers: Workers | None = None) -> None:
         self._link = link
-        self._kinds = kinds
+        self._workers = workers or Workers(link, {})
+        self._kinds = tuple(self._workers.behaviors)
 
     def __repr__(self) -> str:
         return f"<perdure.Runtime with behaviors for {list(self._kinds)}>"
+
+    async def _wait(self, op: Operation[R]) -> R:
+        async with waiting_for_the_runtime(self._link):
+            return await self._link.call(op)
+
+    async def start(self) -> None:
+        """Begin to take turns, after `start=False` or a `drain`."""
+        self._workers.start()
+
+    async def drain(self, timeout: float | None = None) -> bool:
+        """Take no new turns, and wait for the open ones. Returns False if some are still open."""
+        check_fields(working.WaitIdle(timeout=timeout))
+        return await self._workers.drain(self._link, timeout)
+
+    async def migrate_agents(self, kind: str) -> int:
+        """Bring all agents of a kind to their behavior's version now, and return how many."""
+        async with waiting_for_the_runtime(self._link):
+            return await self._workers.migrate(self._link, kind)
 
     async def spawn(
         self,
@@ -57,7 +82,7 @@ class Runtime:
 
     def agent(self, name: str) -> Agent:
         """A handle, whose calls raise `NotFound` while there is no such agent."""
-        return Agent(self._link, name)
+        return Agent(self._link, name, self._workers.deps)
 
     def kb(self, name: str = DEFAULT) -> KnowledgeBase:
         """A handle. Every name is a knowledge base, which is empty until it is written to."""
@@ -115,7 +140,7 @@ class Runtime:
             trace=current_trace(),
         )
         message_id = await self._link.call(send)
-        outcome = await self._link.call(outcomes.WaitForMessage(to, message_id, timeout))
+        outcome = await self._wait(outcomes.WaitForMessage(to, message_id, timeout))
         if outcome is None:
             raise TimedOut(f"{to!r} has not handled {message_id} after {timeout:g} s")
         if outcome.error is not None:
@@ -168,7 +193,7 @@ class Runtime:
         self, task_id: str, *, timeout: float | None = None, as_type: Any = None
     ) -> Any:
         """Wait for what the task's turn returned. Raises `TaskFailed` if there will be nothing."""
-        task = await self._link.call(tasks.WaitForTask(task_id, timeout))
+        task = await self._wait(tasks.WaitForTask(task_id, timeout))
         if task is None:
             raise TimedOut(f"the task {task_id} has not finished after {timeout:g} s")
         if task.status != "completed":

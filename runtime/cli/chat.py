@@ -8,8 +8,7 @@ from typing import Any
 import click
 import trio
 
-from perdure.actors.agents.agent import DEFAULT_KIND, MAILBOX_KIND, TERMINATED
-from perdure.actors.agents.inbox import TakeMessages
+from perdure.actors.agents.agent import DEFAULT_KIND, TERMINATED
 from perdure.actors.agents.lifecycle import GetAgent, Spawn
 from perdure.actors.agents.timers import ListTimers
 from perdure.actors.core.records import AgentInfo
@@ -23,7 +22,7 @@ from perdure.cli.common import print_text, printable, reporting_errors, settings
 from perdure.cli.store_link import is_missing, open_link
 from perdure.links.link import Link
 from perdure.opening.engine import start_engine
-from perdure.persist.errors import Conflict, Error, NotFound, TaskFailed
+from perdure.persist.errors import Conflict, Error, TaskFailed
 from perdure.persist.values.records import Encoded
 from perdure.settings import MEMORY, Settings
 from perdure.values import answer_text
@@ -109,18 +108,8 @@ async def _converse(link: Link, name: str) -> None:
             failed = True
             continue
         print_text(answer)
-        # The answer has been shown, so its copy need not wait in the sender's mailbox.
-        await _discard_reply(link, name, answer)
     if failed and not prompt:
         raise TaskFailed("some messages got no answer; see `perdure agent dead-letters`")
-
-
-async def _discard_reply(link: Link, name: str, answer: str) -> None:
-    with suppress(NotFound):
-        mailbox = Runtime(link).agent(_SENDER)
-        oldest = [(m.sender, answer_text(m.body)) for m in await mailbox.messages(limit=1)]
-        if (await mailbox.info()).kind == MAILBOX_KIND and oldest == [(name, answer)]:
-            await link.call(TakeMessages(_SENDER, limit=1))
 
 
 async def _read_line(prompt: str) -> str | None:

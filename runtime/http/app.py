@@ -3,7 +3,7 @@
 import asyncio
 import socket
 import threading
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from types import MappingProxyType
 
 import uvicorn
@@ -26,13 +26,26 @@ from perdure.persist.errors import Error
 # How long requests in flight have to finish at a shutdown.
 GRACE_S = 30
 
+Drain = Callable[[], Awaitable[object]]
+
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, stopping: asyncio.Event) -> None:
+    def __init__(
+        self, config: uvicorn.Config, engine: Engine, stopping: asyncio.Event, drain: Drain | None
+    ) -> None:
         super().__init__(config)
+        self._engine = engine
         self._stopping = stopping
+        self._drain = drain
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Requests go on meanwhile, so that those who wait for an open turn get its result.
+        if self._drain is not None:
+            self._engine.draining = True
+            draining = asyncio.ensure_future(self._drain())
+            while not (draining.done() or self.force_exit):
+                await asyncio.wait([draining], timeout=0.1)
+            draining.cancel()
         # Streams and long polls would never finish by themselves.
         self._stopping.set()
         await super().shutdown(sockets)
@@ -42,7 +55,8 @@ def ready_route(engine: Engine, stopping: asyncio.Event) -> Route:
     """Whether calls are served now. `/health` says only that the process is alive."""
 
     async def ready(request: Request) -> Response:
-        state = "stopping" if stopping.is_set() else "ready" if engine.node else "recovering"
+        is_stopping = engine.draining or stopping.is_set()
+        state = "stopping" if is_stopping else "ready" if engine.node else "recovering"
         return reply({"status": state}, 200 if state == "ready" else 503)
 
     return Route("/ready", ready)
@@ -55,8 +69,9 @@ def build_server(
     stopping: asyncio.Event,
     routes: Sequence[BaseRoute] = (),
     error_formats: ErrorFormats = MappingProxyType({}),
+    drain: Drain | None = None,
 ) -> uvicorn.Server:
-    """`stopping` is set when the shutdown begins."""
+    """A shutdown first waits for `drain`, and then sets `stopping`."""
 
     async def on_error(request: Request, error: Exception) -> Response:
         return refuse(error_formats, request.scope["path"], error)
@@ -90,7 +105,7 @@ def build_server(
         server_header=False,
         timeout_graceful_shutdown=GRACE_S,
     )
-    return _Server(config, stopping)
+    return _Server(config, engine, stopping, drain)
 
 
 def serve_socket(

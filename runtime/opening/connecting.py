@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 from urllib.parse import urlsplit
 
 from perdure.api.runtime import Runtime
@@ -55,6 +56,8 @@ async def connect(
     behaviors: Behaviors | None = None,
     concurrency: int = CONCURRENCY,
     retry_for: float = RETRY_FOR_S,
+    deps: Any = None,
+    start: bool = True,
 ) -> AsyncIterator[Runtime]:
     """Use the store of a `perdure agent serve`, under trio or asyncio. `behaviors` run here.
 
@@ -63,5 +66,5 @@ async def connect(
     handlers = by_kind(behaviors)
     async with in_a_thread(remote_main(url, token, concurrency, retry_for)) as remote:
         link = ThreadLink(remote)
-        async with run_behaviors(link, handlers, concurrency):
-            yield Runtime(link, tuple(handlers))
+        async with run_behaviors(link, handlers, concurrency, deps=deps, start=start) as workers:
+            yield Runtime(link, workers)

@@ -12,8 +12,9 @@ from perdure.actors.core.records import Profile
 from perdure.actors.queues.membership import Join
 from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behavior, Handler
+from perdure.api.turns.taking import local_claim
 from perdure.api.turns.turn import Turn
-from perdure.api.turns.workers import local_claim, run_behaviors
+from perdure.api.turns.workers import Workers, run_behaviors
 from perdure.compat.dal.routes import WaitPolicy
 from perdure.links.link import Running
 from perdure.persist.errors import Invalid, TaskFailed
@@ -53,7 +54,9 @@ class BehaviorPlan:
         return {kind: self._program.served} if self._program.served else self._program.by_kind
 
     @asynccontextmanager
-    async def run(self, running: Running, agent: Profile[Encoded]) -> AsyncIterator[WaitPolicy]:
+    async def run(
+        self, running: Running, agent: Profile[Encoded]
+    ) -> AsyncIterator[tuple[WaitPolicy, Workers]]:
         engine, link = running.engine, running.link
         behaviors, claim = self.behaviors_for(agent.kind), None
         waited = f"{agent.name}/waited"
@@ -81,7 +84,6 @@ class BehaviorPlan:
             behaviors, claim = {agent.kind: Behavior(self._answer)}, local_claim(agent=agent.name)
             engine.model_agent = agent.name
         elif self._program is not None:
-            await self._set_up(self._program, Runtime(link))
             engine.behaviors = list(behaviors)
             if agent.kind not in behaviors:
                 logger.warning("%s", _no_behavior(agent, behaviors))
@@ -95,8 +97,14 @@ class BehaviorPlan:
         else:
             waits = WaitPolicy(False, outside_worker)
         concurrency = engine.settings.concurrency if claim is None else 1
-        async with run_behaviors(link, behaviors, concurrency, claim):
-            yield waits
+        program = self._program
+        async with run_behaviors(
+            link, behaviors, concurrency, claim, deps=program and program.deps, start=False
+        ) as workers:
+            if program is not None:
+                await self._set_up(program, Runtime(link, workers))
+            workers.start()
+            yield waits, workers
 
     async def _load_model(self) -> Handler:
         """The first call imports the provider's library for seconds, while requests go on."""

@@ -29,6 +29,7 @@ class Program:
     by_kind: dict[str, Behavior]
     served: Behavior | None
     setup: Callable[[Runtime], Awaitable[object]] | None
+    deps: Any
 
 
 def load_program(spec: str) -> Program:
@@ -40,14 +41,15 @@ def load_program(spec: str) -> Program:
     if name and not hasattr(module, name):
         raise Invalid(f"{source} defines no {name!r}")
     found = getattr(module, name) if name else _find(module, source)
-    setup = getattr(module, _SETUP, None)
+    setup, deps = getattr(module, _SETUP, None), getattr(module, "deps", None)
     if setup is not None and not inspect.iscoroutinefunction(setup):
         raise Invalid(f"{_SETUP} in {source} must be an async function of the runtime")
     if isinstance(found, Mapping):
         if not found:
             raise Invalid(f"{spec} names no behavior: its dict is empty")
-        return Program({k: _checked(b) for k, b in by_kind(found).items()}, None, setup)
-    return Program({}, _checked(found if isinstance(found, Behavior) else Behavior(found)), setup)
+        return Program({k: _checked(b) for k, b in by_kind(found).items()}, None, setup, deps)
+    lone = found if isinstance(found, Behavior) else Behavior(found)
+    return Program({}, _checked(lone), setup, deps)
 
 
 def _checked(behavior: Behavior) -> Behavior:

@@ -8,6 +8,7 @@ import socket
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from perdure.actors.agents.agent import MAILBOX_KIND
@@ -36,6 +37,8 @@ logger = logging.getLogger("perdure")
 
 DEFAULT_NAME = "serve_agent"
 _ADMIN_TOKEN_CHARS_MIN = 16
+# Within the 30 s that Kubernetes allows.
+_GRACE_S = 25
 # A browser cannot open the address that stands for all.
 _LOOPBACK_FOR = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
@@ -48,7 +51,7 @@ async def serve(
     start_engine: Callable[..., AbstractAsyncContextManager[Running]],
     open_link: OpenLink,
 ) -> None:
-    """Serve under asyncio until SIGTERM or SIGINT, then finish the requests in flight."""
+    """Serve under asyncio until SIGTERM or SIGINT, then finish the open turns and requests."""
     settings = replace(settings, on_damage="raise" if settings.strict else "set_aside")
     if Path("agent.dal").exists() and not (settings.behavior or settings.prompt_only):
         logger.warning("agent.dal is not run, since perdure leaves out the DAL language")
@@ -62,14 +65,16 @@ async def serve(
             agent = await _served_agent(link, name, plan)
             degraded, stopping = engine.opened.degraded is not None, asyncio.Event()
             async with (
-                plan.run(running, agent) as waits,
+                plan.run(running, agent) as (waits, workers),
                 mcp_route(running, stopping, open_link) as mcp,
             ):
                 dal = DalRoutes(link, agent.name, waits, stopping, degraded=degraded)
                 console = Console(running, policy)
                 routes = [*dal.routes(), metrics_route(link), mcp, *console.routes()]
                 routes += page_routes(link, durable=engine.durable)
-                server = build_server(engine, link, policy, stopping, routes, {PROJECTS: problem})
+                grace_s = _GRACE_S if settings.shutdown_grace is None else settings.shutdown_grace
+                drain, formats = partial(workers.drain, link, grace_s), {PROJECTS: problem}
+                server = build_server(engine, link, policy, stopping, routes, formats, drain)
                 # uvicorn raises the signal again after its shutdown, before the store is closed.
                 for number in (signal.SIGTERM, signal.SIGINT):
                     signal.signal(number, lambda *_: setattr(server, "should_exit", True))

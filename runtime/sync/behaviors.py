@@ -39,6 +39,8 @@ def awaitable(behavior: behaviors.Behavior, link: BlockingLink) -> behaviors.Beh
         _threaded(behavior.handle, link),
         version=behavior.version,
         migrate=None if behavior.migrate is None else _threaded(behavior.migrate, link),
+        retry=behavior.retry,
+        concurrency=behavior.concurrency,
     )
 
 

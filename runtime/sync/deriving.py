@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from functools import wraps
 from typing import Any
 
+from perdure.api.turns.failures import final
 from perdure.links.link import finish
 from perdure.persist.errors import Invalid
 
@@ -41,7 +42,7 @@ def not_awaitable(result: Any, cure: str) -> Any:
         return result
     if inspect.iscoroutine(result):
         result.close()
-    raise Invalid(f"perdure.sync cannot await {result!r:.80}; {cure}")
+    raise final(Invalid(f"perdure.sync cannot await {result!r:.80}; {cure}"))
 
 
 def _property(original: Any) -> property:

@@ -9,6 +9,7 @@ from perdure.api.pages import Pages as AsyncPages
 from perdure.api.runtime import Runtime as AsyncRuntime
 from perdure.api.turns.kb import TurnKnowledgeBase as AsyncTurnKnowledgeBase
 from perdure.api.turns.turn import Turn as AsyncTurn
+from perdure.api.turns.turn import run_step
 from perdure.links.link import finish
 from perdure.sync.deriving import Handle, not_awaitable
 
@@ -26,11 +27,11 @@ class TurnKnowledgeBase(Handle, of=AsyncTurnKnowledgeBase):
 
 
 class Turn(Handle, of=AsyncTurn):
-    def once(self, name: str, fn: Callable[[], Any], *, as_type: Any = None) -> Any:
+    def once(self, name: str, fn: Callable[..., Any], *args: Any, as_type: Any = None) -> Any:
         async def call() -> Any:
-            return not_awaitable(fn(), "give `once` a plain function")
+            return not_awaitable(fn(*args), "give `once` a plain function")
 
-        return finish(self._inner.once(name, call, as_type=as_type))
+        return finish(run_step(self._inner, name, fn, args, call, as_type))
 
 
 class Agent(Handle, of=AsyncAgent):

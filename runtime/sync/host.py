@@ -9,15 +9,16 @@ import threading
 from collections.abc import Mapping
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
-from typing import Generic
+from typing import Any, Generic
 
 import sniffio
 
 from perdure.api.turns.behaviors import Behavior
-from perdure.api.turns.workers import declare, local_claim, run_behaviors
+from perdure.api.turns.workers import Workers, declare
 from perdure.links.link import BlockingLink, ThreadLink, finish
 from perdure.links.service_thread import Main, S, Thread
 from perdure.sync.behaviors import awaitable
+from perdure.task_group import in_background
 
 logger = logging.getLogger("perdure")
 
@@ -26,8 +27,16 @@ _WORKERS_PATIENCE_S = 5
 
 
 class Host(Generic[S]):
-    def __init__(self, main: Main[S], behaviors: Mapping[str, Behavior], concurrency: int) -> None:
-        self.kinds = tuple(behaviors)
+    def __init__(
+        self,
+        main: Main[S],
+        behaviors: Mapping[str, Behavior],
+        concurrency: int,
+        deps: Any,
+        start: bool,
+        grace_s: float | None = None,
+    ) -> None:
+        self._grace_s = grace_s
         self._pid = os.getpid()
         self._closing: Future[None] = Future()
         self._workers: threading.Thread | None = None
@@ -37,20 +46,19 @@ class Host(Generic[S]):
         try:
             self.service = self._thread.ready.result()
             self.link = ThreadLink(self.service)
+            blocking = BlockingLink(self.link)
+            finish(declare(blocking, behaviors))
+            handlers = {kind: awaitable(each, blocking) for kind, each in behaviors.items()}
+            self.workers = Workers(self.link, handlers, concurrency, deps=deps, start=start)
             if behaviors:
-                self._start_workers(behaviors, concurrency)
+                self._start_workers()
         except BaseException:
             self.close()
             raise
 
-    def _start_workers(self, behaviors: Mapping[str, Behavior], concurrency: int) -> None:
-        blocking = BlockingLink(self.link)
-        finish(declare(blocking, behaviors))
-        handlers = {kind: awaitable(behavior, blocking) for kind, behavior in behaviors.items()}
-
+    def _start_workers(self) -> None:
         async def work() -> None:
-            claim = local_claim(kinds=self.kinds)
-            async with run_behaviors(self.link, handlers, concurrency, claim):
+            async with in_background(self.workers.run):
                 await asyncio.shield(asyncio.wrap_future(self._closing))
 
         # Behaviors see the opener's context variables, but are not on the opener's loop.
@@ -66,10 +74,8 @@ class Host(Generic[S]):
         # A forked child has none of these threads, and the store is still its parent's.
         if os.getpid() != self._pid:
             return
-        with suppress(InvalidStateError):
-            self._closing.set_result(None)
         try:
-            self._wait_for_workers()
+            self._stop_workers()
         finally:
             self._thread.close()
         error = self._thread.ended.exception()
@@ -78,7 +84,14 @@ class Host(Generic[S]):
         if error is not None:
             raise error
 
-    def _wait_for_workers(self) -> None:
+    def _stop_workers(self) -> None:
+        grace_s, self._grace_s = self._grace_s, None
+        try:
+            if grace_s and self._workers is not None:
+                finish(self.workers.drain(BlockingLink(self.link), grace_s))
+        finally:
+            with suppress(InvalidStateError):
+                self._closing.set_result(None)
         if self._workers is not None and self._workers is not threading.current_thread():
             self._workers.join(_WORKERS_PATIENCE_S)
             if self._workers.is_alive():

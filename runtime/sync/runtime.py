@@ -17,6 +17,8 @@ def open_runtime(
     location: str | os.PathLike[str] | None = None,
     *,
     behaviors: Behaviors | None = None,
+    deps: Any = None,
+    start: bool = True,
     **settings: Any,
 ) -> Runtime:
     """Open a store. It is closed cleanly by `with`, by `close`, or when the interpreter exits.
@@ -24,7 +26,9 @@ def open_runtime(
     The arguments are those of `perdure.open_runtime`. Each turn of a plain function has a thread.
     """
     loaded, handlers = settings_for(location, settings), checked(behaviors)
-    host = Host(engine_main(loaded), handlers, loaded.concurrency)
+    host = Host(
+        engine_main(loaded), handlers, loaded.concurrency, deps, start, loaded.shutdown_grace
+    )
     host.service.behaviors = list(handlers)
     return _runtime_of(host)
 
@@ -36,11 +40,13 @@ def connect(
     behaviors: Behaviors | None = None,
     concurrency: int = CONCURRENCY,
     retry_for: float = RETRY_FOR_S,
+    deps: Any = None,
+    start: bool = True,
 ) -> Runtime:
     """Use the store of a `perdure agent serve`. The arguments are those of `perdure.connect`."""
     main = remote_main(url, token, concurrency, retry_for)
-    return _runtime_of(Host(main, checked(behaviors), concurrency))
+    return _runtime_of(Host(main, checked(behaviors), concurrency, deps, start))
 
 
 def _runtime_of(host: Host[Any]) -> Runtime:
-    return Runtime(AsyncRuntime(BlockingLink(host.link), host.kinds), host.close)
+    return Runtime(AsyncRuntime(BlockingLink(host.link), host.workers), host.close)

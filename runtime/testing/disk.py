@@ -91,7 +91,12 @@ class SimulatedDisk:
 
     @asynccontextmanager
     async def open_runtime(
-        self, *, behaviors: Behaviors | None = None, **settings: Any
+        self,
+        *,
+        behaviors: Behaviors | None = None,
+        deps: Any = None,
+        start: bool = True,
+        **settings: Any,
     ) -> AsyncIterator[Runtime]:
         """Like `perdure.open_runtime`. A crash cancels the block, and the test goes on after it.
 
@@ -111,7 +116,7 @@ class SimulatedDisk:
             stack.enter_context(self._silent_once_dead())
             try:
                 runtime = await stack.enter_async_context(
-                    run_runtime(chosen, behaviors, self._device)
+                    run_runtime(chosen, behaviors, self._device, deps=deps, start=start)
                 )
             except OutcomeUnknown as error:
                 raise StoreUnavailable(f"cannot open {self._path}: {error}") from error

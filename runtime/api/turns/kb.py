@@ -12,7 +12,7 @@ from perdure.links.link import Link
 
 
 @dataclass(eq=False)
-class _Pending:
+class PendingEdit:
     """Not a coroutine: a turn's other writes are not awaited, so this one must not be lost."""
 
     kb: "TurnKnowledgeBase"
@@ -26,11 +26,11 @@ class _Pending:
 class TurnKnowledgeBase:
     """Get one from `Turn.kb`. An edit is checked when it is waited for, or else at the commit."""
 
-    def __init__(self, link: Link, name: str, require_open: Callable[[], None]) -> None:
+    def __init__(self, link: Link, name: str, note: Callable[[PendingEdit], None]) -> None:
         self._link = link
         self._name = name
-        self._require_open = require_open
-        self._pending: dict[_Pending, None] = {}
+        self._note = note
+        self._pending: dict[PendingEdit, None] = {}
         # The edits with directives, under which later ones have to be read.
         self._declaring: list[Edit] = []
 
@@ -49,13 +49,13 @@ class TurnKnowledgeBase:
         """The answers from what is committed, so without this turn's own edits."""
         return await KnowledgeBase(self._link, self._name).query(goal, bindings, timeout=timeout)
 
-    def _buffer(self, edit: Edit) -> _Pending:
-        self._require_open()
+    def _buffer(self, edit: Edit) -> PendingEdit:
         check_fields(edit)
-        self._pending[pending := _Pending(self, edit)] = None
+        self._note(pending := PendingEdit(self, edit))
+        self._pending[pending] = None
         return pending
 
-    async def _check(self, pending: _Pending) -> None:
+    async def _check(self, pending: PendingEdit) -> None:
         if pending.checked:
             return
         try:
@@ -65,6 +65,18 @@ class TurnKnowledgeBase:
             self._pending.pop(pending, None)
             raise
         pending.checked = True
+
+
+def buffer_edit(kb: TurnKnowledgeBase, edit: Edit) -> None:
+    kb._pending[PendingEdit(kb, edit)] = None
+
+
+async def checked_edit(pending: PendingEdit) -> tuple[str, Edit] | None:
+    """With its knowledge base's name. None if its check has failed before."""
+    if pending not in pending.kb._pending:
+        return None
+    await pending
+    return pending.kb._name, pending.edit
 
 
 async def checked_edits(kb: TurnKnowledgeBase) -> list[Edit]:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from perdure.actors.agents import lifecycle, memory
+from perdure.actors.agents import lifecycle, logs, memory
 from perdure.actors.agents.timers import NewTimer, check_period
 from perdure.actors.core.checks import ITEMS_MAX, check_fields, check_name
 from perdure.actors.core.operation import Operation
@@ -12,21 +12,21 @@ from perdure.actors.core.records import AgentInfo, Skill, Source, TaskPriority
 from perdure.actors.kb.records import DEFAULT
 from perdure.actors.registry.skills import ListSkills, skills_of
 from perdure.actors.turns.claim import Claim, Claimed
-from perdure.actors.turns.commit import (
-    Commit,
+from perdure.actors.turns.commit import Commit
+from perdure.actors.turns.effects import (
     NewEdits,
     NewEntry,
     NewEvolution,
     NewMessage,
     NewTask,
-    message_id,
-    task_ref,
+    NewTrim,
 )
-from perdure.actors.turns.working import SaveOnce
 from perdure.api.pages import Pages
-from perdure.api.turns.kb import TurnKnowledgeBase, checked_edits
+from perdure.api.turns.buffer import CancelledTimer, Forgotten, NewResult, Remembered
+from perdure.api.turns.kb import PendingEdit, TurnKnowledgeBase, checked_edits
+from perdure.api.turns.steps import Steps, stored
 from perdure.api.turns.tracing import current_trace
-from perdure.links.link import Link, shielded
+from perdure.links.link import Link
 from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.values.codec import decode, encode
 from perdure.persist.values.records import NULL, Encoded
@@ -44,21 +44,20 @@ def _encode_optional(value: Any) -> Encoded:
 class Turn:
     """Consuming the input and every write here are one commit. Reads see the turn's own writes."""
 
-    def __init__(self, link: Link, claimed: Claimed) -> None:
+    def __init__(
+        self, link: Link, claimed: Claimed, deps: Any = None, migration: int | None = None
+    ) -> None:
         self._link = link
         self._claimed = claimed
+        self._deps = deps
+        # The state version that it brings its agent to, if it is a migration.
+        self._migration = migration
         self._body = _UNREAD
         self._over = False
-        self._result = NULL
         self._reads: dict[str, Encoded | None] = {}
-        self._written: dict[str, Encoded] = {}
-        self._forgotten: dict[str, None] = {}
-        self._entries: list[NewEntry] = []
-        self._evolution: NewEvolution | None = None
-        self._timers: dict[str, NewTimer | None] = {}
-        self._messages: list[NewMessage] = []
-        self._tasks: list[NewTask] = []
+        self._own_writes: list[str] = []
         self._kbs: dict[str, TurnKnowledgeBase] = {}
+        self._steps = Steps(claimed, migration)
 
     def __repr__(self) -> str:
         return f"<perdure.Turn of {self.agent_name!r}: {self.id}, attempt {self.attempt}>"
@@ -113,14 +112,23 @@ class Turn:
             self._body = decode(self._claimed.body)
         return self._body
 
+    @property
+    def deps(self) -> Any:
+        """What the program gave as `deps=`, such as its clients and pools."""
+        return self._deps
+
+    @property
+    def step_key(self) -> str:
+        """Inside a step: an idempotency key for outside services, the same on every attempt."""
+        return self._steps.key
+
     def body_as(self, as_type: Any) -> Any:
         return decode(self._claimed.body, as_type, what="the body")
 
     async def recall(self, key: str, default: Any = None, *, as_type: Any = None) -> Any:
         check_name(key, "key")
-        text = self._written.get(key)
-        if text is None and key not in self._forgotten:
-            text = await self._read(key)
+        written = self._steps.buffer.memory
+        text = written[key] if key in written else await self._read(key)
         return default if text is None else decode(text, as_type, what=f"the key {key!r}")
 
     async def _read(self, key: str) -> Encoded | None:
@@ -135,18 +143,25 @@ class Turn:
     async def memory(self) -> dict[str, Any]:
         """All of it. The turn then runs again if anyone else changes any key meanwhile."""
         found = await self._link.call(memory.ReadMemory(self.agent_name, lease=self._claimed.lease))
-        merged = {**found, **self._forgotten, **self._written}
+        merged = {**found, **self._steps.buffer.memory}
         return {key: decode(text) for key, text in merged.items() if text is not None}
 
-    async def log(self, name: str, *, last: int | None = None, as_type: Any = None) -> list[Any]:
-        read = memory.ReadLog(self.agent_name, name, last, self._claimed.lease)
-        entries = await self._link.call(read) + [e.value for e in self._entries if e.log == name]
-        kept = entries if last is None else entries[max(0, len(entries) - last) :]
+    async def log(
+        self, name: str, *, last: int | None = None, after: int | None = None, as_type: Any = None
+    ) -> list[Any]:
+        buffer = self._steps.buffer
+        read = logs.ReadExcerpt(self.agent_name, name, last, self._claimed.lease, after=after)
+        found = await self._link.call(read)
+        new = [entry.value for entry in buffer.entries if entry.log == name]
+        entries = found.entries + new[0 if after is None else max(0, after + 1 - found.length) :]
+        count = min(n for n in (last, buffer.kept.get(name), len(entries)) if n is not None)
+        kept = entries[len(entries) - count :]
         return [decode(text, as_type, what=f"an entry of {name!r}") for text in kept]
 
     async def evolution(self, *, as_type: Any = None) -> Any:
         read = memory.ReadEvolution(self.agent_name, self._claimed.lease)
-        text = self._evolution.data if self._evolution else await self._link.call(read)
+        new = self._steps.buffer.evolution
+        text = new.data if new else await self._link.call(read)
         return decode(text, as_type, what="the evolution data")
 
     async def info(self) -> AgentInfo:
@@ -158,50 +173,44 @@ class Turn:
         return skills_of((await self.info()).skills, await self._link.call(ListSkills()))
 
     async def once(
-        self, name: str, async_fn: Callable[[], Awaitable[Any]], *, as_type: Any = None
+        self, name: str, async_fn: Callable[..., Awaitable[Any]], *args: Any, as_type: Any = None
     ) -> Any:
-        """Call the function and save its result at once. Another attempt gets that with no call.
+        """Call the function, and at once save its result and what it has written and sent.
 
-        The result is always read back from its stored form, so every attempt sees the same.
+        Another attempt gets those with no call. A step is known by its name and its arguments. The
+        result is always read back from its stored form, so every attempt sees the same.
         """
-        self._require_open()
-        check_name(name, "name")
-        claimed = self._claimed
-        if name not in claimed.once:
-            save = SaveOnce(claimed.agent, claimed.lease, name, encode(await async_fn()))
-            # It has been paid for by now.
-            with shielded(self._link):
-                claimed.once[name] = await self._link.call(save)
-        return decode(claimed.once[name], as_type, what=f"the result {name!r}")
+        return await run_step(self, name, async_fn, args, lambda: async_fn(*args), as_type)
 
     def remember(self, key: str, value: Any) -> None:
-        self._require_open()
         check_name(key, "key")
-        self._written[key] = encode(value)
-        self._forgotten.pop(key, None)
+        self._add(Remembered(key, encode(value)))
 
     def forget(self, key: str) -> None:
-        self._require_open()
         check_name(key, "key")
-        self._written.pop(key, None)
-        self._forgotten[key] = None
+        self._add(Forgotten(key))
 
     def append(self, log: str, value: Any) -> None:
-        self._entries.append(self._checked(NewEntry(log, encode(value))))
+        self._add(self._checked(NewEntry(log, encode(value))))
+
+    def trim_log(self, name: str, *, keep: int) -> None:
+        """Drop all but the newest entries. The others keep their indexes."""
+        self._add(self._checked(NewTrim(name, keep)))
 
     def evolve(self, data: Any) -> None:
-        self._evolution = self._checked(NewEvolution(encode(data)))
+        self._add(NewEvolution(encode(data)))
 
-    def set_timer(self, name: str, body: Any, *, delay: float, every: float | None = None) -> None:
-        """`delay` counts from the commit."""
-        timer = self._checked(NewTimer(name, encode(body), delay, every))
+    def set_timer(
+        self, name: str, body: Any, *, delay: float, every: float | None = None, keep: bool = False
+    ) -> None:
+        """`delay` counts from the commit. With `keep`, a namesake's next time stays."""
+        timer = self._checked(NewTimer(name, encode(body), delay, every, keep))
         check_period(every)
-        self._timers[name] = timer
+        self._add(timer)
 
     def cancel_timer(self, name: str) -> None:
-        self._require_open()
         check_name(name, "name")
-        self._timers[name] = None
+        self._add(CancelledTimer(name))
 
     def send(self, to: str, body: Any, *, type: str = "user", metadata: Any = None) -> str:
         """Returns the message's id. If there is no such agent, it becomes a dead letter."""
@@ -219,23 +228,29 @@ class Turn:
     def _post(self, message: NewMessage) -> str:
         check_name(message.type, "type")
         self._require_room()
-        self._messages.append(message)
-        return message_id(self._claimed.seed, len(self._messages) - 1)
+        message.token = self._steps.next_token()
+        self._add(message)
+        return f"msg_{message.token}"
 
     def assign(
         self, to: str, body: Any, *, priority: TaskPriority = "medium", metadata: Any = None
     ) -> str:
         """Returns the task's id. Its outcome arrives as a message with that as `in_reply_to`."""
-        task = NewTask(to, encode(body), priority, _encode_optional(metadata))
-        self._tasks.append(self._checked(task))
-        return task_ref(self._claimed.seed, len(self._tasks) - 1, to)
+        task = self._checked(NewTask(to, encode(body), priority, _encode_optional(metadata)))
+        task.token = self._steps.next_token()
+        self._add(task)
+        return f"task_{task.token}@" + to
 
     def kb(self, name: str = DEFAULT) -> TurnKnowledgeBase:
         """A knowledge base whose edits are checked at once, and made only if the turn commits."""
         check_name(name, "name")
         if name not in self._kbs:
-            self._kbs[name] = TurnKnowledgeBase(self._link, name, self._require_open)
+            self._kbs[name] = TurnKnowledgeBase(self._link, name, self._note_edit)
         return self._kbs[name]
+
+    def _note_edit(self, edit: PendingEdit) -> None:
+        self._require_open()
+        self._steps.note(edit)
 
     def pages(self, project: str) -> Pages:
         """A project's pages. Writes take effect at once, and stay if the turn does not commit."""
@@ -243,8 +258,11 @@ class Turn:
 
     def set_result(self, value: Any) -> None:
         """What a behavior does by returning a value, for `async with agent.turn()`."""
+        self._add(NewResult(stored(value, "the turn's result")))
+
+    def _add(self, effect: Any) -> None:
         self._require_open()
-        self._result = encode(value)
+        self._steps.add(effect)
 
     def _checked(self, effect: Any) -> Any:
         self._require_room()
@@ -252,8 +270,8 @@ class Turn:
         return effect
 
     def _require_room(self) -> None:
-        self._require_open()
-        if len(self._entries) + len(self._messages) + len(self._tasks) >= ITEMS_MAX:
+        buffer = self._steps.buffer
+        if len(buffer.entries) + len(buffer.messages) + len(buffer.tasks) >= ITEMS_MAX:
             raise TooLarge(f"a turn may append, send and assign {ITEMS_MAX:,} items in all")
 
     def _require_open(self) -> None:
@@ -289,33 +307,46 @@ def close(turn: Turn) -> None:
     turn._over = True
 
 
-async def commit_of(
-    turn: Turn, next: Claim | None = None, state_version: int | None = None
-) -> Commit:
+async def run_step(
+    turn: Turn,
+    name: str,
+    function: Any,
+    args: tuple[Any, ...],
+    call: Callable[[], Any],
+    as_type: Any,
+) -> Any:
+    turn._require_open()
+    check_name(name, "name")
+    text = await turn._steps.once(turn._link, turn.kb, name, function, args, call)
+    return decode(text, as_type, what=f"the result {name!r}")
+
+
+def note_own_write(turn: Turn, *marks: str) -> None:
+    """The behavior has written to its agent past the turn, so the turn's reads are not stale."""
+    turn._own_writes += marks
+
+
+async def commit_of(turn: Turn, next: Claim | None = None) -> Commit:
     close(turn)
+    claimed, steps = turn._claimed, turn._steps
+    if claimed.effects:
+        steps.replay_the_rest(turn.kb)
     edited = (
         [NewEdits(name, await checked_edits(kb)) for name, kb in turn._kbs.items()]
         if turn._kbs
         else ()
     )
-    timers = turn._timers
     return _VettedCommit(
-        turn._claimed.agent,
-        turn._claimed.lease,
-        turn._result,
+        claimed.agent,
+        claimed.lease,
+        **steps.buffer.as_arguments(),
         reads=tuple(turn._reads),
-        remember=turn._written,
-        forget=tuple(turn._forgotten),
-        append=tuple(turn._entries),
-        evolve=turn._evolution,
-        set_timers=tuple(filter(None, timers.values())) if timers else (),
-        cancel_timers=tuple([name for name in timers if timers[name] is None]) if timers else (),
-        send=tuple(turn._messages),
-        assign=tuple(turn._tasks),
         edit_kbs=edited,
         trace=current_trace(),
-        state_version=state_version,
+        state_version=turn._migration,
         next=next,
         repeatable=False,
         wait_for_room=next is None,
+        own_writes=turn._own_writes,
+        apart=True,
     )

@@ -1,85 +1,60 @@
-"""Takes turns on the caller's side of the link, so that no actor ever runs a user's code."""
+"""The pool of workers that runs a program's behaviors."""
 
 import asyncio
 import logging
 import math
-import traceback
-from collections.abc import AsyncIterator, Awaitable, Mapping
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from concurrent.futures import Future, InvalidStateError
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
-from inspect import isawaitable
-from types import CoroutineType
 from typing import Any
 
 import anyio
 import sniffio
 from anyio.abc import TaskGroup
 
-from perdure.actors.core.checks import NUMBER_MAX
+from perdure.actors.core.mail import CLOSED
 from perdure.actors.registry.kinds import DeclareKind
 from perdure.actors.scheduling.leases import overtime
 from perdure.actors.turns.claim import Claim, Claimed
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
-from perdure.api.turns.behaviors import Behavior
+from perdure.api.turns.behaviors import Behavior, rules_of
 from perdure.api.turns.cancel_scope import TurnScope
+from perdure.api.turns.failures import reason_of, release_after
+from perdure.api.turns.migrating import Migration
+from perdure.api.turns.places import Places, Seat, current_seat
+from perdure.api.turns.taking import behave, give_back, local_claim, turn_for
 from perdure.api.turns.tracing import span_of
-from perdure.api.turns.turn import Turn, close, commit_of
-from perdure.links.link import Link, shielded
+from perdure.api.turns.turn import close, commit_of
+from perdure.links.futures import now, outcome_of, sleep
+from perdure.links.link import Link
 from perdure.persist.errors import (
     Conflict,
     Error,
     LeaseLost,
+    NotFound,
     OutcomeUnknown,
     QueueFull,
+    RetryAfter,
     StoreUnavailable,
-    TimedOut,
 )
 from perdure.task_group import in_background, open_task_group
 
 logger = logging.getLogger("perdure")
 
-_REASON_CHARS_MAX = 4000
 _RENEWAL_S = 1
 # While a server is away, the time limits of the other turns must still be set.
 _RENEWAL_PATIENCE_S = 5
 _PAUSE_S = 0.1
+_DRAIN_POLL_S = 0.02
 # A worker ends after so long with nothing to do, unless it is the only free one.
 _PATIENCE_S = 5
 
-
-def local_claim(*, timeout: float | None = None, **fields: Any) -> Claim:
-    """A worker in the runtime's own process lives as long as the leases do, however busy it is."""
-    return Claim(timeout=timeout, lease_time=NUMBER_MAX, prefetch=True, **fields)
-
-
-def reason_of(error: BaseException) -> str:
-    if isinstance(error, BaseExceptionGroup):
-        return "; ".join(map(reason_of, error.exceptions))[:_REASON_CHARS_MAX]
-    text = "".join(traceback.format_exception_only(error)).strip()
-    return text.encode(errors="backslashreplace").decode()[:_REASON_CHARS_MAX]
-
-
-async def _release(link: Link, claimed: Claimed, error: str | None) -> None:
-    # If the store is away, its recovery releases the lease.
-    with shielded(link), suppress(StoreUnavailable, OutcomeUnknown):
-        await link.call(Release(claimed.agent, claimed.lease, error))
-
-
-@asynccontextmanager
-async def take_turn(link: Link, claim: Claim) -> AsyncIterator[Turn]:
-    if (claimed := await link.call(claim)) is None:
-        raise TimedOut(f"the agent {claim.agent!r} had no input within {claim.timeout:g} s")
-    turn = Turn(link, claimed)
-    try:
-        with span_of(claimed):
-            yield turn
-            await link.call(await commit_of(turn))
-    except BaseException as error:
-        close(turn)
-        await _release(link, claimed, reason_of(error) if isinstance(error, Exception) else None)
-        raise
+# How a turn ends.
+Ending = Commit | Release
 
 
 async def declare(link: Link, behaviors: Mapping[str, Behavior]) -> None:
@@ -90,103 +65,223 @@ async def declare(link: Link, behaviors: Mapping[str, Behavior]) -> None:
 
 @asynccontextmanager
 async def run_behaviors(
-    link: Link, behaviors: Mapping[str, Behavior], concurrency: int, claim: Claim | None = None
-) -> AsyncIterator[None]:
-    """On exit, running turns are cancelled and released, which costs them no attempt."""
-    if not behaviors:
-        yield
-        return
+    link: Link,
+    behaviors: Mapping[str, Behavior],
+    concurrency: int,
+    claim: Claim | None = None,
+    *,
+    deps: Any = None,
+    start: bool = True,
+    grace_s: float | None = None,
+) -> AsyncIterator["Workers"]:
+    """On exit, running turns get `grace_s`. The rest are released, at no attempt's cost."""
     if claim is None:
-        claim = local_claim(kinds=tuple(behaviors))
         await declare(link, behaviors)
-    async with in_background(_WorkerPool(link, behaviors, concurrency, claim).run):
-        yield
+    workers = Workers(link, behaviors, concurrency, claim, deps=deps, start=start)
+    if not behaviors:
+        yield workers
+        return
+    async with in_background(workers.run):
+        yield workers
+        if grace_s:
+            await workers.drain(link, grace_s)
 
 
-class _WorkerPool:
-    """Workers that each take one turn after another. Their number follows the load."""
+class Workers:
+    """Each takes one turn after another. Their number follows the load.
+
+    `start`, `drain` and `migrate` may be called from any thread, with that thread's link.
+    """
 
     _group: TaskGroup
 
     def __init__(
-        self, link: Link, behaviors: Mapping[str, Behavior], concurrency: int, claim: Claim
+        self,
+        link: Link,
+        behaviors: Mapping[str, Behavior],
+        concurrency: int = 1,
+        claim: Claim | None = None,
+        *,
+        deps: Any = None,
+        start: bool = True,
     ) -> None:
+        self.behaviors = behaviors
+        self.deps = deps
         self._link = link
-        self._behaviors = behaviors
         self._concurrency = concurrency
-        self._claim = claim
-        self._size = 1
-        # The running turns, by lease.
+        claim = claim or local_claim(kinds=tuple(behaviors))
+        self._claim = replace(claim, rules=rules_of(behaviors))
+        everyones = Places(concurrency)
+        self._places = {
+            kind: [Places(behavior.concurrency), everyones] if behavior.concurrency else [everyones]
+            for kind, behavior in behaviors.items()
+        }
+        self._accepting = start
+        # The running turns by lease, and the leases whose end is not yet known to be stored.
         self._running: dict[str, TurnScope] = {}
-        self._free = 0
-        self._renewing = False
+        self._open: set[str] = set()
+        # The turns that only wait. Each may have another worker in its stead.
+        self._vacant: set[Seat] = set()
+        self._errands: deque[tuple[Callable[[], Awaitable[Any]], Future[Any]]] = deque()
+        self._news: Future[None] = Future()
+        self._size = self._free = 0
+        self._renewing = self._closed = False
+        self._host: asyncio.Task[Any] | None = None
         self._complaint = ""
 
+    def start(self) -> None:
+        self._accepting = True
+        self._notify()
+
+    async def drain(self, link: Link, timeout: float | None) -> bool:
+        self._accepting = False
+        own = seat.turn._claimed.lease if (seat := current_seat.get()) else None
+        ends = math.inf if timeout is None else now(link) + timeout
+        while leases := self._open - {own}:
+            # A commit that carries a claim is not answered until that is, so the leases are asked.
+            with suppress(Error):
+                self._open -= set(await link.call(Renew([*leases]))) - self._running.keys()
+            if self._open - {own}:
+                if now(link) >= ends:
+                    return False
+                await sleep(_DRAIN_POLL_S, link)
+        return True
+
+    async def migrate(self, link: Link, kind: str) -> int:
+        if kind not in self.behaviors:
+            raise NotFound(f"this runtime has no behavior for the kind {kind!r}")
+        done: Future[int] = Future()
+        self._errands.append(
+            (Migration(self._link, kind, self.behaviors[kind], self.deps).run, done)
+        )
+        self._notify()
+        if self._closed:
+            raise StoreUnavailable(CLOSED)
+        return await outcome_of(done, link)
+
+    def _notify(self) -> None:
+        with suppress(InvalidStateError):
+            self._news.set_result(None)
+
+    def _note_vacancy(self, seat: Seat, vacant: bool) -> None:
+        if vacant:
+            self._vacant.add(seat)
+            self._notify()
+        else:
+            self._vacant.discard(seat)
+
     async def run(self) -> None:
-        async with open_task_group() as self._group:
-            self._free += 1
-            await self._work(self._claim)
+        """Its own task takes no turn, so that no behavior can cancel it."""
+        self._host = (
+            asyncio.current_task() if sniffio.current_async_library() == "asyncio" else None
+        )
+        try:
+            # asyncio ends the group if anyone cancels a worker between turns.
+            while True:
+                self._size, self._free, self._renewing = 0, 0, False
+                async with open_task_group() as self._group:
+                    await self._supervise()
+        finally:
+            self._closed = True
+            for _, done in self._errands:
+                done.set_exception(StoreUnavailable(CLOSED))
+
+    async def _supervise(self) -> None:
+        while True:
+            self._news = Future()
+            while self._errands:
+                self._group.start_soon(_run_errand, *self._errands.popleft())
+            if self._accepting and not self._free:
+                self._grow()
+            await outcome_of(self._news, self._link)
 
     def _grow(self) -> None:
-        for _ in range(min(self._size, self._concurrency - self._size)):
+        room = self._concurrency + len(self._vacant) - self._size
+        for _ in range(min(max(self._size, 1), room)):
+            claim = replace(self._claim, timeout=_PATIENCE_S) if self._size else self._claim
             self._size, self._free = self._size + 1, self._free + 1
-            self._group.start_soon(self._work, replace(self._claim, timeout=_PATIENCE_S))
+            self._group.start_soon(self._work, claim)
 
-    async def _work(self, claim: Claim) -> None:
+    async def _work(self, claim: Claim, ending: Ending | None = None) -> None:
         with closing(TurnScope()) as scope:
-            await self._take_turns(claim, scope)
+            while claimed := await self._next_turn(claim, ending):
+                self._free -= 1
+                if claimed.others_wait or not self._free:
+                    self._grow()
+                ending = await self._attempt(claimed, claim, scope)
+                self._free += 1
+                if self._host is not None:
+                    # The behavior may have kept its task, and could cancel another's turn with it.
+                    self._group.start_soon(self._work, claim, ending)
+                    return
+        self._size, self._free = self._size - 1, self._free - 1
+        if self._accepting and not self._free:
+            self._notify()
 
-    async def _take_turns(self, claim: Claim, scope: TurnScope) -> None:
-        """A commit carries the next claim, so a turn costs one call."""
-        op: Claim | Commit = claim
-        claimed = None
-        while True:
+    def _is_needed(self) -> bool:
+        return self._accepting and self._size <= self._concurrency + len(self._vacant)
+
+    async def _next_turn(self, claim: Claim, ending: Ending | None) -> Claimed | None:
+        """A commit carries the next claim, so a turn costs one call. None ends the worker."""
+        while ending is not None or self._is_needed():
+            op, ending = ending or claim, None
             try:
                 found = await self._link.call(op)
             except Error as error:
-                if isinstance(error, QueueFull) and isinstance(op, Commit):
-                    self._group.start_soon(self._commit_later, op, claimed)
-                else:
-                    await self._recover(error, claimed if op is not claim else None)
-                op = claim
+                await self._recover(error, op)
                 continue
             except anyio.get_cancelled_exc_class():
-                # The commit may never have left, and a server would wait out the lease.
-                if op is not claim and claimed is not None:
-                    await _release(self._link, claimed, None)
+                # The ending may never have left, and a server would wait out the lease.
+                if not isinstance(op, Claim):
+                    await give_back(self._link, _as_release(op))
                 raise
-            if found is None and self._free == 1:
-                op = claim
-                continue
-            self._free -= 1
-            if (claimed := found) is None:
-                self._size -= 1
-                return
-            if claimed.others_wait or not self._free:
-                self._grow()
-            op = await self._attempt(claimed, claim, scope) or claim
-            self._free += 1
+            if not isinstance(op, Claim):
+                self._open.discard(op.lease)
+            if found is not None and self._accepting:
+                self._open.add(found.lease)
+                return found
+            if found is not None:
+                ending = Release(found.agent, found.lease)
+            elif self._free > 1 and (op is claim or getattr(op, "next", None)):
+                break
+        return None
 
-    async def _commit_later(self, commit: Commit, claimed: Claimed | None) -> None:
+    async def _commit_later(self, commit: Commit) -> None:
         """It waits outside the pool, whose workers are needed to make the room that it lacks."""
         try:
-            await self._link.call(replace(commit, next=None, wait_for_room=True))
+            await self._link.call(commit)
+            self._open.discard(commit.lease)
         except Error as error:
-            await self._recover(error, claimed)
+            await self._recover(error, commit)
 
-    async def _recover(self, error: Error, claimed: Claimed | None) -> None:
-        if isinstance(error, Conflict) and claimed is not None:
-            return
+    async def _recover(self, error: Error, op: Claim | Ending) -> None:
+        if isinstance(op, Commit):
+            if isinstance(error, QueueFull | StoreUnavailable) and not op.wait_for_room:
+                self._group.start_soon(
+                    self._commit_later, replace(op, next=None, wait_for_room=True)
+                )
+                return
+            if isinstance(error, Conflict):
+                self._open.discard(op.lease)
+                return
         if not isinstance(error, StoreUnavailable | OutcomeUnknown):
-            if str(error) != self._complaint:
-                logger.error("a turn could not be claimed or committed: %s", error)
-            self._complaint = str(error)
-            if claimed is not None:
-                await _release(self._link, claimed, reason_of(error))
+            self._complain(f"a turn could not be claimed or committed: {error}")
+            if isinstance(op, Commit):
+                await give_back(self._link, Release(op.agent, op.lease, reason_of(error)))
+        if not isinstance(op, Claim):
+            self._open.discard(op.lease)
         await anyio.sleep(_PAUSE_S)
 
-    async def _attempt(self, claimed: Claimed, claim: Claim, scope: TurnScope) -> Commit | None:
-        turn, scope.deadline = Turn(self._link, claimed), anyio.current_time() + claimed.time_limit
+    def _complain(self, complaint: str) -> None:
+        if complaint != self._complaint:
+            logger.error("%s", complaint)
+        self._complaint = complaint
+
+    async def _attempt(self, claimed: Claimed, claim: Claim, scope: TurnScope) -> Ending:
+        behavior = self.behaviors[claimed.kind]
+        turn = turn_for(self._link, claimed, behavior, self.deps)
+        current_seat.set(seat := Seat(turn, self._places[claimed.kind], self._note_vacancy))
+        scope.deadline = anyio.current_time() + claimed.time_limit
         if not self._renewing:
             self._renewing = True
             shortest_s = min(claimed.lease_time, claimed.time_limit)
@@ -194,37 +289,43 @@ class _WorkerPool:
         try:
             with scope, span_of(claimed):
                 self._running[claimed.lease] = scope
-                return await self._behave(turn, claimed, claim)
+                await seat.take(self._link)
+                await behave(turn, behavior)
+                return await commit_of(turn, claim if self._is_needed() else None)
             reason = overtime(claimed.time_limit)
             if anyio.current_time() >= scope.deadline:
                 logger.warning("%r was cancelled: %s", turn, reason)
+            return Release(claimed.agent, claimed.lease, reason)
         except GeneratorExit:
             raise
         except BaseException as error:
-            if _is_stop(error):
-                await _release(self._link, claimed, None)
+            if self._is_stop(error):
+                await give_back(self._link, Release(claimed.agent, claimed.lease))
                 raise
-            if not isinstance(error, LeaseLost):
+            if isinstance(error, RetryAfter):
+                if claimed.state_version > behavior.version:
+                    self._complain(str(error.__cause__))
+            elif not isinstance(error, LeaseLost):
                 logger.warning("%r failed", turn, exc_info=error)
-            reason = reason_of(error)
+            return release_after(
+                error, claimed, behavior.retry.give_up_on if behavior.retry else ()
+            )
         finally:
             close(turn)
+            seat.leave()
             self._running.pop(claimed.lease, None)
-        await _release(self._link, claimed, reason)
-        return None
 
-    async def _behave(self, turn: Turn, claimed: Claimed, claim: Claim) -> Commit:
-        behavior = self._behaviors[claimed.kind]
-        if behavior.migrate is not None and claimed.state_version < behavior.version:
-            try:
-                await _finished(behavior.migrate(turn, claimed.state_version))
-            except Exception as error:
-                error.add_note(f"(in the migration from state version {claimed.state_version})")
-                raise
-            return await commit_of(turn, claim, behavior.version)
-        if (result := await _finished(behavior.handle(turn))) is not None:
-            turn.set_result(result)
-        return await commit_of(turn, claim)
+    def _is_stop(self, error: BaseException) -> bool:
+        """A sys.exit(), or a cancellation of its own task, is the behavior's failure alone."""
+        if isinstance(error, Exception | SystemExit):
+            return False
+        if isinstance(error, BaseExceptionGroup):
+            return any(map(self._is_stop, error.exceptions))
+        if isinstance(error, asyncio.CancelledError):
+            return self._host is not None and (
+                self._host.cancelling() > 0 or anyio.current_effective_deadline() == -math.inf
+            )
+        return True
 
     async def _renew(self, every_s: float) -> None:
         """Renewing is also how a turn learns that its task was cancelled or its agent deleted."""
@@ -243,25 +344,15 @@ class _WorkerPool:
         self._renewing = False
 
 
-def _is_stop(error: BaseException) -> bool:
-    """A stray CancelledError or a sys.exit() is the behavior's failure, and nobody else's."""
-    if isinstance(error, Exception | SystemExit):
-        return False
-    if isinstance(error, BaseExceptionGroup):
-        return any(map(_is_stop, error.exceptions))
-    if isinstance(error, asyncio.CancelledError):
-        task = asyncio.current_task() if sniffio.current_async_library() == "asyncio" else None
-        return task is not None and (
-            task.cancelling() > 0 or anyio.current_effective_deadline() == -math.inf
-        )
-    return True
+def _as_release(ending: Ending) -> Release:
+    return ending if isinstance(ending, Release) else Release(ending.agent, ending.lease)
 
 
-def _finished(returned: Any) -> Awaitable[Any]:
-    # The first test only spares the usual case a call.
-    waits = type(returned) is CoroutineType or isawaitable(returned)
-    return returned if waits else _as_it_is(returned)
-
-
-async def _as_it_is(value: Any) -> Any:
-    return value
+async def _run_errand(errand: Callable[[], Awaitable[Any]], done: Future[Any]) -> None:
+    try:
+        done.set_result(await errand())
+    except Exception as error:
+        done.set_exception(error)
+    finally:
+        if not done.done():
+            done.set_exception(StoreUnavailable(CLOSED))

@@ -182,7 +182,7 @@ async def test_a_turn_waits_while_a_receiver_on_another_node_is_full(url):
         writer, full, results = await a.spawn(name_on(a)), (await a.spawn(name_on(b))).name, {}
         for _ in range(3):
             await send_one()
-        await until(lambda: node_of(a).backpressure)
+        await until(lambda: node_of(a).bus.full_receivers())
         async with anyio.create_task_group() as group:
             group.start_soon(outcome_of, results, "turn", send_one())
             await until(lambda: node_of(a).waiting_for_room)

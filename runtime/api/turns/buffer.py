@@ -1,0 +1,138 @@
+"""A turn's effects, in order, until they are folded into its commit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import orjson
+
+from perdure.actors.agents.timers import NewTimer
+from perdure.actors.kb.records import Edit
+from perdure.actors.turns.effects import NewEntry, NewEvolution, NewMessage, NewTask, NewTrim
+from perdure.persist.values import records
+from perdure.persist.values.records import Encoded
+
+
+@dataclass(slots=True)
+class Remembered:
+    key: str
+    value: Encoded
+
+
+@dataclass
+class Forgotten:
+    key: str
+
+
+@dataclass
+class CancelledTimer:
+    name: str
+
+
+@dataclass
+class NewResult:
+    value: Encoded
+
+
+@dataclass
+class NewEdit:
+    kb: str
+    edit: Edit
+
+
+@dataclass
+class InnerStep:
+    """Where a step has called another."""
+
+    identity: str
+
+
+# Saved steps hold their effects under these names, which are thus part of the store's format.
+_EFFECTS: dict[str, type] = {
+    "remember": Remembered,
+    "forget": Forgotten,
+    "append": NewEntry,
+    "trim": NewTrim,
+    "evolve": NewEvolution,
+    "set_timer": NewTimer,
+    "cancel_timer": CancelledTimer,
+    "send": NewMessage,
+    "assign": NewTask,
+    "result": NewResult,
+    "edit": NewEdit,
+    "step": InnerStep,
+}
+_NAMES = {cls: name for name, cls in _EFFECTS.items()}
+
+
+def dump_effect(effect: object) -> Encoded:
+    return records.dump((_NAMES[type(effect)], effect))
+
+
+def load_effect(text: bytes) -> Any:
+    name, fields = orjson.loads(text)
+    return records.structure(fields, _EFFECTS[name])
+
+
+class Buffer:
+    """Each attribute is the outcome of the effects so far, in the form that reads need."""
+
+    def __init__(self) -> None:
+        self.effects: list[Any] = []
+        # None stands for a key that is forgotten, and for a timer that is cancelled.
+        self.memory: dict[str, Encoded | None] = {}
+        self.timers: dict[str, NewTimer | None] = {}
+        self.entries: list[NewEntry] = []
+        # How many entries each trimmed log keeps, counting those appended since.
+        self.kept: dict[str, int] = {}
+        self.messages: list[NewMessage] = []
+        self.tasks: list[NewTask] = []
+        self.evolution: NewEvolution | None = None
+        self.result: Encoded | None = None
+
+    def add(self, effect: Any) -> None:
+        self.effects.append(effect)
+        match effect:
+            case Remembered():
+                self.memory[effect.key] = effect.value
+            case NewMessage():
+                self.messages.append(effect)
+            case NewEntry():
+                self.entries.append(effect)
+                if effect.log in self.kept:
+                    self.kept[effect.log] += 1
+            case NewTask():
+                self.tasks.append(effect)
+            case NewResult():
+                self.result = effect.value
+            case Forgotten():
+                self.memory[effect.key] = None
+            case NewTimer():
+                is_new = self.timers.get(effect.name, effect) is None
+                self.timers[effect.name] = replace(effect, keep=False) if is_new else effect
+            case CancelledTimer():
+                self.timers[effect.name] = None
+            case NewTrim():
+                self.kept[effect.log] = min(effect.keep, self.kept.get(effect.log, effect.keep))
+            case NewEvolution():
+                self.evolution = effect
+
+    def extend(self, effects: Iterable[Any]) -> None:
+        for effect in effects:
+            self.add(effect)
+
+    def as_arguments(self) -> dict[str, Any]:
+        """Of a commit. What is empty is left out."""
+        memory, timers = self.memory, self.timers
+        arguments: dict[str, Any] = {"remember": memory, "send": self.messages}
+        if None in memory.values():
+            arguments["remember"] = {key: text for key, text in memory.items() if text is not None}
+            arguments["forget"] = [key for key, text in memory.items() if text is None]
+        if timers:
+            arguments["set_timers"] = [timer for timer in timers.values() if timer]
+            arguments["cancel_timers"] = [name for name, timer in timers.items() if not timer]
+        if self.kept:
+            arguments["trim"] = [NewTrim(log, keep) for log, keep in self.kept.items()]
+        if self.result is not None:
+            arguments["result"] = self.result
+        return arguments | {"append": self.entries, "assign": self.tasks, "evolve": self.evolution}

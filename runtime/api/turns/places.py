@@ -1,0 +1,114 @@
+"""The places in which turns run. One that only waits for the runtime gives its place up."""
+
+import threading
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Sequence
+from concurrent.futures import Future
+from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
+
+from perdure.actors.turns.working import Pause
+from perdure.api.turns.turn import Turn
+from perdure.links.futures import outcome_of
+from perdure.links.link import Link
+from perdure.persist.errors import Error
+
+
+class Places:
+    """A semaphore for callers on any loop, or on none."""
+
+    def __init__(self, count: int) -> None:
+        self._free = count
+        self._line: deque[Future[None]] = deque()
+        self._lock = threading.Lock()
+
+    async def take(self, link: Link) -> None:
+        with self._lock:
+            if self._free:
+                self._free -= 1
+                return
+            self._line.append(granted := Future())
+        try:
+            await outcome_of(granted, link)
+        except BaseException:
+            if not granted.cancel():
+                self.give()
+            raise
+
+    def give(self) -> None:
+        with self._lock:
+            while self._line:
+                if (granted := self._line.popleft()).set_running_or_notify_cancel():
+                    granted.set_result(None)
+                    return
+            self._free += 1
+
+
+class Seat:
+    """A running turn's hold on its places: one of its kind's, if that has a limit, and of all."""
+
+    def __init__(
+        self, turn: Turn, places: Sequence[Places], on_vacancy: Callable[["Seat", bool], object]
+    ) -> None:
+        self.turn = turn
+        self._places = places
+        self._on_vacancy = on_vacancy
+        self._held: list[Places] = []
+        self._waits = 0
+        self._over = False
+
+    async def take(self, link: Link) -> None:
+        for places in self._places:
+            await places.take(link)
+            self._held.append(places)
+        # The turn may have ended meanwhile, or another of its tasks begun to wait or gone on.
+        if self._over or self._waits:
+            self._give()
+        elif len(self._held) > len(self._places):
+            for places in self._places:
+                self._held.remove(places)
+                places.give()
+
+    def _give(self) -> None:
+        while self._held:
+            self._held.pop().give()
+
+    def leave(self) -> None:
+        self._over = True
+        self._give()
+        if self._waits:
+            self._on_vacancy(self, False)
+
+    @asynccontextmanager
+    async def vacated(self, link: Link) -> AsyncIterator[None]:
+        self._waits += 1
+        try:
+            if self._waits == 1 and not self._over:
+                self._give()
+                await self._announce(link, vacant=True)
+            yield
+        finally:
+            self._waits -= 1
+            if not (self._waits or self._over):
+                await self._announce(link, vacant=False)
+                await self.take(link)
+
+    async def _announce(self, link: Link, *, vacant: bool) -> None:
+        self._on_vacancy(self, vacant)
+        if len(self._places) > 1:
+            claimed = self.turn._claimed
+            with suppress(Error):
+                await link.call(Pause(claimed.agent, claimed.lease, vacant))
+
+
+current_seat: ContextVar[Seat | None] = ContextVar("perdure seat", default=None)
+
+
+@asynccontextmanager
+async def waiting_for_the_runtime(link: Link) -> AsyncIterator[None]:
+    """The work that it waits for may need the place of the turn that waits."""
+    if (seat := current_seat.get()) is None:
+        yield
+    else:
+        async with seat.vacated(link):
+            yield
