@@ -10,7 +10,7 @@ from perdure.actors.core.machine import Machine
 from perdure.actors.core.operation import Forward, Operation, Refuse, Wait
 from perdure.actors.core.retention import Retained
 from perdure.persist.errors import Conflict
-from perdure.persist.values import records
+from perdure.persist.values import codec, records
 from perdure.persist.values.records import Encoded
 
 
@@ -24,7 +24,7 @@ async def apply_once(op: Operation[Any], key: str, machine: Machine) -> Any:
     receipts, digest = Retained(machine, "receipt"), _digest(op)
     if text := await receipts.get(key):
         receipt = records.load(text, Receipt)
-        if receipt.digest != digest:
+        if receipt.digest != digest and receipt.digest != _digest(op, as_in_format_2=True):
             raise Conflict(f"the idempotency key {key!r} was already used for other content")
         return records.load(receipt.result, op.spec.result_type)
     outcome = await op.apply(machine)
@@ -33,7 +33,8 @@ async def apply_once(op: Operation[Any], key: str, machine: Machine) -> Any:
     return outcome
 
 
-def _digest(op: Any) -> str:
+def _digest(op: Any, *, as_in_format_2: bool = False) -> str:
+    """In format 2 the order of a dict counted, unless its keys were text."""
     # A repeat may come by another route, on which a delay of 5 becomes 5.0, and a list a tuple.
     op = records.load(records.dump_arguments(op), type(op))
     # Defaults are left out, so that a digest outlives an upgrade that adds an argument.
@@ -43,5 +44,6 @@ def _digest(op: Any) -> str:
         for field in dataclasses.fields(op)
         if (value := getattr(op, field.name)) != field.default and field.name != "trace"
     }
-    content = orjson.loads(records.dump([op.spec.name, given]))
+    form = bytes if as_in_format_2 else codec.canonical
+    content = orjson.loads(records.dump_with(form, [op.spec.name, given]))
     return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]

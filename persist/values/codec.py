@@ -106,6 +106,28 @@ def from_json(parsed: Any) -> Encoded:
     return encode(value)
 
 
+def canonical(text: bytes) -> bytes:
+    """The same bytes for equal values, whatever the order of their dicts. For comparing only."""
+    parsed = orjson.loads(text)
+    return _in_order(_sort_pairs(parsed) if _TAG_MARK in text else parsed)
+
+
+def _in_order(parsed: Any) -> bytes:
+    return orjson.dumps(parsed, option=orjson.OPT_SORT_KEYS)
+
+
+def _sort_pairs(parsed: Any) -> Any:
+    if type(parsed) is dict:
+        return {key: _sort_pairs(item) for key, item in parsed.items()}
+    if type(parsed) is not list:
+        return parsed
+    items = [_sort_pairs(item) for item in parsed]
+    if items[:1] != [TAG + "dict"]:
+        return items
+    pairs = sorted(zip(items[1::2], items[2::2], strict=True), key=_in_order)
+    return _tagged("dict", *(part for pair in pairs for part in pair))
+
+
 def _too_big() -> TooLarge:
     return TooLarge(f"the value is over the limit of 4 MiB ({VALUE_BYTES_MAX} bytes) as JSON")
 

@@ -1,5 +1,6 @@
 """perdure's own dataclasses, to and from JSON text. Users' values inside them stay encoded."""
 
+from collections.abc import Callable
 from typing import Any, NewType, TypeVar
 
 import cattrs
@@ -16,6 +17,11 @@ NULL = Encoded(b"null")
 def dump(record: object) -> Encoded:
     # orjson leaves 4 KB allocated behind each result; rows are kept, so they get a copy that fits.
     return Encoded(memoryview(orjson.dumps(record, default=orjson.Fragment)).tobytes())
+
+
+def dump_with(form: Callable[[bytes], bytes], record: object) -> bytes:
+    """As `dump`, with each user's value in the record put through `form`."""
+    return orjson.dumps(record, default=lambda text: orjson.Fragment(form(text)))
 
 
 def dump_arguments(record: object) -> bytes:

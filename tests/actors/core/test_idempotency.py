@@ -88,3 +88,12 @@ async def test_a_repeat_may_write_a_whole_number_as_a_float():
         assert await agent.timers() == first
         with pytest.raises(perdure.Conflict):
             await agent.set_timer("t", None, delay=500.5, idempotency_key="k")
+
+
+async def test_the_order_of_a_dict_does_not_count_whatever_its_keys():
+    async with perdure.open_runtime("memory:") as rt:
+        await rt.spawn("a")
+        first = await rt.send("a", {2: {(1,): 0, None: 1}, 1: "x"}, idempotency_key="k")
+        assert await rt.send("a", {1: "x", 2: {None: 1, (1,): 0}}, idempotency_key="k") == first
+        with pytest.raises(perdure.Conflict):
+            await rt.send("a", {2: "x", 1: {None: 1, (1,): 0}}, idempotency_key="k")
