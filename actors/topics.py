@@ -35,7 +35,7 @@ class Topic(Machine):
 
 @letter("fan_out")
 class FanOut(Operation[str]):
-    """Subscriptions wait until it is over, so it reaches exactly those of its first piece's time."""
+    """Subscriptions wait until it is over, so it reaches those of its first piece's time."""
 
     topic: str
     message: Message[Encoded]

@@ -68,7 +68,7 @@ class Commit(ForAgent[Claimed | None]):
     # Without it, a receiver that has no room gives `QueueFull`, and the turn stays open.
     wait_for_room: bool = True
     trim: Sequence[NewTrim] = ()
-    # What the behavior has itself changed outside its turn, which is then no conflict.
+    # What the behavior has itself changed outside its turn.
     own_writes: Sequence[Text] = ()
     # Whether a migration has kept its steps and ids apart from those of the input.
     apart: bool = False
@@ -86,10 +86,9 @@ class Commit(ForAgent[Claimed | None]):
         if self.set_timers:
             await self._check_timers(agent)
         if lease.changed and (
-            stale := lease.changed
-            & lease.read.union(map(memory.key_mark, self.reads)) - {*self.own_writes}
+            stale := lease.changed & lease.read.union(map(memory.key_mark, self.reads))
         ):
-            await rerun(agent, held, min(stale))
+            await rerun(agent, held, stale, stale.intersection(self.own_writes))
             return Refuse(Conflict(f"{min(stale)} changed during the turn, which must run again"))
         item = await agent.read_input(held)
         result, letters = self._outgoing(agent, held, item)
@@ -154,7 +153,7 @@ class Commit(ForAgent[Claimed | None]):
                 letters.append(Announce(new.topic, message))
             elif item.sender is not None and index != told:
                 is_asked = isinstance(item, Message) and item.awaited
-                is_copy = is_asked and index == answer and new.body in result
+                is_copy = is_asked and index == answer and result.find(new.body) >= 0
                 letters.append(Deliver(item.sender, message, open_mailbox=True, is_copy=is_copy))
             elif not has_result:
                 reason = f"it is a reply to {item.id}, which has no sender"

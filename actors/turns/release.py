@@ -48,9 +48,14 @@ def interrupt(agent: Agent) -> None:
     agent.end_lease()
 
 
-async def rerun(agent: Agent, held: Held, what: str) -> None:
+async def rerun(agent: Agent, held: Held, stale: set[str], own_doing: set[str]) -> None:
     """After a conflict, which is not counted unless it keeps coming back."""
     held.conflicts += 1
+    what = min(own_doing or stale)
+    if own_doing and held.conflicts > 1:
+        cure = "outside its turn, and so can never commit; write through the turn"
+        await fail(agent, held, f"the behavior reads {what}, changes it {cure}", for_good=True)
+        return
     if held.conflicts > _CONFLICTS_MAX:
         await fail(agent, held, f"{what} has changed during each of {held.conflicts} runs")
         return

@@ -121,7 +121,7 @@ class Agent:
     ) -> None:
         """Take a turn after `delay` seconds, and then `every` so many. Replaces by name.
 
-        With `keep`, a namesake that has the same period keeps its next time, as start-up code needs.
+        With `keep`, a namesake that has the same period keeps its next time. Use it at start-up.
         """
         await self._link.call(
             timers.SetTimer(self._name, name, encode(body), delay, every, idempotency_key, keep)

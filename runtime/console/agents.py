@@ -10,7 +10,8 @@ from starlette.responses import RedirectResponse, Response
 
 from perdure.actors.agents.inbox import ListMessages, Send
 from perdure.actors.agents.lifecycle import GetAgent, ListAgents
-from perdure.actors.agents.memory import ReadLog, ReadMemory, Recall
+from perdure.actors.agents.logs import ReadLog
+from perdure.actors.agents.memory import ReadMemory, Recall
 from perdure.actors.agents.timers import ListTimers
 from perdure.actors.core.records import AgentInfo
 from perdure.actors.pages.records import ABSENT

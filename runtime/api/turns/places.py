@@ -27,7 +27,8 @@ class Places:
             if self._free:
                 self._free -= 1
                 return
-            self._line.append(granted := Future())
+            granted: Future[None] = Future()
+            self._line.append(granted)
         try:
             await outcome_of(granted, link)
         except BaseException:

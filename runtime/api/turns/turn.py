@@ -322,7 +322,7 @@ async def run_step(
 
 
 def note_own_write(turn: Turn, *marks: str) -> None:
-    """The behavior has written to its agent past the turn, so the turn's reads are not stale."""
+    """The behavior has written to its agent past the turn, as it would on every run."""
     turn._own_writes += marks
 
 

@@ -224,9 +224,10 @@ class Workers:
     async def _next_turn(self, claim: Claim, ending: Ending | None) -> Claimed | None:
         """A commit carries the next claim, so a turn costs one call. None ends the worker."""
         while ending is not None or self._is_needed():
-            op, ending = ending or claim, None
+            op: Any = ending or claim
+            ending = None
             try:
-                found = await self._link.call(op)
+                found: Claimed | None = await self._link.call(op)
             except Error as error:
                 await self._recover(error, op)
                 continue

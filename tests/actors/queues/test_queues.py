@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 import trio
@@ -238,7 +239,9 @@ async def test_random_work_and_upheaval_lose_and_repeat_nothing(seed, store):
             case 6 | 7:
                 given[await rt.send(agent.name, n)] = n
             case _:
-                given[await rt.assign(chance.choice([agent.name, "pool"]), n)] = n
+                # The pool is gone while it has no members and no tasks.
+                with suppress(perdure.NotFound):
+                    given[await rt.assign(chance.choice([agent.name, "pool"]), n)] = n
 
     settings = {"max_attempts": 2, "retry_delay": 0.002, "passivate_after": 0.004}
     for life in range(4):

@@ -95,7 +95,7 @@ async def test_a_broken_behavior_ends_as_a_dead_letter_and_stops_nothing_else(
         assert (dead.id, dead.source, dead.attempts, reason in dead.reason) == (
             task,
             "task",
-            2,
+            1 if behavior is returns_a_function else 2,
             True,
         )
         assert (await broken.info()).counters.tasks_failed == 1

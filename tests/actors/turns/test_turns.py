@@ -185,18 +185,36 @@ async def test_other_changes_are_no_conflict_and_a_block_reports_one():
         assert bodies(await a.messages()) == [2]
 
 
-async def test_a_behavior_that_conflicts_with_itself_is_slowed_and_named(autojump_clock, caplog):
+@pytest.mark.parametrize("what", READS)
+async def test_a_behavior_that_conflicts_with_itself_is_given_up_and_told_why(what):
+    read, change = READS[what]
+    runs = []
+
+    async def behave(turn):
+        runs.append(await read(turn))
+        await change(rt.agent("a"))
+
+    async with perdure.open_runtime("memory:", behaviors={"ai": behave}) as rt:
+        await (await rt.spawn("a")).remember("k", 1)
+        with pytest.raises(perdure.TaskFailed, match="write through the turn"):
+            await rt.ask("a", None)
+    assert len(runs) == 2
+
+
+async def test_a_turn_that_others_keep_in_conflict_is_slowed_named_and_ends(autojump_clock, caplog):
     runs = []
 
     async def behave(turn):
         runs.append(await turn.recall("k"))
-        await rt.agent("a").remember("k", len(runs))
+        await trio.sleep(0.5)
 
     async with perdure.open_runtime("memory:", behaviors={"ai": behave}) as rt:
-        await rt.spawn("a")
+        a = await rt.spawn("a")
         await rt.send("a", None)
-        await trio.sleep(30)
-    assert 20 < len(runs) < 50
+        while not (dead := await rt.dead_letters()):
+            await a.remember("k", 1)
+            await trio.sleep(0.4)
+    assert len(runs) == 55 and "has changed during each of 55 runs" in dead[0].reason
     assert "others change the key 'k'" in caplog.text
 
 
