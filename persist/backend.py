@@ -1,10 +1,14 @@
 """What the persistence actor needs from a store."""
 
+import logging
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 
-FORMAT_VERSION = 2
+# A store is raised to this as it is opened for writing, so that no earlier release misreads it.
+FORMAT_VERSION = 3
+# Those before it are dal's. Rows of all formats since then are read as they are.
+FIRST_FORMAT_VERSION = 2
 
 Kind = Literal["file", "sqlite", "postgresql", "memory"]
 
@@ -19,6 +23,12 @@ Chunks = AsyncIterator[list[Row]]
 
 # Told how much of a long job is done, and of how much.
 Progress = Callable[[int, int], None]
+
+
+def log_raised_format(store: object) -> None:
+    logging.getLogger("perdure").warning(
+        "%s now has format %d, which earlier releases refuse", store, FORMAT_VERSION
+    )
 
 
 class Backend(Protocol):

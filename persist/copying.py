@@ -98,9 +98,9 @@ async def _fill(draft: Draft, kind: DiskKind, source: Backend, progress: Progres
     elif uri := _uri_of(source):
         await in_thread(database.back_up, uri, draft.path)
         # The backup API copies pages without reading them, damaged ones too.
-        copy = database.address(draft.path, "immutable=1")
-        await in_thread(database.check_integrity, _path_of(source) or draft.path, copy)
-        rows = await in_thread(database.count_rows, draft.path)
+        origin, copy = _path_of(source) or draft.path, database.address(draft.path, "immutable=1")
+        await in_thread(database.check_integrity, origin, copy)
+        rows = await in_thread(database.check_rows, origin, copy)
         if progress:
             progress(rows, rows)
     else:

@@ -1,21 +1,24 @@
 """Gets that wait at the same time share one query."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 import trio
+
+# An error in place of a value is for those alone who asked for that key.
+Found = Mapping[str, bytes | Exception]
 
 
 @dataclass
 class _Lookup:
     keys: set[str]
     done: trio.Event = field(default_factory=trio.Event)
-    found: dict[str, bytes] = field(default_factory=dict)
+    found: Found = field(default_factory=dict)
     error: Exception | None = None
 
 
 class Lookups:
-    def __init__(self, query: Callable[[set[str]], Awaitable[dict[str, bytes]]]) -> None:
+    def __init__(self, query: Callable[[set[str]], Awaitable[Found]]) -> None:
         self._query = query
         self._gathering: _Lookup | None = None
         self._lock = trio.Lock()
@@ -29,9 +32,9 @@ class Lookups:
             lookup = self._gathering = _Lookup({key})
             with trio.CancelScope(shield=True):  # Others are waiting for it.
                 await self._look_up(lookup)
-        if lookup.error:
-            raise lookup.error
-        return lookup.found.get(key)
+        if isinstance(outcome := lookup.error or lookup.found.get(key), Exception):
+            raise outcome
+        return outcome
 
     @trio.lowlevel.enable_ki_protection
     async def _look_up(self, lookup: _Lookup) -> None:

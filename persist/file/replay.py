@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from perdure.persist.backend import FORMAT_VERSION, log_raised_format
 from perdure.persist.errors import damage_at
 from perdure.persist.file.journal import Journal, Tip
 from perdure.persist.file.snapshot import Snapshot, Version1, read_snapshot, write_snapshot
@@ -148,7 +149,26 @@ def restore(
         _discard(disk, journal.path)
     for journal in result.applied:
         _repair(disk, journal, warn)
-    return snapshot, {journal.path: journal.length for journal in result.applied if journal.frames}
+    lengths = {journal.path: journal.length for journal in result.applied if journal.frames}
+    if snapshot.version < FORMAT_VERSION:
+        return _raise_format(disk, path, snapshot, list(lengths)), {}
+    return snapshot, lengths
+
+
+def _raise_format(disk: Disk, path: Path, state: Snapshot, journals: list[Path]) -> Snapshot:
+    """A journal states no format, so none of the new one may continue a snapshot of the old.
+
+    Hence a new history. The journals are folded first, or a crash would leave them foreign.
+    """
+    if journals:
+        with Draft(disk, path, like=path) as draft:
+            write_snapshot(draft.write, state.tip, sorted(state.rows.items()), state.version)
+            draft.publish()
+        for journal in journals:
+            _discard(disk, journal)
+    raised = create(disk, path, state.rows)
+    log_raised_format(path)
+    return raised
 
 
 def _discard(disk: Disk, journal: Path) -> None:

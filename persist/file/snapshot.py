@@ -1,7 +1,7 @@
 """The file backend's snapshot: a JSON document with one row a line.
 
     {
-      "version": 2,
+      "version": 3,
       "last_batch": {"number": 7, "checksum": "5d1e0c7a"},
       "rows": {
         "b": 1,
@@ -27,10 +27,12 @@ from zlib import crc32
 
 import orjson
 
-from perdure.persist.backend import FORMAT_VERSION, Row
+from perdure.persist.backend import FIRST_FORMAT_VERSION, FORMAT_VERSION, Row
 from perdure.persist.errors import DAMAGE_CURE, StoreDamaged, StoreTooNew
 from perdure.persist.file.journal import Tip
 from perdure.persist.memory import in_chunks
+
+KNOWN_VERSIONS = range(FIRST_FORMAT_VERSION, FORMAT_VERSION + 1)
 
 _HEAD = b'{\n  "version": %d,\n  "last_batch": {"number": %d, "checksum": "%08x"},\n  "rows": {'
 _TAIL = b'  },\n  "checksum": "%08x"\n}\n'
@@ -50,6 +52,7 @@ class Snapshot:
     size: int
     # Its checksum was set to null, to have an edit accepted.
     edited: bool = False
+    version: int = FORMAT_VERSION
 
 
 @dataclass
@@ -62,11 +65,13 @@ class Version1:
 class SnapshotWriter:
     """Lays out rows, which must come in key order, and hands the text to `write` in pieces."""
 
-    def __init__(self, write: Callable[[bytes], object], tip: Tip) -> None:
+    def __init__(
+        self, write: Callable[[bytes], object], tip: Tip, version: int = FORMAT_VERSION
+    ) -> None:
         self._write = write
         self._checksum = 0
         self._separator = b"\n"
-        self._emit(_HEAD % (FORMAT_VERSION, *tip))
+        self._emit(_HEAD % (version, *tip))
 
     def _emit(self, text: bytes) -> None:
         self._checksum = crc32(text, self._checksum)
@@ -87,8 +92,10 @@ class SnapshotWriter:
         return self._checksum
 
 
-def write_snapshot(write: Callable[[bytes], object], tip: Tip, rows: Iterable[Row]) -> int:
-    writer = SnapshotWriter(write, tip)
+def write_snapshot(
+    write: Callable[[bytes], object], tip: Tip, rows: Iterable[Row], version: int = FORMAT_VERSION
+) -> int:
+    writer = SnapshotWriter(write, tip, version)
     writer.add(rows)
     return writer.finish()
 
@@ -106,11 +113,11 @@ def _split(file: BinaryIO) -> Snapshot | None:
     size = file.seek(0, os.SEEK_END)
     file.seek(0)
     head = b"".join(file.readline(100) for _ in range(4))
-    found = _TIP.search(head)
-    if found is None:
+    stated, found = _VERSION.match(head), _TIP.search(head)
+    if stated is None or found is None:
         return None
-    tip = Tip(int(found[1]), int(found[2], 16))
-    if head != _HEAD % (FORMAT_VERSION, *tip) + b"\n":
+    version, tip = int(stated[1]), Tip(int(found[1]), int(found[2], 16))
+    if version not in KNOWN_VERSIONS or head != _HEAD % (version, *tip) + b"\n":
         return None
 
     rows: dict[str, bytes] = {}
@@ -124,7 +131,7 @@ def _split(file: BinaryIO) -> Snapshot | None:
         for line in block[len(b'    "') :].rstrip(b",\n").split(b',\n    "'):
             key, _, value = line.partition(b'": ')
             rows[key.decode("utf-8", "replace")] = value
-    return Snapshot(rows, tip, size) if file.read() == _TAIL % checksum else None
+    return Snapshot(rows, tip, size, version=version) if file.read() == _TAIL % checksum else None
 
 
 def parse_snapshot(path: Path, text: bytes, *, salvage: bool = False) -> Snapshot | Version1:
@@ -141,7 +148,7 @@ def parse_snapshot(path: Path, text: bytes, *, salvage: bool = False) -> Snapsho
     version = document.get("version") if isinstance(document, dict) else None
     if type(version) is not int or version < 0:
         raise _damage(path, "it states no format version")
-    if version < FORMAT_VERSION:
+    if version < FIRST_FORMAT_VERSION:
         return Version1(text)
     if not salvage:
         refuse_newer(path, version)
@@ -152,18 +159,19 @@ def parse_snapshot(path: Path, text: bytes, *, salvage: bool = False) -> Snapsho
 
 
 def _verify(path: Path, text: bytes, document: dict[str, Any], *, trusted: bool) -> Snapshot:
-    last = document["last_batch"]
+    version, last = document["version"], document["last_batch"]
     tip = Tip(last["number"], int(last["checksum"], 16))
     if type(tip.batch) is not int or tip.batch < 0 or not 0 <= tip.checksum < 1 << 32:
         raise ValueError("last_batch is out of range")
     if trusted or document["checksum"] is None:
-        return Snapshot(_compact(_with_numbers_as_written(text)), tip, len(text), edited=True)
+        rows = _compact(_with_numbers_as_written(text))
+        return Snapshot(rows, tip, len(text), edited=True, version=version)
 
     # Some tools respell numbers, and so do some releases of orjson. Either spelling may be right.
     for parse in (lambda _: document, _with_numbers_as_written):
         rows = _compact(parse(text))
-        if f"{write_snapshot(len, tip, rows.items()):08x}" == document["checksum"]:
-            return Snapshot(rows, tip, len(text))
+        if f"{write_snapshot(len, tip, rows.items(), version):08x}" == document["checksum"]:
+            return Snapshot(rows, tip, len(text), version=version)
     raise StoreDamaged(
         f"{path} is damaged: its content does not match its checksum; {DAMAGE_CURE}. If you"
         ' edited it on purpose, set the "checksum" at its end to null'

@@ -126,6 +126,7 @@ class Lease:
         with self._database.severing_after(self.seconds):
             async with self._line.held() as connection:
                 await schema.prepare(connection, self._database.address, writing=True)
+                await schema.raise_format(connection, self._database.address)
         former, self.id = self.id, secrets.randbits(52) + 1
         self.failure = None
         await self._change(_JOIN, former=former)

@@ -71,6 +71,7 @@ async def _swap(connection: Connection, address: Address, present: Present) -> A
         )
     if present == "refuse" and has_rows:
         raise Conflict(f"{address} holds a store; choose another schema, or ask to overwrite it")
+    await schema.raise_format(connection, address)
     kept = None
     if present == "keep" and has_rows:
         moment = f"{dt.datetime.now(dt.UTC):%Y%m%d%H%M%S%f}"

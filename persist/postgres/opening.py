@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
-from perdure.persist.backend import Chunks
+from perdure.persist.backend import FORMAT_VERSION, Chunks
 from perdure.persist.errors import Invalid
 from perdure.persist.portal import Portal
 from perdure.persist.postgres.address import parse_address
@@ -39,8 +39,13 @@ async def _prepare(database: Database, *, writing: bool) -> None:
 
 
 def _about(node: NodeOptions) -> About:
-    release = importlib.metadata.version("perdure")
-    return About(host=socket.gethostname(), pid=os.getpid(), release=release, guest=node.guest)
+    return About(
+        host=socket.gethostname(),
+        pid=os.getpid(),
+        release=importlib.metadata.version("perdure"),
+        format=FORMAT_VERSION,
+        guest=node.guest,
+    )
 
 
 @asynccontextmanager

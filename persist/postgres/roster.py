@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from zlib import crc32
 
+from perdure.persist.backend import FIRST_FORMAT_VERSION
+
 # Part of the store's format, like the hash.
 SHARDS = 64
 
@@ -28,6 +30,8 @@ class About:
     host: str = ""
     pid: int = 0
     release: str = ""
+    # Of the rows that it reads and writes. Nodes of the first format do not say.
+    format: int = FIRST_FORMAT_VERSION
     # Tells one opening of the store from all others.
     process: str = ""
     # A guest takes shards only while no other kind of node is there.

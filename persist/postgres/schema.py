@@ -2,8 +2,14 @@
 
 from psycopg import sql
 
-from perdure.persist.backend import FORMAT_VERSION
-from perdure.persist.errors import NotFound, StoreDamaged, StoreTooNew, StoreUnavailable
+from perdure.persist.backend import FORMAT_VERSION, log_raised_format
+from perdure.persist.errors import (
+    NotFound,
+    StoreDamaged,
+    StoreLocked,
+    StoreTooNew,
+    StoreUnavailable,
+)
 from perdure.persist.postgres.address import Address
 from perdure.persist.postgres.connections import Connection, run_script
 
@@ -20,6 +26,12 @@ def within(start: str, end: str) -> str:
     return f"{HEAD.format('key')} BETWEEN {first} AND {last} AND key >= {start} AND key < {end}"
 
 
+# A node reads the version and joins in two steps, and the format may be raised between them.
+_BAR_EARLIER_NODES = f"""
+    ALTER TABLE perdure_nodes DROP CONSTRAINT IF EXISTS knows_the_format,
+        ADD CONSTRAINT knows_the_format
+        CHECK ((about ->> 'format')::integer >= {FORMAT_VERSION} IS TRUE);
+"""
 _CREATE = f"""
     CREATE TABLE perdure_version (schema integer NOT NULL, rows integer NOT NULL);
     INSERT INTO perdure_version VALUES ({SCHEMA_VERSION}, {FORMAT_VERSION});
@@ -37,6 +49,7 @@ _CREATE = f"""
         expires timestamptz NOT NULL,
         about json NOT NULL
     );
+    {_BAR_EARLIER_NODES}
 
     -- Calls under way. A crash of the database fails them anyway, so they need no sync.
     CREATE UNLOGGED TABLE perdure_mail (
@@ -57,6 +70,16 @@ _VERSIONS = """
         SELECT relname::text FROM pg_class WHERE relpersistence <> 'p'
             AND oid IN ('perdure_rows'::regclass, 'perdure_nodes'::regclass)
     ) FROM perdure_version
+"""
+# Whether a node's connection lives. One that is frozen past its lease may yet wake.
+_RUNNING = """
+    SELECT about ->> 'pid', about ->> 'host' FROM perdure_nodes
+    WHERE NOT pg_try_advisory_xact_lock_shared(id) ORDER BY joined
+"""
+_RAISE_FORMAT = f"""
+    DELETE FROM perdure_nodes;
+    {_BAR_EARLIER_NODES}
+    UPDATE perdure_version SET rows = {FORMAT_VERSION};
 """
 # Nodes that start together take turns at creating the tables.
 _CREATION_LOCK = 0x70657264_75726500
@@ -98,6 +121,31 @@ async def prepare(connection: Connection, address: Address, *, writing: bool) ->
             f"{address}: {unlogged[0]} is unlogged, so a crash would empty it; "
             f"run ALTER TABLE {address.schema}.{unlogged[0]} SET LOGGED"
         )
+
+
+async def raise_format(connection: Connection, address: Address) -> None:
+    """Must precede any write. Within a transaction of the caller's, it is part of that."""
+    # Asked first without the lock, which would hold up the nodes that are running.
+    if await _needs_raising(connection, address):
+        async with connection.transaction():
+            await run_script(connection, "LOCK perdure_nodes")
+            if await _needs_raising(connection, address):
+                await run_script(connection, _RAISE_FORMAT)
+                log_raised_format(address)
+
+
+async def _needs_raising(connection: Connection, address: Address) -> bool:
+    """Raises `StoreLocked` if so, while nodes of an earlier release are running."""
+    # In this order, a node that has raised the format just now is not taken for one of those.
+    running = await run_script(connection, _RUNNING)
+    [(version,)] = await run_script(connection, "SELECT rows FROM perdure_version")
+    if version < FORMAT_VERSION and running:
+        nodes = ", ".join(f"process {pid} on {host}" for pid, host in running)
+        raise StoreLocked(
+            f"{address} must go from format {version} to {FORMAT_VERSION}, which the nodes of an "
+            f"earlier release would misread; stop them all first ({nodes})"
+        )
+    return bool(version < FORMAT_VERSION)
 
 
 def require_fsync(address: Address, setting: str) -> None:

@@ -11,9 +11,9 @@ from perdure.persist.salvage.btrees import (
     Pages,
     Record,
 )
-from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings, is_row, key_from
+from perdure.persist.salvage.findings import Findings, is_row, key_from
 from perdure.persist.salvage.journals import BROKEN_ORDER
-from perdure.persist.sqlite import wal
+from perdure.persist.sqlite import checksums, wal
 
 _TABLE, _INDEX = (TABLE_LEAF, TABLE_INTERIOR), (INDEX_LEAF, INDEX_INTERIOR)
 # Where the table and its index are in a new store, for when the schema is gone.
@@ -50,7 +50,7 @@ def salvage_database(path: Path, data: bytes, log: bytes, found: Findings) -> by
         match record.columns:
             case [None, bytes(text), *_]:
                 return text
-        _take(record, path.name, found)
+        take_row(record, path.name, found)
     for number in sorted(table.bad):
         found.lose(f"{path.name} page {number}", "it is missing or unreadable, wholly or in part")
 
@@ -59,7 +59,7 @@ def salvage_database(path: Path, data: bytes, log: bytes, found: Findings) -> by
         _take_strays(pages, table.reached, None if index.bad or mixed else indexed, found)
     for key in sorted(indexed - found.rows.keys() - {loss.where for loss in found.lost}):
         found.lose(key, "the index names this row, and no readable page holds it")
-    found.warnings.append(NO_CHECKSUMS)
+    found.warnings.append(f"{path.name} could only be read page by page")
     return None
 
 
@@ -90,22 +90,27 @@ def _apply_log(name: str, log: bytes, pages: Pages, found: Findings) -> bool:
 
 def _key_of(record: Record) -> str | None:
     match record.columns:
-        case [bytes(key), _]:
+        case [bytes(key), _] | [bytes(key), _, _]:
             return key_from(key)
     return None
 
 
-def _value_of(record: Record) -> bytes | None:
-    value = record.columns[-1]
-    return value if record.whole and isinstance(value, bytes) and is_row(value) else None
+def _keep(key: str, record: Record, found: Findings) -> bool:
+    """Returns whether the row is sound. One of format 2 lacks the last column."""
+    _, value, stated, *_ = (*record.columns, None)
+    if not (record.whole and isinstance(value, bytes) and is_row(value)):
+        return False
+    if stated not in (None, checksums.checksum(key, value).encode()):
+        return False
+    found.rows[key] = value
+    found.unverified |= stated is None
+    return True
 
 
-def _take(record: Record, name: str, found: Findings) -> None:
-    if (key := _key_of(record)) and (value := _value_of(record)):
-        found.rows[key] = value
-    else:
-        remains = b" ".join(column for column in record.columns if isinstance(column, bytes))
-        found.lose(key or name, "a row is unreadable", remains)
+def take_row(record: Record, name: str, found: Findings) -> None:
+    if not ((key := _key_of(record)) and _keep(key, record, found)):
+        remains = b" ".join(column for column in record.columns[:2] if isinstance(column, bytes))
+        found.lose(key or name, "a row is unreadable, or fails its checksum", remains)
 
 
 def _take_strays(
@@ -116,9 +121,9 @@ def _take_strays(
     before = len(found.rows)
     for number in sorted(pages.numbers() - reached - free):
         for record in pages.walk(number, (TABLE_LEAF,)).records:
-            key, value = _key_of(record), _value_of(record) if record.columns else None
-            if key and value and (indexed is None or key in indexed):
-                found.rows.setdefault(key, value)
+            key = _key_of(record)
+            if key and key not in found.rows and (indexed is None or key in indexed):
+                _keep(key, record, found)
     if (strays := len(found.rows) - before) and not is_all:
         found.warnings.append(
             f"{strays:,} rows come from pages that may have been freed, and so may be ones that"

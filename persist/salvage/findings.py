@@ -10,8 +10,7 @@ from perdure.persist import keys
 _QUOTED_BYTES_MAX = 4096
 
 NO_CHECKSUMS = (
-    "this kind of store has no checksums, so a value that was changed and is still valid goes"
-    " unnoticed"
+    "some rows have no checksum, so a value that was changed and is still valid goes unnoticed"
 )
 
 
@@ -31,6 +30,8 @@ class Findings:
     rows: dict[str, bytes] = field(default_factory=dict)
     lost: list[Loss] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    # Whether some of the rows had no checksum, which is no sign of damage.
+    unverified: bool = False
 
     def lose(self, where: str, reason: str, remains: bytes = b"") -> None:
         quoted = remains.replace(b"\0", b"")[:_QUOTED_BYTES_MAX]

@@ -10,8 +10,9 @@ from perdure.persist.errors import NotFound, StoreDamaged, StoreUnavailable
 from perdure.persist.local.disk import Disk, beside, reporting
 from perdure.persist.local.location import SQLITE_MAGIC, DiskKind, journals_of, logs_of
 from perdure.persist.local.lock import lock_briefly
-from perdure.persist.salvage.databases import page_size_of, salvage_database
-from perdure.persist.salvage.findings import Findings, is_row, key_from
+from perdure.persist.salvage.btrees import Record
+from perdure.persist.salvage.databases import page_size_of, salvage_database, take_row
+from perdure.persist.salvage.findings import Findings
 from perdure.persist.salvage.journals import Replay
 from perdure.persist.salvage.snapshots import salvage_snapshot
 from perdure.persist.sqlite import database, wal
@@ -19,6 +20,9 @@ from perdure.persist.sqlite import database, wal
 # Adds to the findings what is left of dal's snapshot, which came from the file of that name.
 SalvageDal = Callable[[str, bytes, Findings], None]
 
+_AS_BYTES = (
+    "SELECT CAST(key AS BLOB), CAST(value AS BLOB), CAST(checksum AS BLOB) FROM perdure_rows"
+)
 _OURS = re.compile(rb'"last_batch"|\n    "(?:agent|agents|kb|pages|queue)/')
 _DALS = re.compile(rb'"(?:agent_contexts|performance_metrics|evolution_store|message_bus)"')
 
@@ -68,18 +72,14 @@ def _read_sound_database(path: Path, found: Findings) -> bool:
     with suppress(StoreDamaged, StoreUnavailable, sqlite3.Error, UnicodeDecodeError):
         if not _content(path):
             return False
-        with database.untouched(path) as uri, closing(database.connect(uri)) as connection:
+        with database.untouched(path) as uri, closing(database.connect_to_read(uri)) as connection:
             database.check_integrity(path, uri)
-            if database.recognise(path, connection) != "current":
+            if database.recognise(path, connection) != "rows":
                 return False
             if wal.torn_tail(Disk(), beside(path, "-wal")):
                 return False
-            query = "SELECT CAST(key AS BLOB), CAST(value AS BLOB) FROM perdure_rows"
-            rows = connection.execute(query).fetchall()
-        for name, value in rows:
-            if (key := key_from(name)) and is_row(value):
-                found.rows[key] = value
-            else:
-                found.lose(key or path.name, "a row is unreadable", b"%b %b" % (name, value))
+            rows = connection.execute(_AS_BYTES).fetchall()
+        for columns in rows:
+            take_row(Record(list(columns), whole=True), path.name, found)
         return True
     return False

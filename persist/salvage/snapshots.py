@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, pairwise
 from pathlib import Path
@@ -10,10 +11,9 @@ from typing import cast
 
 import orjson
 
-from perdure.persist.backend import FORMAT_VERSION
 from perdure.persist.errors import StoreDamaged
 from perdure.persist.file.journal import Tip
-from perdure.persist.file.snapshot import Snapshot, read_snapshot
+from perdure.persist.file.snapshot import KNOWN_VERSIONS, Snapshot, read_snapshot
 from perdure.persist.salvage.findings import Findings, is_row, key_from
 from perdure.persist.salvage.fragments import Fragment, Trail, fragments_of
 
@@ -24,7 +24,7 @@ _FRAME = ("version", "last_batch", "checksum")
 def salvage_snapshot(path: Path, data: bytes, found: Findings) -> Tip | None:
     """Gives the batch that it ends with, if its checksum vouches for that."""
     # A damaged version reads as a later release's. The checksum tells which it is.
-    for text in (_VERSION.sub(b"%d" % FORMAT_VERSION, data, count=1), data):
+    for text in _with_each_version(data):
         with suppress(StoreDamaged):
             if isinstance(snapshot := read_snapshot(path, io.BytesIO(text)), Snapshot):
                 if snapshot.edited and text != data:
@@ -56,6 +56,12 @@ def salvage_snapshot(path: Path, data: bytes, found: Findings) -> Tip | None:
         " is still valid goes unnoticed"
     )
     return None
+
+
+def _with_each_version(data: bytes) -> Iterator[bytes]:
+    for version in reversed(KNOWN_VERSIONS):
+        yield _VERSION.sub(b"%d" % version, data, count=1)
+    yield data
 
 
 def _is_whole(trail: Trail) -> bool:

@@ -24,10 +24,10 @@ from perdure.persist.backend import FORMAT_VERSION, Chunks, Kind, Row, Writes
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 from perdure.persist.keys import end_of
 from perdure.persist.local.upkeep import Upkeep
-from perdure.persist.lookups import Lookups
+from perdure.persist.lookups import Found, Lookups
 from perdure.persist.memory import ROW_OVERHEAD_BYTES, in_chunks
 from perdure.persist.portal import Portal
-from perdure.persist.sqlite import database
+from perdure.persist.sqlite import checksums, database
 from perdure.persist.sqlite.database import INSERT, SELECT, translating
 from perdure.persist.threads import Committer, acquire_quickly, in_thread
 
@@ -41,14 +41,16 @@ _WRITER_SETUP = f"""
     {database.DURABLE}
     PRAGMA journal_size_limit = {16 * 1024 * 1024};
     PRAGMA temp_store = MEMORY;
-    CREATE TEMP VIEW writes (key, value) AS SELECT NULL, NULL;
+    CREATE TEMP VIEW writes (key, value, checksum) AS SELECT NULL, NULL, NULL;
     CREATE TEMP TRIGGER apply INSTEAD OF INSERT ON writes BEGIN
         DELETE FROM perdure_rows WHERE new.value IS NULL AND key = new.key;
-        INSERT INTO perdure_rows SELECT new.key, new.value WHERE new.value IS NOT NULL
-            ON CONFLICT (key) DO UPDATE SET value = excluded.value;
+        INSERT INTO perdure_rows SELECT new.key, new.value, new.checksum WHERE new.value IS NOT NULL
+            ON CONFLICT (key) DO UPDATE SET value = excluded.value, checksum = excluded.checksum;
     END;
 """
-_COMMIT = "INSERT INTO writes SELECT key, value FROM json_each(?)"
+# Each name in the parameter is a checksum and then a key, which saves parsing a list for each row.
+_COMMIT = "INSERT INTO writes SELECT substr(key, 9), value, substr(key, 1, 8) FROM json_each(?)"
+_NO_CHECKSUM = "-" * 8
 _CLEAR = "BEGIN IMMEDIATE; DELETE FROM perdure_rows"
 _LOOK_UP = f"{SELECT} WHERE key IN (SELECT value FROM json_each(?))"
 
@@ -90,22 +92,23 @@ class SqliteBackend:
             with translating(path):
                 if read_only_uri is None:
                     await self._start_writer()
-                self._reader, _ = await self._connect(self.reader_uri)
+                reader = await in_thread(database.connect_to_read, self.reader_uri)
+                self._reader = await self._wrap(reader)
         except BaseException:
             await self._resources.aclose()
             raise
         return self
 
-    async def _connect(self, uri: str) -> tuple[aiosqlite.Connection, sqlite3.Connection]:
-        bare = await in_thread(database.connect, uri)
+    async def _wrap(self, bare: sqlite3.Connection) -> aiosqlite.Connection:
         # Made on the loop, its thread is a daemon like the loop's, and cannot hold up an exit.
         connection = await self._portal.call(lambda: aiosqlite.Connection(lambda: bare, 64))
         self._resources.push_async_callback(self._portal.call, connection.close)
-        return connection, bare
+        return connection
 
     async def _start_writer(self) -> None:
-        writer, self._bare_writer = await self._connect(database.address(self.path, "mode=rw"))
-        self._writer = writer
+        uri = database.address(self.path, "mode=rw")
+        self._bare_writer = await in_thread(database.connect, uri)
+        self._writer = writer = await self._wrap(self._bare_writer)
         self._committer = Committer()
         self._resources.push_async_callback(in_thread, self._committer.close)
         await self._portal.call(_run_script, writer, _WRITER_SETUP)
@@ -128,12 +131,18 @@ class SqliteBackend:
             return self._cache[key]
         return await self._lookups.get(key)
 
-    async def _look_up(self, keys: set[str]) -> dict[str, bytes]:
+    async def _look_up(self, keys: set[str]) -> Found:
         self._cacheable = keys
         try:
-            found = dict(await self._read(_LOOK_UP, _json(list(keys))))
+            found: Found = {
+                key: value
+                if checksums.is_intact(key, value, stated)
+                else checksums.mismatch(self.path, key)
+                for key, value, stated in await self._read(_LOOK_UP, _json(list(keys)))
+            }
             for key in self._cacheable:
-                self._remember(key, found.get(key))
+                if not isinstance(value := found.get(key), Exception):
+                    self._remember(key, value)
         finally:
             self._cacheable = set()
         return found
@@ -153,7 +162,8 @@ class SqliteBackend:
     ) -> list[Row]:
         operator, start = (">=", prefix) if after is None or after < prefix else (">", after)
         sql = f"{SELECT} WHERE key {operator} ? AND key < ? ORDER BY key LIMIT ?"
-        return list(await self._read(sql, start, _end(prefix), -1 if limit is None else limit))
+        rows = await self._read(sql, start, _end(prefix), -1 if limit is None else limit)
+        return list(checksums.verified(self.path, rows))
 
     async def count(self, prefix: str) -> int:
         sql = "SELECT count(*) FROM perdure_rows WHERE key >= ? AND key < ?"
@@ -164,11 +174,11 @@ class SqliteBackend:
     async def everything(self) -> AsyncIterator[Chunks]:
         # A connection of its own, whose open statement holds the moment.
         with translating(self.path):
-            connection = await in_thread(database.connect, self.reader_uri)
+            connection = await in_thread(database.connect_to_read, self.reader_uri)
         try:
             with translating(self.path):
                 cursor = await in_thread(connection.execute, f"{SELECT} ORDER BY key")
-            pieces = in_chunks(cursor)
+            pieces = in_chunks(checksums.verified(self.path, cursor))
 
             async def chunks() -> Chunks:
                 with translating(self.path):
@@ -289,7 +299,10 @@ def _commit(writer: sqlite3.Connection, writes: Writes) -> None:
         if size > _STATEMENT_BYTES_MAX:
             parts.append({})
             size = 0
-        parts[-1][key] = None if value is None else value.decode()
+        if value is None:
+            parts[-1][_NO_CHECKSUM + key] = None
+        else:
+            parts[-1][checksums.checksum(key, value) + key] = value.decode()
         size += len(key) + len(value or b"")
     if len(parts) == 1:
         writer.execute(_COMMIT, (_json(parts[0]),))
@@ -306,7 +319,7 @@ async def _run_script(connection: aiosqlite.Connection, script: str) -> None:
 
 
 async def _insert(writer: aiosqlite.Connection, rows: Sequence[Row]) -> None:
-    await (await writer.executemany(INSERT, rows)).close()
+    await (await writer.executemany(INSERT, checksums.with_checksums(rows))).close()
 
 
 def _json(value: object) -> str:

@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
-from perdure.persist.backend import FORMAT_VERSION, Row
+from perdure.persist.backend import FORMAT_VERSION, Row, log_raised_format
 from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged, StoreLocked, StoreUnavailable
 from perdure.persist.file.snapshot import Version1, parse_snapshot, refuse_newer
 from perdure.persist.local.disk import Disk, Draft, adopt, beside, save_aside, writing
@@ -25,15 +25,20 @@ from perdure.persist.local.upgrading import (
     migrated,
     not_migrated,
 )
-from perdure.persist.sqlite import wal
+from perdure.persist.sqlite import checksums, wal
 
 APPLICATION_ID = int.from_bytes(b"prdr")
 # How long another program may hold the database's own lock before a call fails.
 BUSY_TIMEOUT_S = 10.0
 
 # With a rowid, a search compares keys alone. Without, it would load each large value that it met.
-_SCHEMA = (
-    "CREATE TABLE perdure_rows (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL)",
+_TABLE = (
+    "CREATE TABLE perdure_rows (key TEXT PRIMARY KEY NOT NULL, value TEXT NOT NULL, checksum TEXT)"
+)
+_ADD_CHECKSUMS = ("ALTER TABLE perdure_rows ADD COLUMN checksum TEXT", checksums.INDEX)
+# All that states the format.
+_LABELS = (
+    "DROP VIEW IF EXISTS agent_runtime_snapshot",
     f"""CREATE VIEW agent_runtime_snapshot (id, data) AS
         SELECT 1, '{{"version":{FORMAT_VERSION},"rows":{{'
             || coalesce(group_concat('"' || key || '":' || value, ','), '') || '}}}}'
@@ -41,12 +46,17 @@ _SCHEMA = (
     f"PRAGMA application_id = {APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
 )
+_SCHEMA = (_TABLE, checksums.INDEX, *_LABELS)
+_WITHOUT_CHECKSUMS = """
+    CREATE TEMP VIEW perdure_rows AS SELECT key, value, NULL AS checksum FROM main.perdure_rows
+"""
 DURABLE = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA checkpoint_fullfsync = ON;"
-SELECT = "SELECT key, CAST(value AS BLOB) FROM perdure_rows"
-INSERT = "INSERT INTO perdure_rows VALUES (?, CAST(? AS TEXT))"
+# Their rows pass through `checksums.verified` and `checksums.with_checksums`.
+SELECT = "SELECT key, CAST(value AS BLOB), checksum FROM perdure_rows"
+INSERT = "INSERT INTO perdure_rows VALUES (?, CAST(? AS TEXT), ?)"
 
 # "blank" has no tables yet, and "dal" is version 1.
-Layout = Literal["current", "blank", "dal"]
+Layout = Literal["rows", "blank", "dal"]
 
 
 @contextmanager
@@ -80,6 +90,28 @@ def connect(uri: str) -> sqlite3.Connection:
     )
 
 
+def connect_to_read(uri: str) -> sqlite3.Connection:
+    """Rows of another format are shown as this one's, with no checksums."""
+    connection = connect(uri)
+    try:
+        if not _has_checksums(connection) or _version(connection) > FORMAT_VERSION:
+            connection.execute(_WITHOUT_CHECKSUMS)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _version(connection: sqlite3.Connection) -> int:
+    [(version,)] = connection.execute("PRAGMA user_version")
+    return int(version)
+
+
+def _has_checksums(connection: sqlite3.Connection) -> bool:
+    columns = connection.execute("PRAGMA main.table_info(perdure_rows)").fetchall()
+    return any(name == "checksum" for _, name, *_ in columns)
+
+
 @contextmanager
 def untouched(path: Path) -> Iterator[str]:
     """An address at which a store that has no writer is read without a file being written."""
@@ -109,13 +141,15 @@ def settle(path: Path) -> None:
 def recognise(path: Path, connection: sqlite3.Connection, *, salvage: bool = False) -> Layout:
     kinds = dict(connection.execute("SELECT name, type FROM sqlite_master"))
     [(application,)] = connection.execute("PRAGMA application_id")
-    [(version,)] = connection.execute("PRAGMA user_version")
+    version = _version(connection)
     if application == APPLICATION_ID or "perdure_rows" in kinds:
         if not salvage:
             refuse_newer(path, version)
         if "perdure_rows" not in kinds:
             raise _damage(path, "its table of rows is missing")
-        return "current"
+        if version == FORMAT_VERSION and not _has_checksums(connection):
+            raise _damage(path, "its column of checksums is missing")
+        return "rows"
     if kinds.get("agent_runtime_snapshot") == "table":
         return "dal"
     if kinds or application or version:
@@ -143,7 +177,7 @@ def survey(
     disk: Disk, path: Path, uri: str, upgrade: Upgrade | None, warn: Warn, *, salvage: bool = False
 ) -> dict[str, bytes] | None:
     """Look a store over for a reader. Gives its rows, unless they can be read in place."""
-    with closing(connect(uri)) as connection:
+    with closing(connect_to_read(uri)) as connection:
         layout = recognise(path, connection, salvage=salvage)
         if tail := wal.torn_tail(disk, beside(path, "-wal")):
             warn(f"{path}-wal ends in a torn batch at offset {tail.offset}, which is ignored")
@@ -152,7 +186,7 @@ def survey(
             return _dal_rows(path, _dal_text(connection), upgrade, warn)
         if layout == "blank":
             return {}
-        return dict(connection.execute(SELECT)) if salvage else None
+        return dict(checksums.verified(path, connection.execute(SELECT))) if salvage else None
 
 
 def prepare(disk: Disk, path: Path, upgrade: Upgrade | None, warn: Warn) -> None:
@@ -167,6 +201,8 @@ def prepare(disk: Disk, path: Path, upgrade: Upgrade | None, warn: Warn) -> None
     with untouched(path) as uri, closing(connect(uri)) as connection:
         layout = recognise(path, connection)
         text = _dal_text(connection) if layout == "dal" else None
+        outdated = layout == "rows" and _version(connection) < FORMAT_VERSION
+        unverified = layout == "rows" and not outdated and checksums.any_missing(connection)
     log = beside(path, "-wal")
     tail = wal.torn_tail(disk, log)
     rows = _dal_rows(path, text, upgrade, warn)
@@ -179,8 +215,22 @@ def prepare(disk: Disk, path: Path, upgrade: Upgrade | None, warn: Warn) -> None
         # A killed process can leave a commit that exists only in the page cache.
         with writing(disk, log) as descriptor:
             disk.sync(descriptor)
-    if layout != "current":
+    if layout != "rows":
         _migrate(disk, path, layout, text, rows, warn)
+    elif outdated or unverified:
+        with closing(connect(address(path, "mode=rw"))) as connection:
+            connection.executescript(DURABLE)
+            if outdated:
+                _raise_format(path, connection)
+            filled = checksums.fill_in(path, connection)
+        if unverified:
+            warn(f"{path} had no checksum for {filled:,} of its rows, so they are accepted as is")
+
+
+def _raise_format(path: Path, connection: sqlite3.Connection) -> None:
+    columns = () if _has_checksums(connection) else _ADD_CHECKSUMS
+    connection.executescript(";".join(("BEGIN IMMEDIATE", *columns, *_LABELS, "COMMIT")))
+    log_raised_format(path)
 
 
 def _migrate(
@@ -198,7 +248,7 @@ def _migrate(
             connection.execute("DROP TABLE agent_runtime_snapshot")
         for statement in _SCHEMA:
             connection.execute(statement)
-        connection.executemany(INSERT, rows.items())
+        connection.executemany(INSERT, checksums.with_checksums(rows.items()))
         connection.execute("COMMIT")
     if kept:
         warn(migrated(path, kept))
@@ -219,7 +269,7 @@ class DatabaseWriter:
         self._connection.executescript(";".join(("BEGIN", *_SCHEMA)))
 
     def add(self, rows: Iterable[Row]) -> None:
-        self._connection.executemany(INSERT, rows)
+        self._connection.executemany(INSERT, checksums.with_checksums(rows))
 
     def finish(self) -> None:
         self._connection.commit()
@@ -239,10 +289,10 @@ def back_up(uri: str, draft: Path) -> None:
         source.backup(target)
 
 
-def count_rows(draft: Path) -> int:
-    with closing(connect(address(draft, "immutable=1"))) as connection:
-        [(rows,)] = connection.execute("SELECT count(*) FROM perdure_rows")
-    return int(rows)
+def check_rows(path: Path, uri: str) -> int:
+    """Verify each row, and count them."""
+    with translating(path), closing(connect_to_read(uri)) as connection:
+        return sum(1 for _ in checksums.verified(path, connection.execute(SELECT)))
 
 
 def check_integrity(path: Path, uri: str) -> None:

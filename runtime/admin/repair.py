@@ -45,7 +45,7 @@ async def repair(location: str, into: str | None, salvage_dal: SalvageDal) -> Re
     source, found = salvaged.source, salvaged.found
     if found.lost and not found.rows:
         raise StoreDamaged(f"nothing in {source} can be read; restore a backup")
-    if salvaged.kind == "sqlite" and NO_CHECKSUMS not in found.warnings:
+    if found.unverified:
         found.warnings.append(NO_CHECKSUMS)
     target = target or next(name for name in numbered(source, ".repaired") if not _is_taken(name))
     backend = ReadOnlyBackend(source, salvaged.kind, found.rows)

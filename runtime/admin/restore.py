@@ -20,10 +20,13 @@ class Restore(Operation[Report]):
     source: Text
 
     async def perform(self, engine: Engine) -> Report:
+        # Imported here, since a start has no use for it.
+        from perdure.actors.repair.row_types import check_row
+
         require_in_use(engine)
         async with read_backend(self.source, upgrade=engine.readers.upgrade) as source:
             with reporting(engine, "checking the backup") as progress:
-                rows = await check_store(source, progress=progress)
+                rows = await check_store(source, progress=progress, check_row=check_row)
             async with engine.paused("the store is being restored"):
                 cluster = cluster_of(engine)
                 previous = None if cluster else await _save_present_state(engine)

@@ -92,6 +92,8 @@ async def open_link(
                     else _read(stack, settings)
                 )
             except StoreLocked as locked:
+                if is_postgres(settings.location):
+                    raise
                 link = await _call_holder(stack, settings)
                 if link is None and anyio.current_time() > deadline:
                     raise StoreLocked(f"{locked}. It does not answer on its socket.") from None

@@ -174,7 +174,7 @@ async def test_a_check_reads_the_disk_and_not_memory(tmp_path, harm, message, mo
 async def test_a_check_names_a_row_that_is_not_json(tmp_path):
     async with open_backend(tmp_path / "state.db") as opened:
         await opened.backend.commit(ROWS)
-        query(opened.path, "UPDATE perdure_rows SET value = '{'")
+        query(opened.path, "UPDATE perdure_rows SET value = '{', checksum = NULL")
         with pytest.raises(StoreDamaged, match="the row 'a' is not JSON"):
             await check_store(opened)
 

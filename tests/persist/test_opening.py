@@ -253,10 +253,10 @@ async def test_a_newer_version_is_refused_or_served_from_memory(tmp_path, name):
     path = tmp_path / name
     await write_store(path, ROWS)
     if name == "state.db":
-        query(path, "PRAGMA user_version = 3")
+        query(path, "PRAGMA user_version = 99")
     else:
-        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 3}))
-    await refused(path, StoreTooNew, "version 3", on_damage="set_aside")
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 99}))
+    await refused(path, StoreTooNew, "version 99", on_damage="set_aside")
     await degraded(path, ROWS)
     with pytest.raises(StoreTooNew):
         await stored(path)

@@ -90,14 +90,26 @@ def test_a_row_of_the_wrong_shape_is_found_and_rebuilt(store):
     edit(store, b'"name":"ada"', b'"name":12345')
     if store.suffix == ".json":
         store.write_text(json.dumps(json.loads(store.read_text()) | {"checksum": None}))
+    else:
+        query(store, "UPDATE perdure_rows SET checksum = NULL")
     assert "'agents/ada' is not what its owner expects" in run(f"check --store {store}", 1)
     report, lost, memory = repair(store)
     assert (set(lost), memory) == ({"agents/ada"}, MEMORY)
     assert "agents/ada" in report["mended"]
 
 
-def test_a_changed_value_is_kept_with_a_warning(store):
+def test_a_changed_value_in_a_database_is_left_out():
+    write(DATABASE)
+    edit(DATABASE, b"value 1", b"value 9")
+    assert "does not match its checksum" in run("check --store state.db", 1)
+    report, lost, memory = repair(DATABASE)
+    assert (lost, memory, report["warnings"]) == (["agent/ada/memory/k1"], without("k1"), [])
+
+
+def test_a_changed_value_with_no_checksum_of_its_own_is_kept_with_a_warning(store):
     write(store)
+    if store.suffix == ".db":
+        query(store, "UPDATE perdure_rows SET checksum = NULL")
     edit(store, b"value 1", b"value 9")
     report, _, memory = repair(store)
     assert memory == MEMORY | {"k1": "value 9"}
@@ -132,7 +144,7 @@ def test_a_hole_in_a_snapshot_is_told_by_the_rows_around_it():
 
 def test_a_damaged_version_is_not_taken_for_a_newer_one():
     write(SNAPSHOT)
-    edit(SNAPSHOT, b'"version": 2', b'"version": 3')
+    edit(SNAPSHOT, b'"version": 3', b'"version": 7')
     assert repair(SNAPSHOT)[1:] == ([], MEMORY)
 
 
@@ -257,9 +269,9 @@ def test_a_file_with_nothing_to_read_is_refused(store, content):
 
 
 def test_a_newer_version_is_refused():
-    SNAPSHOT.write_text('{"version": 3, "rows": {}}')
+    SNAPSHOT.write_text('{"version": 99, "rows": {}}')
     write(DATABASE)
-    query(DATABASE, "PRAGMA user_version = 3")
+    query(DATABASE, "PRAGMA user_version = 99")
     for store in (SNAPSHOT, DATABASE):
         assert "upgrade perdure" in refusal(f"--store {store}")
 

@@ -15,7 +15,7 @@ from perdure.compat.dal.salvage import salvage_dal
 from perdure.persist.copying import check_store
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.opening import read_backend
-from perdure.persist.salvage.findings import NO_CHECKSUMS, Findings
+from perdure.persist.salvage.findings import Findings
 from tests.actors.repair.stores import build, files_in, needs_no_repair, put_to_work, rows_of
 
 SEEDS = range(int(os.environ.get("REPAIR_SEEDS", 4)))
@@ -55,8 +55,7 @@ def remembered(rows):
 
 async def test_a_sound_store_comes_through_unchanged(crashed, tmp_path):
     report = await repair(str(crashed), str(tmp_path / "new"), salvage_dal)
-    assert (report.lost, report.mended) == ([], [])
-    assert report.warnings == [NO_CHECKSUMS] * (crashed.suffix == ".db")
+    assert (report.lost, report.mended, report.warnings) == ([], [], [])
     assert await rows_of(report.path) == await rows_of(crashed)
 
 
@@ -77,7 +76,7 @@ async def test_damaged_files_give_a_store_that_works(crashed, tmp_path, seed):
     async with read_backend(report.path) as opened:
         assert await check_store(opened, check_row=check_row) == report.rows
     rows = await rows_of(report.path)
-    if not may_mislead:
+    if crashed.suffix == ".db" or not may_mislead:
         assert remembered(rows).items() <= original.items()
     # Only the loss of a log's end leaves no trace.
     if remembered(rows) != original and victims == [folder / crashed.name]:

@@ -26,7 +26,7 @@ async def path(tmp_path):
 
 async def test_it_is_json_with_one_row_a_line(path):
     document = json.loads(path.read_bytes())
-    assert (document["version"], document["last_batch"]["number"]) == (2, 1)
+    assert (document["version"], document["last_batch"]["number"]) == (3, 1)
     assert document["rows"] == {key: json.loads(value) for key, value in ROWS.items()}
     assert b'\n    "c": 18446744073709551615\n' in path.read_bytes()
 

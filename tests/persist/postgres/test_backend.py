@@ -58,7 +58,7 @@ async def test_a_mistyped_url_is_refused_with_the_cause_and_without_the_password
     ("change", "error", "reason"),
     [
         ("UPDATE perdure_version SET schema = 2", perdure.StoreTooNew, "schema version 2"),
-        ("UPDATE perdure_version SET rows = 3", perdure.StoreTooNew, "format 3"),
+        ("UPDATE perdure_version SET rows = 99", perdure.StoreTooNew, "format 99"),
         ("ALTER TABLE perdure_rows SET UNLOGGED", perdure.StoreUnavailable, "SET LOGGED"),
     ],
 )
@@ -94,7 +94,7 @@ async def test_nodes_that_start_together_create_one_schema(url):
     async with trio.open_nursery() as nursery:
         for _ in range(4):
             nursery.start_soon(start)
-    assert sql(url, "TABLE perdure_version") == [(1, 2)]
+    assert sql(url, "TABLE perdure_version") == [(1, 3)]
 
 
 async def test_a_takeover_waits_for_a_commit_under_way_and_fails_the_next(url):

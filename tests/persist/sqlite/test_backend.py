@@ -197,7 +197,7 @@ async def test_the_view_shows_the_state_as_json(path):
     for rows, expected in [({}, {}), ({"b": b"[1]", "é": b"null"}, {"b": [1], "é": None})]:
         await write_store(path, rows)
         [(number, data)] = query(path, "SELECT id, data FROM agent_runtime_snapshot")
-        assert (number, json.loads(data)) == (1, {"version": 2, "rows": expected})
+        assert (number, json.loads(data)) == (1, {"version": 3, "rows": expected})
 
 
 async def test_concurrent_gets_share_a_query_and_repeated_ones_need_none(path):

@@ -9,9 +9,10 @@ import trio
 
 import perdure
 from perdure.actors.scheduling import hints
+from perdure.admin.restore import Restore
 from perdure.persist.opening import open_backend
 from perdure.server.control_socket import socket_path
-from tests.persist.stores import wipe_page
+from tests.persist.stores import wipe_page, write_store
 from tests.support import SAMPLES, cli, cli_json, sample
 
 
@@ -85,6 +86,16 @@ async def test_check_finds_damage_and_restore_mends_it():
     assert Path("state.json").read_text() == damaged
     cli("restore", "copy.json", "--store", "state.json")
     assert await recall("state.json") == "precious"
+
+
+async def test_a_running_store_refuses_a_backup_that_check_rejects(store):
+    await remember("backup.json", "saved")
+    await write_store("backup.json", {"agents/a": b"7"})
+    async with perdure.open_runtime(store) as rt:
+        await (await rt.spawn("a")).remember("k", "present")
+        with pytest.raises(perdure.StoreDamaged, match="'agents/a' is not what its owner expects"):
+            await rt._link.call(Restore("backup.json"))
+        assert await rt.agent("a").recall("k") == "present"
 
 
 @pytest.mark.parametrize("command", [["status"], ["check"], ["backup", "x.json"], ["restore", "x"]])

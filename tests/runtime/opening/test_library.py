@@ -153,7 +153,7 @@ def test_asyncio_callers_keep_their_order_and_may_be_cancelled_or_on_other_loops
 async def test_the_default_store_is_dals():
     async with perdure.open_runtime() as rt:
         await rt.spawn("a")
-    assert '"version": 2' in Path(".dal/agent_runtime.json").read_text()
+    assert '"version": 3' in Path(".dal/agent_runtime.json").read_text()
 
 
 async def test_a_damaged_store_is_refused_unless_it_is_set_aside():

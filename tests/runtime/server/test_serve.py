@@ -177,7 +177,7 @@ def test_a_damaged_store_is_set_aside_unless_strict(serve):
 
 def test_a_newer_store_is_left_alone_and_writes_are_marked_not_durable(serve):
     last = {"number": 1, "checksum": "00000000"}
-    text = json.dumps({"version": 3, "last_batch": last, "rows": {"host/served": "old"}})
+    text = json.dumps({"version": 99, "last_batch": last, "rows": {"host/served": "old"}})
     Path("state.json").write_text(text)
     cli("agent", "serve", "--store", "state.json", "--strict", code=1)
     server = serve("--store", "state.json")
