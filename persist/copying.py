@@ -134,7 +134,7 @@ class _Destination:
         make_folders(disk, path.parent)
         like = path if disk.exists(path) else source
         # A new name has nothing to lock, so two copies to it must not share a draft.
-        return Draft(disk, path, like=like, suffix=f".{secrets.token_hex(4)}.draft")
+        return Draft(disk, path, like=like, private=True, suffix=f".{secrets.token_hex(4)}.draft")
 
     def publish(self, draft: Draft) -> None:
         disk, path = self._disk, self._path

@@ -12,7 +12,16 @@ from perdure.persist.backend import FORMAT_VERSION, log_raised_format
 from perdure.persist.errors import damage_at
 from perdure.persist.file.journal import Journal, Tip
 from perdure.persist.file.snapshot import Snapshot, Version1, read_snapshot, write_snapshot
-from perdure.persist.local.disk import Disk, Draft, adopt, save_aside, vacant, write_all, writing
+from perdure.persist.local.disk import (
+    Disk,
+    Draft,
+    adopt,
+    move_aside,
+    save_aside,
+    vacant,
+    write_all,
+    writing,
+)
 from perdure.persist.local.location import journals_of
 from perdure.persist.local.upgrading import (
     Upgrade,
@@ -142,8 +151,7 @@ def restore(
         warn(f"{path} has no checksum, so its content is accepted as it is")
     for journal in result.foreign:
         aside = vacant(disk, journal.path, ".foreign")
-        disk.rename(journal.path, aside)
-        disk.sync_folder(path.parent)
+        move_aside(disk, journal.path, aside)
         warn(f"{journal.path} does not continue {path.name}; it was set aside as {aside}")
     for journal in result.folded:
         _discard(disk, journal.path)
@@ -179,7 +187,7 @@ def _discard(disk: Disk, journal: Path) -> None:
 
 def _migrate(disk: Disk, path: Path, rows: dict[str, bytes], warn: Warn) -> Snapshot:
     adopt(disk, path)
-    with disk.reader(path) as original, Draft(disk, path, like=path) as copy:
+    with disk.reader(path) as original, Draft(disk, path, like=path, private=True) as copy:
         copy.write(original.read())
         kept = keep_original(disk, path, copy)
     snapshot = create(disk, path, rows)

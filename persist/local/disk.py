@@ -12,6 +12,8 @@ from typing import BinaryIO, Self
 
 from perdure.persist.errors import StoreUnavailable
 
+PRIVATE = 0o600
+
 
 class Disk:
     """The operating system's files. Tests put a disk that fails in its place."""
@@ -28,16 +30,19 @@ class Disk:
     def reader(self, path: Path) -> BinaryIO:
         return path.open("rb")
 
-    def create(self, path: Path, like: Path | None) -> int:
-        """Open a new file, with the permissions and, where allowed, the owner of `like`."""
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-        if like is None or not like.exists():
-            return os.open(path, flags, 0o666)
-        model = like.stat()
-        descriptor = os.open(path, flags, 0o600)
+    def create(self, path: Path, like: Path | None, *, private: bool = False) -> int:
+        """Open a new file that is its owner's alone, unless it is `like` one that is not.
+
+        Where allowed it gets the owner of `like`, even if it is to stay `private`.
+        """
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, PRIVATE)
+        if like is None:
+            return descriptor
         # Some file systems have neither, and only root may give a file away.
         with suppress(OSError):
-            os.fchmod(descriptor, stat.S_IMODE(model.st_mode) | 0o600)
+            model = like.stat()
+            if not private:
+                os.fchmod(descriptor, stat.S_IMODE(model.st_mode) | PRIVATE)
             os.fchown(descriptor, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
         return descriptor
 
@@ -62,11 +67,16 @@ class Disk:
     def rename(self, source: Path, target: Path) -> None:
         os.replace(source, target)
 
+    def make_private(self, path: Path) -> None:
+        # Only its owner may, and some file systems have no permissions.
+        with suppress(OSError):
+            path.chmod(path.stat().st_mode & PRIVATE)
+
     def remove(self, path: Path) -> None:
         path.unlink(missing_ok=True)
 
     def make_folder(self, folder: Path) -> None:
-        folder.mkdir(exist_ok=True)
+        folder.mkdir(0o700, exist_ok=True)
 
     def sync_folder(self, folder: Path) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
@@ -90,14 +100,20 @@ class Draft:
     """A file that takes its name only once it is whole and synced, and is otherwise removed."""
 
     def __init__(
-        self, disk: Disk, target: Path, *, like: Path | None, suffix: str = ".draft"
+        self,
+        disk: Disk,
+        target: Path,
+        *,
+        like: Path | None,
+        private: bool = False,
+        suffix: str = ".draft",
     ) -> None:
         self._disk = disk
         self._target = target
         self.path = beside(target, suffix)
         self.size = 0
         disk.remove(self.path)
-        self._descriptor = disk.create(self.path, like)
+        self._descriptor = disk.create(self.path, like, private=private)
 
     def __enter__(self) -> Self:
         return self
@@ -156,10 +172,16 @@ def adopt(disk: Disk, path: Path) -> None:
 def save_aside(disk: Disk, path: Path, suffix: str, data: bytes) -> Path:
     """Keep `data` in a new file beside `path`."""
     target = vacant(disk, path, suffix)
-    with Draft(disk, target, like=path) as draft:
+    with Draft(disk, target, like=path, private=True) as draft:
         draft.write(data)
         draft.publish()
     return target
+
+
+def move_aside(disk: Disk, path: Path, target: Path) -> None:
+    disk.rename(path, target)
+    disk.make_private(target)
+    disk.sync_folder(path.parent)
 
 
 def beside(path: Path, suffix: str) -> Path:

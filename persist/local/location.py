@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from perdure.persist.errors import DAMAGE_CURE, Invalid, StoreDamaged
-from perdure.persist.local.disk import Disk, beside, numbered, reporting
+from perdure.persist.local.disk import Disk, beside, move_aside, numbered, reporting
 
 MEMORY = "memory:"
 
@@ -97,8 +97,7 @@ def set_aside(disk: Disk, path: Path, suffix: str) -> list[Path]:
     # The main file goes first. Left alone by a crash, it would pass for the whole store.
     for file in filter(disk.exists, [path, *logs_of(disk, path)]):
         moved.append(beside(aside, file.name.removeprefix(path.name)))
-        disk.rename(file, moved[-1])
-        disk.sync_folder(path.parent)
+        move_aside(disk, file, moved[-1])
     return moved
 
 

@@ -16,7 +16,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from perdure.persist.errors import StoreLocked
-from perdure.persist.local.disk import beside
+from perdure.persist.local.disk import PRIVATE, beside
 
 # A probe of the store's status must not make a restart fail.
 READER_PATIENCE_S = 5
@@ -95,7 +95,9 @@ def lock_to_write(store: Path) -> Lock:
 
 
 def _lock_to_write(store: Path) -> Lock:
-    lock = Lock(os.open(lock_path(store), os.O_RDWR | os.O_CREAT, 0o666), store, shared=False)
+    # Whoever can open the lock can hold it, so it is for those alone who can open the store.
+    mode = PRIVATE | (store.stat().st_mode & 0o666 if store.exists() else 0)
+    lock = Lock(os.open(lock_path(store), os.O_RDWR | os.O_CREAT, mode), store, shared=False)
     try:
         with suppress(FileNotFoundError):
             Lock(os.open(store, os.O_RDONLY), store, shared=False).release()

@@ -242,7 +242,7 @@ def _migrate(
         if layout == "dal":
             if _dal_text(connection) != text:
                 raise StoreLocked(f"{path} is being written by dal; stop it first")
-            with Draft(disk, path, like=path) as copy:
+            with Draft(disk, path, like=path, private=True) as copy:
                 back_up(address(path, "mode=ro"), copy.path)
                 kept = keep_original(disk, path, copy)
             connection.execute("DROP TABLE agent_runtime_snapshot")

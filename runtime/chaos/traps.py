@@ -67,8 +67,8 @@ class TrappedDisk(Disk):
     def _work_on(self, path: Path) -> tuple[Point, ...]:
         return () if path.suffix == ".wal" else (Point.FOLD,)
 
-    def create(self, path: Path, like: Path | None) -> int:
-        self._paths[descriptor := super().create(path, like)] = path
+    def create(self, path: Path, like: Path | None, *, private: bool = False) -> int:
+        self._paths[descriptor := super().create(path, like, private=private)] = path
         self._trap.step(*self._work_on(path))
         return descriptor
 

@@ -193,10 +193,10 @@ class Device(Disk):
         self._visible.update(entries)
         self._unsynced.append((folder, entries))
 
-    def create(self, path: Path, like: Path | None) -> int:
+    def create(self, path: Path, like: Path | None, *, private: bool = False) -> int:
         with self._call("create"):
             self._node(path)
-            descriptor = super().create(path, like)
+            descriptor = super().create(path, like, private=private)
             self._open[descriptor] = File()
             self._link(path.parent, {path: self._open[descriptor]})
             return descriptor

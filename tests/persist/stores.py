@@ -130,7 +130,7 @@ def files_limited_to(size):
 class ReadOnlyDisk(Disk):
     """Permissions would not stop root."""
 
-    def refuse(self, *_):
+    def refuse(self, *_, **__):
         raise OSError(errno.EROFS, "Read-only file system")
 
     create = open = rename = remove = make_folder = refuse

@@ -77,14 +77,10 @@ async def test_a_backup_under_load_is_one_moment_and_restores(tmp_path, name, co
         ("s.db", "copy.db", "file", "file"),
     ],
 )
-async def test_a_copy_has_the_right_kind_and_its_sources_permissions(
-    tmp_path, source, target, asked, kind
-):
+async def test_a_copy_has_the_right_kind(tmp_path, source, target, asked, kind):
     await write_store(tmp_path / source, ROWS)
-    (tmp_path / source).chmod(0o600)
     async with read_backend(tmp_path / source) as opened:
         await copy_store(opened.backend, tmp_path / "new" / target, backend=asked)
-    assert (tmp_path / "new" / target).stat().st_mode & 0o777 == 0o600
     async with open_backend(tmp_path / "new" / target) as opened:
         assert (opened.backend.kind, await content(opened.backend)) == (kind, ROWS)
 
