@@ -1,10 +1,14 @@
 """What the persistence actor needs from a store."""
 
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 
-FORMAT_VERSION = 2
+# A store is raised to this as it is opened for writing, so that no earlier release misreads it.
+FORMAT_VERSION = 3
+# Those before it are dal's. Rows of all formats since then are read as they are.
+FIRST_FORMAT_VERSION = 2
 
 Kind = Literal["file", "sqlite", "postgresql", "memory"]
 
@@ -30,6 +34,12 @@ def within_budget(rows: Iterable[Row], bytes_max: int | None) -> list[Row]:
         if (bytes_max := bytes_max - len(row[1])) <= 0:
             break
     return taken
+
+
+def log_raised_format(store: object) -> None:
+    logging.getLogger("perdure").warning(
+        "%s now has format %d, which earlier releases refuse", store, FORMAT_VERSION
+    )
 
 
 class Backend(Protocol):

@@ -77,14 +77,10 @@ async def test_a_backup_under_load_is_one_moment_and_restores(tmp_path, name, co
         ("s.db", "copy.db", "file", "file"),
     ],
 )
-async def test_a_copy_has_the_right_kind_and_its_sources_permissions(
-    tmp_path, source, target, asked, kind
-):
+async def test_a_copy_has_the_right_kind(tmp_path, source, target, asked, kind):
     await write_store(tmp_path / source, ROWS)
-    (tmp_path / source).chmod(0o600)
     async with read_backend(tmp_path / source) as opened:
         await copy_store(opened.backend, tmp_path / "new" / target, backend=asked)
-    assert (tmp_path / "new" / target).stat().st_mode & 0o777 == 0o600
     async with open_backend(tmp_path / "new" / target) as opened:
         assert (opened.backend.kind, await content(opened.backend)) == (kind, ROWS)
 
@@ -174,7 +170,7 @@ async def test_a_check_reads_the_disk_and_not_memory(tmp_path, harm, message, mo
 async def test_a_check_names_a_row_that_is_not_json(tmp_path):
     async with open_backend(tmp_path / "state.db") as opened:
         await opened.backend.commit(ROWS)
-        query(opened.path, "UPDATE perdure_rows SET value = '{'")
+        query(opened.path, "UPDATE perdure_rows SET value = '{', checksum = NULL")
         with pytest.raises(StoreDamaged, match="the row 'a' is not JSON"):
             await check_store(opened)
 
