@@ -188,7 +188,7 @@ def _violation():
 
 
 ERRORS = {
-    name: cls("timeout: it went wrong")
+    name: cls(30 if name == "RetryAfter" else "timeout: it went wrong")
     for name in perdure.__all__
     if isinstance(cls := getattr(perdure, name), type) and issubclass(cls, Exception)
 } | {"chaos.assert_once": _violation()}
