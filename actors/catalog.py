@@ -3,10 +3,22 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
-from perdure.actors import agents, events, kb, pages, queues, registry, structures, topics, turns
+from perdure.actors import (
+    agents,
+    events,
+    kb,
+    limits,
+    pages,
+    queues,
+    registry,
+    structures,
+    topics,
+    turns,
+    waits,
+)
 
-MODULES = [events, topics] + [
+MODULES = [events, limits, topics] + [
     import_module(f"{folder.__name__}.{found.name}")
-    for folder in (agents, kb, pages, queues, registry, structures, turns)
+    for folder in (agents, kb, pages, queues, registry, structures, turns, waits)
     for found in iter_modules(folder.__path__)
 ]

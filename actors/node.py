@@ -8,7 +8,7 @@ from typing import Protocol
 
 import trio
 
-from perdure.actors.agents.agent import TURN, Agent
+from perdure.actors.agents.agent import REJOIN, TURN, Agent
 from perdure.actors.core.actor import Actor
 from perdure.actors.core.alarms import Alarms
 from perdure.actors.core.bus import MessageBus
@@ -24,7 +24,7 @@ from perdure.actors.kb.process import Processes
 from perdure.actors.scheduling.leases import Lease, Leases
 from perdure.actors.scheduling.scheduler import Scheduler
 from perdure.actors.turns.release import EndIsolation, Release
-from perdure.actors.turns.resuming import resume
+from perdure.actors.turns.resuming import read_calendar, resume
 from perdure.persist.backend import Backend
 from perdure.persist.errors import Error
 from perdure.persist.memory import MemoryBackend
@@ -68,7 +68,9 @@ class Node:
         self.alarms = Alarms(self.clock)
         self._timers = Alarms(self.now, math.inf if is_mock() else _TIMER_NAP_S_MAX)
         self.leases = Leases(limits, self.clock, self.alarms, self._release)
-        self.scheduler = Scheduler(self.leases, self._timers, self._nudge, self._end_isolation)
+        self.scheduler = Scheduler(
+            self.leases, self._timers, self._nudge, self._end_isolation, self._read_calendar
+        )
         self.prolog = Processes(limits, self.alarms)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
         # How much mail is in mailboxes or being handled. Mail that is set aside does not count.
@@ -165,9 +167,14 @@ class Node:
     def _end_isolation(self, agent: str) -> None:
         self.deliver(Call(EndIsolation(agent), lambda _: None))
 
+    def _read_calendar(self) -> None:
+        self._nursery.start_soon(read_calendar, self, name="calendar")
+
     def _nudge(self, agent: str) -> None:
         if actor := self.actors.get((Agent, agent)):
             actor.wake(TURN)
+            if isinstance(actor.machine, Agent) and (waits := actor.machine.state.waits):
+                actor.wake((REJOIN, waits.next_turn))
 
     def announce_room(self) -> None:
         if self.waiting_for_room:

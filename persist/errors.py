@@ -25,6 +25,18 @@ class TaskFailed(Error):
     """The task failed for good, or was evicted, dropped or cancelled."""
 
 
+class Deadlock(Error):
+    """The wait leads back to an agent that holds for it, and so could never end."""
+
+
+class Diverged(Error):
+    """The behavior's code has changed what a finished part of its turn did."""
+
+
+class TurnCancelled(BaseException):
+    """Raised at a wait. What the behavior does on its way out is committed."""
+
+
 class GiveUp(Error):
     """A behavior raises it to make a dead letter of its input at once."""
 

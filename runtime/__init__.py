@@ -9,8 +9,10 @@ import sys as _sys
 from perdure import sync as sync
 from perdure.actors.core.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.actors.kb.records import Belief, Predicate
+from perdure.actors.limits import Limit
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purged, Version
+from perdure.actors.waits.records import Approval, Decision, ParkedTurn
 from perdure.admin.status import NodeStatus, Status
 from perdure.api.agent import Agent
 from perdure.api.kb import KnowledgeBase
@@ -18,11 +20,14 @@ from perdure.api.pages import Pages
 from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behavior, Retry
 from perdure.api.turns.kb import TurnKnowledgeBase
+from perdure.api.turns.limiting import Slot
 from perdure.api.turns.turn import Turn
 from perdure.opening.connecting import connect
 from perdure.opening.runtime import open_runtime
 from perdure.persist.errors import (
     Conflict,
+    Deadlock,
+    Diverged,
     Error,
     GiveUp,
     Invalid,
@@ -41,6 +46,7 @@ from perdure.persist.errors import (
     TaskFailed,
     TimedOut,
     TooLarge,
+    TurnCancelled,
     UnsupportedValue,
 )
 from perdure.public_names import publish as _publish
@@ -49,11 +55,15 @@ from perdure.terms import Proof, Term, Variable
 __all__ = [
     "Agent",
     "AgentInfo",
+    "Approval",
     "Behavior",
     "Belief",
     "Conflict",
     "Counters",
     "DeadLetter",
+    "Deadlock",
+    "Decision",
+    "Diverged",
     "Entry",
     "Error",
     "Finding",
@@ -63,6 +73,7 @@ __all__ = [
     "Invalid",
     "KnowledgeBase",
     "LeaseLost",
+    "Limit",
     "Message",
     "NodeStatus",
     "NotAllowed",
@@ -70,6 +81,7 @@ __all__ = [
     "OutcomeUnknown",
     "Page",
     "Pages",
+    "ParkedTurn",
     "Predicate",
     "ProjectFull",
     "PrologError",
@@ -80,6 +92,7 @@ __all__ = [
     "RetryAfter",
     "Runtime",
     "Skill",
+    "Slot",
     "Status",
     "StoreDamaged",
     "StoreLocked",
@@ -92,6 +105,7 @@ __all__ = [
     "Timer",
     "TooLarge",
     "Turn",
+    "TurnCancelled",
     "TurnKnowledgeBase",
     "UnsupportedValue",
     "Variable",

@@ -49,10 +49,11 @@ def stub():
     tree = ast.parse(inspect.getsource(handles))
     imports, classes = dict.fromkeys(imports_of(handles, tree)), []
     for original, blocking in HANDLES.items():
-        module = inspect.getmodule(original.__init__)
-        source = ast.parse(inspect.getsource(module))
-        imports |= dict.fromkeys(imports_of(module, source))
-        methods = methods_of(classes_of(source)[original.__name__])
+        methods = {}
+        for base in reversed(original.__mro__[:-1]):
+            source = ast.parse(inspect.getsource(module := inspect.getmodule(base)))
+            imports |= dict.fromkeys(imports_of(module, source))
+            methods |= methods_of(classes_of(source)[base.__name__])
         methods = {name: method for name, method in methods.items() if not name.startswith("_")}
         methods |= methods_of(classes_of(tree)[blocking.__name__])
         classes += [f"class {blocking.__name__}(Handle):", *map(signature_of, methods.values())]

@@ -1,17 +1,18 @@
 """The agent actor's state. Its operations are in `memory`, `inbox`, `turns` and their like."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from typing import TypeVar
 
 from perdure.actors.agents.timer_index import TimerIndex
 from perdure.actors.core.machine import ROOM, Machine
-from perdure.actors.core.operation import Address, Operation
+from perdure.actors.core.operation import Address, Operation, letter_named
 from perdure.actors.core.records import Counters, Message, Profile, Source, Task
 from perdure.actors.core.steps import Step, drop_steps, step_key
 from perdure.actors.scheduling import hints
 from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.hints import AgentHint
 from perdure.actors.scheduling.leases import Lease
+from perdure.actors.waits.due_index import DueIndex
 from perdure.persist import keys
 from perdure.persist.errors import LeaseLost, NotFound
 from perdure.persist.values.records import NULL, Encoded
@@ -31,6 +32,8 @@ TERMINATED = "terminated"
 
 # The topic of the workers who wait for this agent's next turn.
 TURN = ("turn",)
+# With an input's id, the topic of the worker that keeps its parked turn in memory.
+REJOIN = "rejoin"
 
 CRASHED = "the process died during the turn"
 
@@ -59,6 +62,31 @@ def no_such_agent(name: str) -> NotFound:
 
 
 @dataclass(kw_only=True)
+class Course:
+    """How far a turn that waits has come."""
+
+    # How many parts are finished.
+    part: int = 0
+    has_children: bool = False
+    # The keys that it may not write without reading them again.
+    stale: tuple[str, ...] = ()
+    # First nothing of it may commit. Then, if it was at a wait, it runs on to clean up.
+    is_doomed: bool = False
+    is_cancelled: bool = False
+
+
+@dataclass(kw_only=True)
+class Waits:
+    """Of an agent that has parked turns. Each is known by its input's id."""
+
+    parked: int = 0
+    next_turn: str | None = None
+    next_due: float | None = None
+    # The turn for which it takes nothing else.
+    holding: str | None = None
+
+
+@dataclass(kw_only=True)
 class Held:
     """The input that an agent is working on. It stays until a turn commits or it is given up."""
 
@@ -83,6 +111,15 @@ class Held:
     isolated: bool = False
     # Of a timer that was replaced or cancelled during its own turn, and of a migration's stand-in.
     superseded: bool = False
+    # When its present part was first taken up.
+    began: float = 0
+    course: Course | None = None
+    # The shared limits in which its attempt has a place or waits for one, by token.
+    places: dict[str, str] | None = None
+
+    @property
+    def part(self) -> int:
+        return 0 if self.course is None else self.course.part
 
 
 @dataclass(kw_only=True)
@@ -98,6 +135,7 @@ class AgentState:
     last_active: float = 0
     next_timer: float | None = None
     held: Held | None = None
+    waits: Waits | None = None
     counters: Counters = field(default_factory=Counters)
 
     @property
@@ -107,7 +145,12 @@ class AgentState:
     def holds_waiting(self, source: Source, processes: set[str]) -> bool:
         """Whether it holds an input of that source on which nobody is working."""
         held = self.held
-        return held is not None and held.source == source and held.holder not in processes
+        is_new = held is not None and held.source == source and held.course is None
+        return is_new and held is not None and held.holder not in processes
+
+    @property
+    def holding(self) -> str | None:
+        return self.waits and self.waits.holding
 
 
 def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | None:
@@ -115,9 +158,12 @@ def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | 
         return None
     if state.held is not None and state.held.retry_at:
         return AgentHint(profile.kind, state.held.retry_at, True)
-    if state.held is not None or state.inbox_head < state.inbox_tail:
+    waits, due = state.waits, state.next_timer
+    if state.held is not None or (state.inbox_head < state.inbox_tail and not state.holding):
         return hints.ready(profile.kind)
-    return None if state.next_timer is None else AgentHint(profile.kind, state.next_timer, False)
+    if waits is not None and (waits.holding or due is None or (waits.next_due or due) < due):
+        due = waits.next_due
+    return None if due is None else AgentHint(profile.kind, due, False)
 
 
 class Agent(Machine):
@@ -131,6 +177,7 @@ class Agent(Machine):
         # The keys that its last turn read, which the next is likely to.
         self.hot_keys: tuple[str, ...] = ()
         self.timers: TimerIndex | None = None
+        self.dues: DueIndex | None = None
         self._input: Input | None = None
         # A message that came to an empty inbox is soon wanted again.
         self._first: Message[Encoded] | None = None
@@ -146,6 +193,7 @@ class Agent(Machine):
                 held.failures, held.crashes = held.failures + 1, held.crashes + 1
                 held.error = CRASHED
             held.holder = None
+            self.vacate(held)
             if held.superseded and held.source == "message":
                 self.let_go(held)
         if held and held.once:
@@ -171,7 +219,7 @@ class Agent(Machine):
     def start_over(self) -> None:
         """Forget all, once its rows are deleted."""
         self.profile, self.state, self.timers, self._input = None, AgentState(), None, None
-        self._first, self._must_report = None, True
+        self._first, self.dues, self._must_report = None, None, True
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -194,15 +242,26 @@ class Agent(Machine):
             self.rows.save(self._state_key, self.state)
         self._changed = self._must_report = False
         if (hint := hint_of(profile, self.state)) != self._hint:
-            self._hint = hint
-            self.rows.writes[self._hint_key] = hint and hints.text(hint)
+            self._store_hint(hint)
         if profile is None or self.name in node.leases.by_agent:
             return
         if profile.status == TERMINATED:
             node.scheduler.withdraw(self.name, profile.kind, exists=True)
         else:
-            queues = (self.name, *profile.queues)
+            queues = () if self.state.holding else (self.name, *profile.queues)
             node.scheduler.report(self.name, profile.kind, hint, queues, node.now())
+
+    def _store_hint(self, hint: AgentHint | None) -> None:
+        former, self._hint, writes = self._hint, hint, self.rows.writes
+        if former is not None:
+            # Format 2 has every hint under this key.
+            writes[self._hint_key] = None
+            if former.due:
+                writes[hints.key_of_agent(self.name, former)] = None
+        if hint is not None:
+            writes[hints.key_of_agent(self.name, hint) if hint.due else self._hint_key] = (
+                hints.text(hint)
+            )
 
     def push_message(self, message: Message[Encoded]) -> None:
         state = self.edit()
@@ -238,9 +297,40 @@ class Agent(Machine):
         if row is None:
             self.rows.save(row := self.prefix + "input", item)
         seed = item.seed or self.node.new_token()
-        held = Held(source=source, name=name, row=row, seed=seed, stepped=item.seed is not None)
+        held = Held(
+            source=source,
+            name=name,
+            row=row,
+            seed=seed,
+            stepped=item.seed is not None,
+            began=self.node.now(),
+        )
         self._input, self.edit().held = item, held
         return held
+
+    def take_up(self, held: Held) -> None:
+        """Make a parked turn's input the input again."""
+        self._input, self.edit().held = None, held
+
+    def vacate(self, held: Held) -> None:
+        if held.places:
+            self.rows.letters += [
+                letter_named("vacate", n, token) for token, n in held.places.items()
+            ]
+            self._changed = True
+        held.places = None
+
+    def set_aside(self) -> None:
+        """Keep the input's row, and take others. Any lease ends."""
+        if self.state.held is not None and self.state.held.places is not None:
+            self.vacate(self.state.held)
+        self._input = self.edit().held = None
+        self.end_lease()
+
+    def amend(self, key: str, message: Message[Encoded]) -> None:
+        """Rewrite the row of a message that it has."""
+        self.rows.save(key, message)
+        self._input = self._first = None
 
     async def read_input(self, held: Held) -> Input:
         if self._input is None and held.source == "task":
@@ -248,9 +338,6 @@ class Agent(Machine):
         elif self._input is None:
             self._input = await self.rows.require(held.row, Message[Encoded])
         return self._input
-
-    async def read_message(self, held: Held) -> Message[Encoded]:
-        return cast(Message[Encoded], await self.read_input(held))
 
     def once_key(self, name: str) -> str:
         return f"{self.prefix}once/{keys.escape(name)}"
@@ -263,13 +350,12 @@ class Agent(Machine):
     def pass_on(self, held: Held) -> None:
         """Be done with an input that goes elsewhere, with its steps."""
         self.rows.delete(held.row)
-        self._input = self.edit().held = None
-        self.end_lease()
+        self.set_aside()
 
     def drop_steps(self, held: Held) -> None:
         if not held.stepped:
             return
-        if (lease := self.lease) and lease.steps is not None:
+        if (lease := self.lease) and lease.steps is not None and not held.part:
             self.rows.writes.update(dict.fromkeys(lease.steps))
         else:
             drop_steps(self.rows, held.seed)
@@ -280,7 +366,13 @@ class Agent(Machine):
 
     def require_lease(self, token: str) -> tuple[Lease, Held]:
         lease, held = self.lease, self.state.held
-        if lease is None or lease.token != token or held is None or not lease.started:
+        if (
+            lease is None
+            or lease.token != token
+            or held is None
+            or not lease.started
+            or (held.course is not None and held.course.is_doomed)
+        ):
             raise LeaseLost(
                 f"this turn of {self.name!r} no longer has its lease: it ran out, the runtime "
                 "restarted, the task was cancelled, or the agent was terminated or deleted"

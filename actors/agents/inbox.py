@@ -3,12 +3,23 @@
 from typing import ClassVar
 
 from perdure.actors.agents import outcomes
-from perdure.actors.agents.agent import MAILBOX_KIND, Agent, ForAgent, inbox_key, profile_key
+from perdure.actors.agents.agent import (
+    MAILBOX_KIND,
+    Agent,
+    ForAgent,
+    inbox_key,
+    no_such_agent,
+    profile_key,
+)
+from perdure.actors.agents.spawning import spawn_if_absent
 from perdure.actors.core import caps
 from perdure.actors.core.machine import ROOM, Machine, read_record
-from perdure.actors.core.operation import Address, Operation, Wait, letter, operation
+from perdure.actors.core.operation import Address, Operation, Wait, letter, letter_named, operation
 from perdure.actors.core.records import Message, MessagePriority, Profile
 from perdure.actors.core.steps import drop_steps
+from perdure.actors.waits.children import Answer
+from perdure.actors.waits.records import Outcome
+from perdure.persist.values import codec
 from perdure.persist.values.records import NULL, Encoded
 
 
@@ -53,7 +64,8 @@ class CountSent(ForAgent[None]):
 class Send(Operation[str]):
     """Put a message in an agent's inbox. Returns its id.
 
-    If it is `awaited`, the result of its turn is kept for `wait_for_message`.
+    If it is `awaited`, the result of its turn is kept for `wait_for_message`. With a `kind`, an
+    agent that is absent is spawned.
     """
 
     by_bus: ClassVar[bool] = True
@@ -67,11 +79,14 @@ class Send(Operation[str]):
     idempotency_key: str | None = None
     awaited: bool = False
     trace: str | None = None
+    kind: str | None = None
 
     def owner(self) -> Address:
         return Agent, self.to
 
     async def apply(self, agent: Agent) -> str:
+        if self.kind is not None:
+            await spawn_if_absent(agent, self.kind)
         agent.require()
         message = Message(
             id=agent.node.new_id("msg"),
@@ -99,8 +114,16 @@ class Deliver(ForAgent[None]):
     open_mailbox: bool = False
     # Of a reply that the asker gets as a result anyway, and so only an agent is sent.
     is_copy: bool = False
+    # The kind to spawn the agent as, if it is absent.
+    kind: str | None = None
+    # Of a task's outcome: the turn that has assigned it, and takes it if it is still open.
+    for_turn: str | None = None
 
     async def apply(self, agent: Agent) -> Wait | None:
+        if self.for_turn is not None and await self._as_answer(self.for_turn).apply(agent):
+            return None
+        if self.kind is not None:
+            await spawn_if_absent(agent, self.kind)
         if self.is_copy and (agent.profile is None or agent.profile.kind == MAILBOX_KIND):
             return None
         if agent.profile is None and self.open_mailbox:
@@ -109,9 +132,21 @@ class Deliver(ForAgent[None]):
                 Profile(name=name, kind=MAILBOX_KIND, label=name, created_at=now, metadata=NULL)
             )
         if agent.profile is None:
-            outcomes.bury(agent, self.message, f"there is no agent named {agent.name!r}")
+            # A task that was cancelled with its deleted assigner has nobody to tell.
+            if self.for_turn is None:
+                outcomes.bury(agent, self.message, f"there is no agent named {agent.name!r}")
+                outcomes.answer(agent, self.message, Outcome(error=str(no_such_agent(agent.name))))
             return None
+        if self.message.parent is not None and agent.state.holding:
+            agent.rows.send(letter_named("suspect", agent.name))
         return await _accept(agent, self.message, by_letter=True)
+
+    def _as_answer(self, turn: str) -> Answer:
+        told = self.message
+        failure = codec.decode(told.body) if told.type == "task_failed" else {}
+        outcome = Outcome(error=failure["error"]) if failure else Outcome(told.body)
+        status = failure.get("status", "completed")
+        return Answer(self.agent, turn, told.in_reply_to or "", outcome, told.sender, status)
 
 
 async def waiting(

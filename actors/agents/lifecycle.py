@@ -1,11 +1,9 @@
-"""Creating agents, and looking at them."""
+"""Looking at agents, and changing their profiles."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 from perdure.actors.agents.agent import (
-    DEFAULT_KIND,
-    MAILBOX_KIND,
     PROFILES,
     Agent,
     ForAgent,
@@ -16,58 +14,8 @@ from perdure.actors.core.machine import read_named
 from perdure.actors.core.operation import Operation, operation
 from perdure.actors.core.records import AgentInfo, Profile, Text
 from perdure.actors.queues import task_queue
-from perdure.actors.queues.membership import Enroll
 from perdure.actors.queues.task_queue import QueueState
-from perdure.actors.registry.kinds import version_for_new_agent
-from perdure.persist.errors import Conflict
-from perdure.persist.values.records import NULL, Encoded
-
-
-@operation("spawn", "member", tool=True)
-class Spawn(ForAgent[Profile[Encoded]]):
-    """Create an agent, or get the one of that name as it is. Another `kind` is a conflict."""
-
-    agent: str
-    kind: str | None = None
-    skills: Sequence[str] = ()
-    role: Text = ""
-    label: str | None = None
-    metadata: Encoded = NULL
-
-    async def apply(self, agent: Agent) -> Profile[Encoded]:
-        if agent.profile is None:
-            await self._create(agent)
-        elif agent.profile.kind == MAILBOX_KIND and self.kind != MAILBOX_KIND:
-            # It only stood in for the agent that is now spawned, and hands over what it holds.
-            agent.node.scheduler.withdraw(agent.name, MAILBOX_KIND, exists=False)
-            await self._create(agent, agent.profile.queues, agent.profile.topics)
-            kind = agent.require().kind
-            agent.rows.letters += [Enroll(queue, agent.name, kind) for queue in agent.queues]
-        profile = agent.require()
-        if self.kind not in (None, profile.kind):
-            raise Conflict(
-                f"the agent {agent.name!r} is of kind {profile.kind!r}, not {self.kind!r}"
-            )
-        return profile
-
-    async def _create(
-        self, agent: Agent, queues: tuple[str, ...] = (), topics: tuple[str, ...] = ()
-    ) -> None:
-        kind = DEFAULT_KIND if self.kind is None else self.kind
-        agent.set_profile(
-            Profile(
-                name=agent.name,
-                kind=kind,
-                label=agent.name if self.label is None else self.label,
-                role=self.role,
-                skills=tuple(self.skills),
-                state_version=await version_for_new_agent(kind, agent),
-                queues=queues,
-                topics=topics,
-                created_at=agent.node.now(),
-                metadata=self.metadata,
-            )
-        )
+from perdure.persist.values.records import Encoded
 
 
 @operation("update_agent", "member", tool=True)

@@ -1,30 +1,40 @@
 """How messages end: as a dead letter, or with a result for a sender who waits."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 from perdure.actors.agents.agent import Agent, ForAgent, awaited_key
 from perdure.actors.core.dead_letters import Bury
+from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import Wait, operation
 from perdure.actors.core.records import Message, Source
 from perdure.actors.core.retention import Retained
+from perdure.actors.waits import parked as parking
+from perdure.actors.waits.children import Answer
+from perdure.actors.waits.records import Outcome
 from perdure.persist.errors import NotFound
 from perdure.persist.values import records
 from perdure.persist.values.records import NULL, Encoded
 
+CANCELLED = "it was cancelled"
 
-@dataclass(frozen=True)
-class Outcome:
-    result: Encoded = NULL
-    error: str | None = None
+
+def answer(agent: Agent, message: Message[Encoded], outcome: Outcome) -> None:
+    if message.parent is not None and message.sender is not None:
+        agent.rows.send(Answer(message.sender, message.parent, message.id, outcome))
 
 
 async def conclude(
     agent: Agent, message: Message[Encoded], result: Encoded = NULL, error: str | None = None
 ) -> None:
+    answer(agent, message, outcome := Outcome(result, error))
     if message.awaited:
         agent.rows.delete(awaited_key(agent.prefix, message.id))
-        await Retained(agent, "outcome").put(message.id, records.dump(Outcome(result, error)))
         agent.rows.wake(message.id)
+        await keep(agent, message, outcome)
+
+
+async def keep(agent: Agent, message: Message[Encoded], outcome: Outcome) -> None:
+    await Retained(agent, "outcome").put(message.id, records.dump(outcome))
 
 
 def bury(agent: Agent, message: Message[Encoded], reason: str, attempts: int = 0) -> None:
@@ -39,7 +49,7 @@ async def give_up(agent: Agent, message: Message[Encoded], reason: str, attempts
 
 @operation("wait_for_message", "read-only", tool=True)
 class WaitForMessage(ForAgent[Outcome | None]):
-    """Wait for the turn of a message that was sent as `awaited`. Null means the timeout passed."""
+    """Wait for the outcome of a message's turn. Null means the timeout passed."""
 
     agent: str
     message_id: str
@@ -47,10 +57,36 @@ class WaitForMessage(ForAgent[Outcome | None]):
 
     async def apply(self, agent: Agent) -> Outcome | Wait:
         agent.require()
-        if await agent.rows.get(awaited_key(agent.prefix, self.message_id)):
+        if await agent.rows.get(key := awaited_key(agent.prefix, self.message_id)):
             return Wait(self.message_id)
-        if text := await Retained(agent, "outcome").get(self.message_id):
-            return records.load(text, Outcome)
-        raise NotFound(
-            f"the message {self.message_id!r} was not awaited, or its result has expired"
-        )
+        text = await Retained(agent, "outcome").get(self.message_id)
+        outcome = None if text is None else records.load(text, Outcome)
+        if outcome is not None and outcome.error in (None, CANCELLED):
+            return outcome
+        # One that has failed may have been retried since.
+        if (found := await _find(agent, self.message_id)) is None:
+            if outcome is not None:
+                return outcome
+            raise NotFound(
+                f"{agent.name!r} has no message {self.message_id!r}, and keeps no result of one"
+            )
+        agent.amend(found[0], replace(found[1], awaited=True))
+        agent.rows.put(key, NULL)
+        return Wait(self.message_id)
+
+
+async def _find(agent: Agent, message_id: str) -> tuple[str, Message[Encoded]] | None:
+    """A message whose turn is not over, with its row."""
+    held, parked = agent.state.held, await parking.load(agent, message_id)
+    for each in (held, parked and parked.held):
+        if each and (each.source, each.name) == ("message", message_id):
+            return each.row, await agent.rows.require(each.row, Message[Encoded])
+    after: str | None = "" if agent.state.inbox_size else None
+    while after is not None:
+        page, after = await agent.rows.page(agent.prefix + "inbox/", after=after)
+        for key, text in page:
+            if message_id.encode() in text:
+                message = read_record(key, text, Message[Encoded])
+                if message.id == message_id:
+                    return key, message
+    return None

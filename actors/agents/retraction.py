@@ -1,18 +1,19 @@
-"""Taking a purged agent's unread messages out of the other agents' inboxes."""
+"""Taking unread messages back: those of a purged agent, and those that are cancelled."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from perdure.actors.agents import outcomes
 from perdure.actors.agents.agent import STATES, Agent, AgentState, ForAgent, inbox_key
+from perdure.actors.agents.outcomes import CANCELLED
 from perdure.actors.core.machine import ROOM, read_record
 from perdure.actors.core.operation import Address, Continue, Operation, letter
 from perdure.actors.core.records import Message
 from perdure.actors.core.retention import Sweeper
 from perdure.actors.core.steps import drop_steps
+from perdure.actors.waits.records import Outcome
 from perdure.persist import keys
 from perdure.persist.values.records import Encoded
-
-_PURGED = "its sender was purged"
 
 
 @letter("retract_everywhere")
@@ -36,23 +37,28 @@ class RetractEverywhere(Operation[None]):
 
 
 @letter("retract")
-class Retract(ForAgent[None]):
-    """The messages that stay move up, so that the inbox ends with no gaps."""
+class Retract(ForAgent[bool]):
+    """The messages that stay move up, so that the inbox ends with no gaps. True if any went."""
 
     bulky = True
 
     agent: str
-    sender: str
-    sent_by: float
+    sender: str | None = None
+    sent_by: float = 0
     after: str | None = None
     removed: int = 0
+    # In place of a sender.
+    ids: Sequence[str] = ()
 
     def _is_meant(self, message: Message[Encoded]) -> bool:
+        if self.sender is None:
+            return message.id in self.ids
         # An assigner must still hear that its task has failed.
         is_theirs = message.sender == self.sender and message.type != "task_failed"
         return is_theirs and message.sent_at <= self.sent_by
 
-    async def apply(self, agent: Agent) -> Continue | None:
+    async def apply(self, agent: Agent) -> Continue | bool:
+        reason = CANCELLED if self.sender is None else "its sender was purged"
         state, rows, removed = agent.edit(), agent.rows, self.removed
         found, last = await rows.page(agent.prefix + "inbox/", after=self.after)
         for key, text in found:
@@ -60,11 +66,13 @@ class Retract(ForAgent[None]):
             if number < state.inbox_head:
                 if state.held and state.held.holder is None and self._is_meant(message):
                     agent.let_go(state.held)
-                    await outcomes.conclude(agent, message, error=_PURGED)
+                    await outcomes.conclude(agent, message, error=reason)
             elif self._is_meant(message):
                 rows.delete(key)
                 drop_steps(rows, message.seed)
-                await outcomes.conclude(agent, message, error=_PURGED)
+                await outcomes.conclude(agent, message, error=reason)
+                if self.sender is None and message.parent is None:
+                    await outcomes.keep(agent, message, Outcome(error=reason))
                 removed += 1
             elif removed:
                 rows.delete(key)
@@ -73,4 +81,4 @@ class Retract(ForAgent[None]):
             return Continue(replace(self, after=last, removed=removed))
         agent.shorten_inbox(removed)
         rows.wake(ROOM)
-        return None
+        return removed > 0

@@ -8,6 +8,7 @@ from perdure.actors.agents.agent import (
     TURN,
     Agent,
     ForAgent,
+    Held,
     awaited_key,
     profile_key,
     state_key,
@@ -25,6 +26,16 @@ from perdure.actors.queues.task_queue import queue_of
 from perdure.actors.topics import Enlist
 from perdure.actors.turns import handover
 from perdure.actors.turns.release import interrupt
+from perdure.actors.waits.cancellation import Cancelled
+from perdure.actors.waits.parked import (
+    APPROVALS,
+    PARKED,
+    Parked,
+    cancel_all,
+    children_of,
+    prefix_in,
+)
+from perdure.actors.waits.records import Outcome
 from perdure.persist import keys
 from perdure.persist.values.records import Encoded
 
@@ -33,7 +44,8 @@ def _stop_working(agent: Agent, *, for_good: bool) -> None:
     """A shared queue gets its task back. One of the agent's own stays, with its saved steps."""
     interrupt(agent)
     held = agent.state.held
-    if held and held.source == "task" and (for_good or queue_of(held.name) != agent.name):
+    is_movable = held is not None and held.source == "task" and held.course is None
+    if held and is_movable and (for_good or queue_of(held.name) != agent.name):
         handover.hand_back(agent, held)
     agent.rows.wake(TURN)
 
@@ -81,8 +93,8 @@ class DeleteAgent(ForAgent[None]):
         profile, rows = agent.require(), agent.rows
         _stop_working(agent, for_good=True)
         rest = Dismantle(agent.name, agent.node.now(), self.purge)
-        if (held := agent.state.held) and held.source == "message":
-            rest.give_up(agent, replace(await agent.read_message(held), seed=held.seed))
+        if (held := agent.state.held) and held.source != "timer":
+            await rest.end_turn(agent, held)
             agent.pass_on(held)
         elif held:
             agent.let_go(held)
@@ -109,7 +121,16 @@ class Dismantle(ForAgent[None]):
 
     async def apply(self, agent: Agent) -> Continue | None:
         rows, awaited = agent.rows, awaited_key(agent.prefix, "")
-        found, last = await rows.page(agent.prefix, SPANS + span_prefix(agent), after=self.after)
+        apart = [prefix_in(table, agent.name) for table in (APPROVALS, PARKED)]
+        # The parked turns come first, since each needs its input.
+        found, last = await rows.page(apart[1], after=None)
+        for key, text in found:
+            await self.end_turn(agent, read_record(key, text, Parked).held)
+            rows.delete(key)
+        if last is not None:
+            return Continue(self)
+        spans = SPANS + span_prefix(agent)
+        found, last = await rows.page(agent.prefix, apart[0], spans, after=self.after)
         for key, text in found:
             if key.startswith(agent.prefix + "inbox/") and key not in rows.writes:
                 self.give_up(agent, read_record(key, text, Message[Encoded]))
@@ -123,8 +144,29 @@ class Dismantle(ForAgent[None]):
             rows.send(PurgeSome(Sieve(agent=agent.name)))
         return None
 
+    async def end_turn(self, agent: Agent, held: Held) -> None:
+        rows = agent.rows
+        if held.course is not None and held.course.has_children:
+            children = (await children_of(agent, held.name)).items()
+            cancel_all(agent, [(child.to, id) for id, child in children if child.outcome is None])
+        if held.source == "message":
+            self.give_up(
+                agent, replace(await rows.require(held.row, Message[Encoded]), seed=held.seed)
+            )
+        elif self.purge:
+            rows.send(Cancelled(held.name))
+            drop_steps(rows, held.seed)
+        else:
+            # Its queue knows its seed, and may have made the dead letter already.
+            rows.send(handover.Finish(held.name, held.failures, error=self._reason(agent)))
+        rows.delete(held.row)
+
+    def _reason(self, agent: Agent) -> str:
+        return f"the agent {agent.name!r} was deleted"
+
     def give_up(self, agent: Agent, message: Message[Encoded]) -> None:
+        outcomes.answer(agent, message, Outcome(error=self._reason(agent)))
         if self.purge:
             drop_steps(agent.rows, message.seed)
         else:
-            outcomes.bury(agent, message, f"the agent {agent.name!r} was deleted")
+            outcomes.bury(agent, message, self._reason(agent))

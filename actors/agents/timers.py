@@ -1,32 +1,17 @@
 """An agent's named timers. One stays stored until the turn that it causes is over."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from perdure.actors.agents.agent import Agent, ForAgent, Held
+from perdure.actors.agents.schedules import NewTimer, next_due
 from perdure.actors.agents.timer_index import TimerIndex
 from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import operation
 from perdure.actors.core.records import Message, Timer
 from perdure.persist import keys
-from perdure.persist.errors import Invalid, QueueFull
+from perdure.persist.errors import QueueFull
 from perdure.persist.values.records import NULL, Encoded
-
-EVERY_S_MIN = 0.001
-
-
-@dataclass(frozen=True)
-class NewTimer:
-    name: str
-    body: Encoded
-    delay: float
-    every: float | None = None
-    keep: bool = False
-
-
-def check_period(every: float | None) -> None:
-    if every is not None and every < EVERY_S_MIN:
-        raise Invalid(f"every must be {EVERY_S_MIN} seconds or more, not {every!r}")
 
 
 def _key(agent: Agent, name: str) -> str:
@@ -69,18 +54,18 @@ async def change(agent: Agent, name: str, new: NewTimer | None) -> None:
     """Set a timer or cancel it. A firing that waits for another attempt goes with the old one."""
     held = agent.state.held
     firing = held if held and held.source == "timer" and held.name == name else None
-    old = await agent.rows.load(_key(agent, name), Timer[Encoded]) if new and new.keep else None
-    # One that fires only once has no next time while its turn runs.
-    if new and old and old.every == new.every and (old.every or not (firing and firing.holder)):
-        await _store(agent, name, replace(old, body=new.body))
-        return
+    timer = None if new is None else new.build(agent.node.now())
+    if new and timer and (new.keep or new.cron):
+        old = await agent.rows.load(_key(agent, name), Timer[Encoded])
+        is_same = old and (old.every, old.cron, old.zone) == (new.every, new.cron, new.zone)
+        # One that fires only once has no next time while its turn runs.
+        if old and is_same and (old.every or old.cron or not (firing and firing.holder)):
+            await _store(agent, name, replace(old, body=new.body))
+            return
     if firing is not None:
         firing.superseded = True
         if firing.holder is None:
             agent.let_go(firing)
-    timer = None
-    if new is not None:
-        timer = Timer(name=name, body=new.body, due=agent.node.now() + new.delay, every=new.every)
     await _store(agent, name, timer)
 
 
@@ -99,38 +84,38 @@ async def hold_first(agent: Agent) -> Held:
 
 
 async def advance(agent: Agent, held: Held) -> None:
-    """After a firing. A repeating timer keeps its rhythm, and skips the beats that it missed."""
-    if held.superseded:
-        return
-    timer = await agent.rows.require(_key(agent, held.name), Timer[Encoded])
-    if timer.every is None:
-        await _store(agent, held.name, None)
-    else:
-        # The margin keeps a rounding error from making one beat count twice.
-        missed = max(0, agent.node.now() - timer.due + EVERY_S_MIN / 10) // timer.every
-        await _store(agent, held.name, replace(timer, due=timer.due + (missed + 1) * timer.every))
+    """After a firing."""
+    if not held.superseded:
+        timer = await agent.rows.require(_key(agent, held.name), Timer[Encoded])
+        due = next_due(timer, agent.node.now())
+        await _store(agent, held.name, None if due is None else replace(timer, due=due))
 
 
 @operation("set_timer", "member")
 class SetTimer(ForAgent[None]):
-    """Give an agent a turn after `delay` seconds, and then `every` so many. Replaces by name.
+    """Give an agent a turn after `delay` seconds or `at` a Unix time, and then `every` so many.
 
-    With `keep`, a namesake that has the same period keeps its next time.
+    Or give it one by a `cron` line, in a time `zone`. It replaces a namesake, which keeps its next
+    time if it has the same line and zone, or with `keep` the same period.
     """
 
     agent: str
     name: str
     body: Encoded
-    delay: float
+    delay: float | None = None
     every: float | None = None
     idempotency_key: str | None = None
     keep: bool = False
+    at: float | None = None
+    cron: str | None = None
+    zone: str | None = None
 
     async def apply(self, agent: Agent) -> None:
         agent.require()
-        check_period(self.every)
         await require_room(agent, [self.name])
-        timer = NewTimer(self.name, self.body, self.delay, self.every, self.keep)
+        timer = NewTimer(
+            self.name, self.body, self.delay, self.every, self.keep, self.at, self.cron, self.zone
+        )
         await change(agent, self.name, timer)
 
 

@@ -297,6 +297,7 @@ class ClusterNode(Node):
             self._timers,
             self._nudge,
             self._end_isolation,
+            self._read_calendar,
             hosted=lambda: self._system.behaviors,
             changed=self.gossip.changed,
         )

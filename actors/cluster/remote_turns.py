@@ -18,7 +18,8 @@ from perdure.actors.core.checks import NUMBER_MAX
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Forward, Operation, step
 from perdure.actors.scheduling.context import SchedulingContext
-from perdure.actors.turns.claim import Claim, Claimed, Open
+from perdure.actors.turns.claim import Claim, Open
+from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
 from perdure.persist.errors import Invalid, OutcomeUnknown, StoreUnavailable

@@ -142,7 +142,10 @@ class Actor:
             if not mail.done:
                 try:
                     machine = self.machine or await self._activate()
-                    if op.idempotency_key is not None:
+                    line, waiting = op.queues_in, self._waiting
+                    if line is not None and waiting and waiting.is_behind_others(mail, line):
+                        outcome: Any = line
+                    elif op.idempotency_key is not None:
                         outcome = await apply_once(op, op.idempotency_key, machine)
                     elif type(mail) is Letter and mail.receipt is not None:
                         outcome = await apply_for_receipt(op, mail.receipt, machine)
@@ -265,13 +268,21 @@ class Actor:
         if isinstance(mail, Call):
             if mail.done:
                 return
-            node.hold(mail, partial(self._waiting.remove, mail, wait))
+            node.hold(mail, partial(self._leave_line, mail, wait))
         else:
             node.bus.discharge(mail)
             node.bus.block(mail)
         self._waiting.add(mail, wait)
         if wait.topic == ROOM:
             node.waiting_for_room[self] = None
+        if wait.retry_in is not None:
+            node.alarms.set(self, node.clock() + wait.retry_in, partial(self.wake, wait.topic))
+
+    def _leave_line(self, mail: Mail, wait: Wait) -> None:
+        if self._waiting is not None:
+            self._waiting.remove(mail, wait)
+            if mail.op.queues_in is not None:
+                self.wake(wait.topic)
 
     def _refuse(self, mail: Mail, error: Exception) -> None:
         rows = self._rows

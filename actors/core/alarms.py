@@ -37,6 +37,9 @@ class Alarms:
             self._napping_until = at
             self._nap.cancel()
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._by_key
+
     def clear(self, key: Hashable) -> None:
         if key in self._by_key:
             del self._by_slot[self._by_key.pop(key)]

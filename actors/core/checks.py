@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 from perdure.persist.errors import Invalid, TooLarge
 from perdure.persist.values.codec import is_unicode
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import Encoded, Opaque
 
 NAME_CHARS_MAX = 1024
 ITEMS_MAX = 100_000
@@ -31,7 +31,7 @@ def _checks_of(cls: type) -> list[tuple[str, Any, Check]]:
     return [
         (field.name, field.default, _check_for(hints[field.name]))
         for field in dataclasses.fields(cls)
-        if hints[field.name] is not Encoded
+        if hints[field.name] not in (Encoded, Opaque)
     ]
 
 
@@ -41,7 +41,7 @@ def _check_for(hint: Any) -> Check:
         return check_name
     if origin is Annotated:
         return lambda value, name: check_name(value, name, args[1])
-    if hint is Encoded:
+    if hint in (Encoded, Opaque):
         return lambda value, name: None
     if hint in (int, float):
         return functools.partial(_check_number, (int,) if hint is int else (int, float))

@@ -25,6 +25,8 @@ class ActorContext(Protocol):
     meters: Meters
     # Wall time, in Unix seconds.
     now: Callable[[], float]
+    # The time that alarms follow.
+    clock: Callable[[], float]
     # This opening of the store, and all that share the store now.
     process: str
     processes: set[str]

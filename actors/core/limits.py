@@ -18,6 +18,7 @@ class Limits:
     max_attempts: int = 5
     retry_delay: float = 0.5
     turn_timeout: float = 900
+    park_after: float = 2
     lease_time: float = 30
     prolog_timeout: float = 30
     # In MiB.

@@ -4,7 +4,9 @@ from bisect import bisect_left
 from collections import Counter
 from typing import Literal
 
-TurnOutcome = Literal["committed", "conflict", "failed", "released", "dead_letter", "migrated"]
+TurnOutcome = Literal[
+    "committed", "waiting", "conflict", "failed", "released", "dead_letter", "migrated"
+]
 
 
 class Histogram:

@@ -8,7 +8,7 @@ sends to another, and `@step` one that only continues a caller's operation at an
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -16,6 +16,7 @@ from typing import (
     Generic,
     Literal,
     TypeVar,
+    cast,
     dataclass_transform,
     get_args,
 )
@@ -59,6 +60,8 @@ class Wait:
 
     topic: Hashable
     line: Hashable = None
+    # In so many seconds the topic is woken in any case.
+    retry_in: float | None = field(default=None, compare=False)
 
 
 @dataclass(slots=True)
@@ -102,6 +105,9 @@ class Operation(Generic[R]):
     # Whether it is applied between the pieces of its owner's job.
     overtakes: ClassVar[bool] = False
 
+    # The line that it may not jump, even if it could be applied at once.
+    queues_in: ClassVar[Wait | None] = None
+
     # Whether its maker has checked each part as it came, so that a link need not.
     vetted: ClassVar[bool] = False
 
@@ -144,6 +150,12 @@ INTERNAL: dict[str, type[Operation[Any]]] = {}
 LETTERS: dict[str, type[Operation[Any]]] = {}
 # All of them, steps too, as one node names them to another.
 DECLARED: dict[str, type[Operation[Any]]] = {}
+
+
+def letter_named(name: str, *fields: Any) -> Operation[Any]:
+    """Where letters go round in a ring, one sender cannot import its receiver."""
+    make: Any = LETTERS[name]
+    return cast(Operation[Any], make(*fields))
 
 
 def _declare(

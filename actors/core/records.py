@@ -50,6 +50,8 @@ class Message(Generic[V]):
     trace: str | None = None
     # Once it has been attempted: what its saved steps are kept under.
     seed: str | None = None
+    # The input of the sender's turn that waits for its result, if one does.
+    parent: str | None = None
 
 
 @_record
@@ -75,6 +77,7 @@ class Task(Generic[V]):
     metadata: V
     trace: str | None = None
     seed: str | None = None
+    parent: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,6 +86,8 @@ class Timer(Generic[V]):
     body: V
     due: float
     every: float | None = None
+    cron: str | None = None
+    zone: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

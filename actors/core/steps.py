@@ -1,4 +1,4 @@
-"""An input's saved steps. They are rows under its seed, and belong to whoever has the input."""
+"""An input's saved steps and finished parts: rows under its seed, for whoever has the input."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from perdure.actors.core.machine import Machine, Rows
 from perdure.actors.core.operation import Address, Continue, Operation, letter
 from perdure.persist import keys
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import Encoded, Opaque
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Step:
     number: int
     result: Encoded
     # What its function buffered, in the worker's own form.
-    effects: Sequence[Encoded] = ()
+    effects: Sequence[Opaque] = ()
 
 
 class Steps(Machine):
@@ -24,6 +24,15 @@ class Steps(Machine):
 
 def step_key(seed: str, identity: str) -> str:
     return f"{Steps.prefix_of(seed)}step/{keys.escape(identity)}"
+
+
+def part_key(seed: str, number: int) -> str:
+    return f"{Steps.prefix_of(seed)}part/{keys.counter(number)}"
+
+
+def outcome_key(seed: str, number: int) -> str:
+    """Of the wait that ends that part."""
+    return f"{Steps.prefix_of(seed)}outcome/{keys.counter(number)}"
 
 
 def drop_steps(rows: Rows, seed: str | None) -> None:

@@ -36,6 +36,10 @@ class WaitingRoom:
             if not lines:
                 del self.topics[wait.topic]
 
+    def is_behind_others(self, mail: Mail, wait: Wait) -> bool:
+        is_formed = wait.line in self.topics.get(wait.topic, ()) or wait in self._called.values()
+        return is_formed and mail not in self._called
+
     def call_firsts(self, topic: Hashable) -> list[Mail]:
         waits = [Wait(topic, line) for line in self.topics.get(topic, ())]
         if self._called:

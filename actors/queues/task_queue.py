@@ -6,11 +6,13 @@ Only the slots are held in memory. A finished task moves to the retained results
 
 import re
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar, get_args
 
-from perdure.actors.agents.agent import KEPT_BYTES_MAX, profile_key
+from perdure.actors.agents.agent import KEPT_BYTES_MAX, MAILBOX_KIND, profile_key
 from perdure.actors.agents.inbox import Deliver
+from perdure.actors.agents.spawning import Summon
+from perdure.actors.core.context import ActorContext
 from perdure.actors.core.machine import ROOM, Machine, read_record
 from perdure.actors.core.operation import Address, Operation
 from perdure.actors.core.records import Message, Profile, Task, TaskPriority, TaskStatus
@@ -20,6 +22,7 @@ from perdure.actors.scheduling import hints
 from perdure.actors.scheduling.backlog import Backlog, Members
 from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.hints import QueueHint
+from perdure.actors.waits.records import Outcome
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
 from perdure.persist.values import codec, records
@@ -80,6 +83,8 @@ class Slot:
     taker: str | None = None
     attempts: int = 0
     seed: str | None = None
+    # Whether its taker has committed a part of its turn.
+    is_underway: bool = False
 
 
 def _slot_key(prefix: str, slot: Slot) -> str:
@@ -101,17 +106,18 @@ def _changed(task: Task[Encoded], **fields: Any) -> Task[Encoded]:
     return Task(**vars(task) | fields)
 
 
-def _outcome_message(task: Task[Encoded], message_id: str, now: float) -> Message[Encoded]:
-    failure = {"status": task.status, "error": task.error}
+def outcome_message(
+    task_id: str, sender: str, status: str, outcome: Outcome, node: ActorContext
+) -> Message[Encoded]:
+    failure = {"status": status, "error": outcome.error}
     return Message(
-        id=message_id,
-        body=task.result if task.error is None else codec.encode(failure),
-        sender=task.agent or task.queue,
-        type="task_result" if task.error is None else "task_failed",
-        in_reply_to=task.id,
-        sent_at=now,
+        id=node.new_id("msg"),
+        body=outcome.result if outcome.error is None else codec.encode(failure),
+        sender=sender,
+        type="task_result" if outcome.error is None else "task_failed",
+        in_reply_to=task_id,
+        sent_at=node.now(),
         metadata=NULL,
-        trace=task.trace,
     )
 
 
@@ -156,10 +162,12 @@ class TaskQueue(Machine):
             if self._kind is not None:
                 self._members.add(self.name, self._kind)
 
-    async def require(self) -> None:
-        """An agent's own queue exists because the agent does."""
+    async def require(self, kind: str | None = None) -> None:
+        """An agent's own queue exists because the agent does. With a `kind`, it is spawned."""
         await self.look_for_agent()
-        if self._kind is None and not self.state.joined:
+        if kind is not None and self._kind in (None, MAILBOX_KIND) and not self.state.joined:
+            self.rows.send(Summon(self.name, kind))
+        elif self._kind is None and not self.state.joined:
             self.rows.gate = self.node.store.newest
             raise NotFound(f"there is no agent or queue named {self.name!r}")
 
@@ -233,7 +241,7 @@ class TaskQueue(Machine):
     def set_taker(self, slot: Slot, agent: str | None) -> None:
         """Hand a task out, or put it back at the front of its priority."""
         waiting = self._waiting[slot.priority]
-        slot.taker = agent
+        slot.taker, slot.is_underway = agent, False
         if agent is None:
             waiting[slot.token] = slot
             waiting.move_to_end(slot.token, last=False)
@@ -241,13 +249,22 @@ class TaskQueue(Machine):
             del waiting[slot.token]
             self.rows.wake(ROOM)
         self.edit().waiting += 1 if agent is None else -1
+        self.save_slot(slot)
+
+    def save_slot(self, slot: Slot) -> None:
         self.rows.save(_slot_key(self.prefix, slot), slot)
+
+    def amend(self, slot: Slot, task: Task[Encoded]) -> None:
+        self.rows.save(
+            f"{self.prefix}task/{slot.token}", replace(task, status="pending", agent=None)
+        )
+        self._recent.pop(slot.token, None)
 
     def is_running(self, slot: Slot) -> bool:
         """An agent on another node is taken to be at work."""
         taker = slot.taker
         return taker is not None and (
-            self.node.leases.is_working(taker) or not self.node.owns(taker)
+            slot.is_underway or self.node.leases.is_working(taker) or not self.node.owns(taker)
         )
 
     def _as_it_stands(self, task: Task[Encoded], slot: Slot) -> Task[Encoded]:
@@ -335,8 +352,10 @@ class TaskQueue(Machine):
         self.rows.wake(token)
         self.rows.tell("task", queue=self.name, id=finished.id, status=finished.status)
         if finished.notify and finished.sender is not None:
-            outcome = _outcome_message(finished, self.node.new_id("msg"), self.node.now())
-            self.rows.send(Deliver(finished.sender, outcome))
+            outcome, by = Outcome(finished.result, finished.error), finished.agent or self.name
+            told = outcome_message(finished.id, by, finished.status, outcome, self.node)
+            told = replace(told, trace=finished.trace) if finished.trace else told
+            self.rows.send(Deliver(finished.sender, told, for_turn=finished.parent))
 
     async def discard(self, task: Task[Encoded], status: TaskStatus, error: str) -> None:
         """Finish a task that no dead letter will keep."""

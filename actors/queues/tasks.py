@@ -9,7 +9,15 @@ from perdure.actors.core import caps, dead_letters
 from perdure.actors.core.context import JobContext
 from perdure.actors.core.dead_letters import Bury
 from perdure.actors.core.machine import ROOM
-from perdure.actors.core.operation import Address, Forward, Operation, Wait, letter, operation
+from perdure.actors.core.operation import (
+    Address,
+    Forward,
+    Operation,
+    Wait,
+    letter,
+    letter_named,
+    operation,
+)
 from perdure.actors.core.records import Ref, Task, TaskPriority
 from perdure.actors.queues.task_queue import ForQueue, TaskQueue, alias_prefix, queue_of, token_of
 from perdure.persist import keys
@@ -95,7 +103,10 @@ class ForTask(Operation[R]):
 
 @operation("assign", "member", tool=True, command="agent task assign")
 class Assign(Operation[str]):
-    """Put a task in a queue. Returns its ref, which is also its id unless `task_id` gives one."""
+    """Put a task in a queue. Returns its ref, which is also its id unless `task_id` gives one.
+
+    With a `kind`, an agent that is absent is spawned.
+    """
 
     to: str
     body: Encoded
@@ -105,14 +116,15 @@ class Assign(Operation[str]):
     metadata: Encoded = NULL
     idempotency_key: str | None = None
     trace: str | None = None
+    kind: str | None = None
 
     def owner(self) -> Address:
         return TaskQueue, self.to
 
     async def apply(self, queue: TaskQueue) -> str:
-        await queue.require()
         if self.task_id is not None and queue_of(self.task_id) is not None:
             raise Invalid("task_id has the form of a ref, which only the runtime can give")
+        await queue.require(self.kind)
         ref = queue.node.new_id("task") + "@" + queue.name
         task = Task(
             id=self.task_id or ref,
@@ -135,19 +147,24 @@ class Enqueue(Operation[None]):
     bulky = True
 
     task: Task[Encoded]
+    kind: str | None = None
 
     def owner(self) -> Address:
         return TaskQueue, self.task.queue
 
     async def apply(self, queue: TaskQueue) -> Wait | None:
         try:
-            await queue.require()
+            await queue.require(self.kind)
         except NotFound as error:
             await bury(queue, self.task, str(error))
             return None
         # A dead letter that is retried has failed before.
         await queue.forget_result(self.task.ref)
         queue.abandoned.pop(token_of(self.task.ref), None)
+        if self.task.parent is not None:
+            state = await queue.rows.load(state_key(queue.name), AgentState)
+            if state and state.holding:
+                queue.rows.send(letter_named("suspect", queue.name))
         return await _accept(queue, self.task, by_letter=True)
 
 

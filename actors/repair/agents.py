@@ -13,7 +13,7 @@ from perdure.actors.agents.agent import (
     state_key,
 )
 from perdure.actors.agents.retraction import Retract
-from perdure.actors.agents.timers import EVERY_S_MIN
+from perdure.actors.agents.schedules import EVERY_S_MIN
 from perdure.actors.core.bus import job_key, letter_text
 from perdure.actors.core.records import Message, Task
 from perdure.actors.repair.table import Table, last_name, number_of

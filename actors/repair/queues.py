@@ -19,8 +19,9 @@ from perdure.actors.queues.task_queue import (
 )
 from perdure.actors.repair.table import Table, last_name, number_of
 from perdure.actors.scheduling import hints
-from perdure.actors.turns.cancelling import Cancelled, Drop
+from perdure.actors.turns.cancelling import Drop
 from perdure.actors.turns.handover import Finish, Hand, HandBack
+from perdure.actors.waits.cancellation import Cancelled
 from perdure.persist import keys
 from perdure.persist.values import records
 from perdure.persist.values.records import NULL, Encoded

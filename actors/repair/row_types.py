@@ -8,7 +8,6 @@ from zoneinfo import ZoneInfoNotFoundError
 import orjson
 
 from perdure.actors.agents.agent import AgentState
-from perdure.actors.agents.outcomes import Outcome
 from perdure.actors.core.dead_letters import Bury, Tally
 from perdure.actors.core.letter_crashes import Tries
 from perdure.actors.core.receipts import Receipt
@@ -23,9 +22,10 @@ from perdure.actors.queues.task_queue import QueueState, Slot
 from perdure.actors.registry.tokens import Token
 from perdure.actors.scheduling.hints import AgentHint, QueueHint
 from perdure.actors.structures.checkpoints_layout import Tombstone
+from perdure.actors.waits.records import Outcome
 from perdure.persist.errors import TooLarge
 from perdure.persist.values import codec, records
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import Encoded, Opaque
 from perdure.persist.values.structuring import explain, strict_converter
 
 SINGLETONS = ("dead-letters", "host", "kinds", "mounts", "skills", "sweeper", "tokens")
@@ -131,6 +131,7 @@ def _input(parsed: Any, _: Any) -> Any:
 
 _converter = strict_converter()
 _converter.register_structure_hook_func(lambda t: t is Encoded, _encoded)
+_converter.register_structure_hook_func(lambda t: t is Opaque, lambda raw, _: records.dump(raw))
 _converter.register_structure_hook_func(lambda t: t == base.Stored, _clause)
 _converter.register_structure_hook_func(lambda t: t == _SHAPES["agent/*/input"], _input)
 

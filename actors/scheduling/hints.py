@@ -9,6 +9,8 @@ from perdure.persist.values import records
 
 AGENTS = "wake/agent/"
 QUEUES = "wake/queue/"
+# The agents that have nothing to do before a certain time, in the order of those times.
+LATER = "wake/at/"
 
 
 class AgentHint(NamedTuple):
@@ -27,6 +29,14 @@ class QueueHint(NamedTuple):
 
 def key(prefix: str, name: str) -> str:
     return prefix + keys.escape(name)
+
+
+def later_key(due: float, name: str = "") -> str:
+    return f"{LATER}{keys.counter(int(due))}/{keys.escape(name)}"
+
+
+def key_of_agent(name: str, hint: AgentHint) -> str:
+    return later_key(hint.due, name) if hint.due and not hint.retrying else key(AGENTS, name)
 
 
 @functools.lru_cache(256)

@@ -43,6 +43,8 @@ class Lease:
     rule: Rule = NO_RULE
     # Whether its turn only waits, and so does not count among those that run.
     paused: bool = False
+    # While its clock is stopped, the time that it has left.
+    left_s: float | None = None
     # The keys of the input's saved steps.
     steps: set[str] | None = None
     # The queue from which a task is being fetched for it.
@@ -81,6 +83,12 @@ class Leases:
         now = self.clock()
         lease.started, lease.expires = True, now + lease.length_s
         lease.deadline = now + self._limits.turn_timeout
+
+    def set_stopped(self, lease: Lease, stopped: bool) -> None:
+        if stopped and lease.left_s is None:
+            lease.left_s, lease.deadline = lease.deadline - self.clock(), math.inf
+        elif not stopped and lease.left_s is not None:
+            lease.left_s, lease.deadline = None, self.clock() + lease.left_s
 
     def renew(self, lease: Lease) -> None:
         lease.expires = self.clock() + lease.length_s

@@ -15,6 +15,7 @@ from functools import partial
 from perdure.actors.core.alarms import Alarms
 from perdure.actors.core.records import TaskPriority
 from perdure.actors.scheduling.backlog import Backlog
+from perdure.actors.scheduling.calendar import Calendar
 from perdure.actors.scheduling.hints import AgentHint
 from perdure.actors.scheduling.leases import Lease, Leases, Rule
 from perdure.actors.scheduling.offers import Offer, Offers
@@ -35,12 +36,14 @@ class Scheduler:
         timers: Alarms,
         nudge: Callable[[str], object],
         end_isolation: Callable[[str], object],
+        read_calendar: Callable[[], object],
     ) -> None:
         self.closed = False
         self.backlogs: dict[str, Backlog] = {}
         # Called whenever work may have run out.
         self.idle_watchers: dict[object, Callable[[], object]] = {}
         self.quarantine = Quarantine(leases, self._offer_agent, end_isolation)
+        self.calendar = Calendar(timers, read_calendar)
         # The kinds for which a worker has asked.
         self.asked_for: set[str] = set()
         self._leases = leases
@@ -61,16 +64,21 @@ class Scheduler:
     def report(
         self, agent: str, kind: str, hint: AgentHint | None, queues: Collection[str], now: float
     ) -> None:
-        """Say what an agent with no lease has to do."""
-        if hint is not None and hint.due > now:
+        """Say what an agent with no lease has to do. One that holds for a wait has no queues."""
+        if hint is None or hint.due <= now:
+            self._timers.clear(agent)
+        elif hint.retrying or hint.due < self.calendar.horizon:
             self._timers.set(agent, hint.due, partial(self._offer_agent, agent, kind))
         else:
             self._timers.clear(agent)
+            self.calendar.note(hint.due)
         if agent in self.quarantine.detained:
             self._held_up[agent] = kind
             return
         if hint is not None and hint.retrying:
             self._held_up[agent], queues = kind, ()
+        elif not queues:
+            self._held_up[agent] = None
         else:
             self._held_up.pop(agent, None)
         is_due, best = hint is not None and hint.due <= now, self.best_backlog(queues)
@@ -85,6 +93,15 @@ class Scheduler:
                 if backlog := self.backlogs.get(queue):
                     backlog.members.all_busy.discard(kind)
             self.notify_idle()
+
+    def remind(self, agent: str, hint: AgentHint, now: float) -> None:
+        """Of a stored hint, which whatever the agent has reported since outdates."""
+        if hint.retrying:
+            self._held_up[agent] = hint.kind
+        if hint.due <= now:
+            self._offer_agent(agent, hint.kind)
+        elif agent not in self._timers:
+            self._timers.set(agent, hint.due, partial(self._offer_agent, agent, hint.kind))
 
     def withdraw(self, agent: str, kind: str, *, exists: bool) -> None:
         """Say that an agent takes no more turns."""
@@ -186,7 +203,8 @@ class Scheduler:
     def has_work(self, kinds: Collection[str]) -> bool:
         self._timers.ring_due()
         return (
-            any(self._offers.get(kind) for kind in kinds)
+            self.calendar.is_reading
+            or any(self._offers.get(kind) for kind in kinds)
             or any(lease.kind in kinds for lease in self._leases.by_agent.values())
             or any(kind in kinds for kind in self._held_up.values())
         )

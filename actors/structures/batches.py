@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from perdure.actors.agents import memory
 from perdure.actors.agents.agent import Agent, ForAgent
-from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.agents.spawning import Spawn
 from perdure.actors.core.operation import operation
 from perdure.persist import keys
 from perdure.persist.errors import Conflict, StoreTooNew

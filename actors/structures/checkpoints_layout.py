@@ -20,7 +20,7 @@ import orjson
 
 from perdure.actors.agents import memory
 from perdure.actors.agents.agent import Agent
-from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.agents.spawning import Spawn
 from perdure.actors.core.machine import read_record
 from perdure.persist import keys
 from perdure.persist.errors import Invalid, StoreTooNew

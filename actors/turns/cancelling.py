@@ -1,21 +1,68 @@
 """Taking tasks away. Once an agent has one, that agent decides between a cancel and a commit."""
 
 from perdure.actors.agents.agent import Agent, ForAgent
-from perdure.actors.core.operation import Forward, letter, operation, step
+from perdure.actors.agents.outcomes import CANCELLED
+from perdure.actors.agents.retraction import Retract
+from perdure.actors.core.operation import (
+    Address,
+    Continue,
+    Forward,
+    Operation,
+    letter,
+    operation,
+    step,
+)
 from perdure.actors.core.records import Ref, Task
+from perdure.actors.core.retention import Retained
 from perdure.actors.queues import tasks
-from perdure.actors.queues.task_queue import ForQueue, ForRef, TaskQueue, token_of
+from perdure.actors.queues.task_queue import ForQueue, ForRef, TaskQueue, queue_of, token_of
+from perdure.actors.waits import cancellation
+from perdure.actors.waits.cancellation import Cancellation
+from perdure.actors.waits.parked import cancel_all
+from perdure.actors.waits.records import Outcome
+from perdure.persist.values import records
 from perdure.persist.values.records import Encoded
 
-_CANCELLED = "it was cancelled"
+
+async def _revoke(agent: Agent, turn: str) -> Forward | None:
+    """None if the turn is over at once, since it has begun nothing."""
+    held = await cancellation.doom(agent, turn)
+    if held is None or not (held.course and held.course.has_children):
+        await cancellation.end(agent, turn)
+        return None
+    return Forward(_AfterCancellation(cancel_all(agent, [(agent.name, turn)]), turn, agent.name))
 
 
-def _drop(agent: Agent, ref: str) -> bool:
-    held = agent.state.held
-    if held is None or (held.source, held.name) != ("task", ref):
-        return False
-    agent.let_go(held)
-    return True
+@step("cancel", writes=True)
+class _AfterCancellation(Operation[bool]):
+    """It waits behind the job, as all mail does."""
+
+    name: str
+    turn: str
+    agent: str
+
+    def owner(self) -> Address:
+        return Cancellation, self.name
+
+    async def apply(self, _: Cancellation) -> Forward | bool:
+        return True if queue_of(self.turn) is None else Forward(_Confirm(self.turn, self.agent))
+
+
+@operation("cancel_message", "member", tool=True)
+class CancelMessage(ForAgent[bool]):
+    """Cancel a message's turn, with all that it began. Returns false if it was already over."""
+
+    agent: str
+    message_id: str
+
+    async def apply(self, agent: Agent) -> bool | Forward | Continue:
+        agent.require()
+        if await cancellation.doom(agent, self.message_id):
+            return await _revoke(agent, self.message_id) or True
+        text = await Retained(agent, "outcome").get(self.message_id)
+        if text and records.load(text, Outcome).error == CANCELLED:
+            return True
+        return await Retract(agent.name, ids=[self.message_id]).apply(agent)
 
 
 @operation("cancel", "member", tool=True, command="agent task cancel")
@@ -30,7 +77,7 @@ class Cancel(tasks.ForTask[bool]):
             return task.status == "cancelled"
         if task.agent is not None:
             return Forward(_Revoke(task.agent, task.ref))
-        await queue.discard(task, "cancelled", _CANCELLED)
+        await queue.discard(task, "cancelled", CANCELLED)
         return True
 
 
@@ -40,10 +87,8 @@ class _Revoke(ForAgent[bool]):
     ref: str
 
     async def apply(self, agent: Agent) -> Forward:
-        if _drop(agent, self.ref):
-            agent.rows.send(Cancelled(self.ref))
         # Whichever letter tells of the task's fate is ahead of this on the bus.
-        return Forward(_Confirm(self.ref, agent.name))
+        return await _revoke(agent, self.ref) or Forward(_Confirm(self.ref, agent.name))
 
 
 @step("cancel", writes=True)
@@ -55,18 +100,9 @@ class _Confirm(ForRef[bool]):
         slot = queue.slots.get(token_of(self.ref))
         if slot and slot.taker == self.asked:
             # It was handed back and out again meanwhile, or a letter about it is a dead one.
-            await queue.discard(await queue.read(slot), "cancelled", _CANCELLED)
+            await queue.discard(await queue.read(slot), "cancelled", CANCELLED)
             queue.rows.send(Drop(self.asked, self.ref))
         return Forward(Cancel(self.ref))
-
-
-@letter("cancelled")
-class Cancelled(ForRef[None]):
-    ref: str
-
-    async def apply(self, queue: TaskQueue) -> None:
-        if slot := queue.slots.get(token_of(self.ref)):
-            await queue.discard(await queue.read(slot), "cancelled", _CANCELLED)
 
 
 @letter("drop")
@@ -77,7 +113,8 @@ class Drop(ForAgent[None]):
     ref: str
 
     async def apply(self, agent: Agent) -> None:
-        _drop(agent, self.ref)
+        if held := cancellation.held_as(agent, self.ref):
+            agent.let_go(held)
 
 
 @operation("take_tasks", "member", tool=True)

@@ -1,19 +1,20 @@
 """The first half of a turn: leasing an agent's next input.
 
 A claim for some kinds waits in the scheduler until an agent is reserved for it; one for a named
-agent waits at that agent. The agent takes the oldest of its first message, its first due timer
-and the best task of its queues, for which the claim goes to that queue and back.
+agent waits at that agent. The agent takes the oldest of its first message, its first due timer,
+its first parked turn that is due, and the best task of its queues, for which the claim goes to that
+queue and back.
 """
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, ClassVar
 
 from perdure.actors.agents import memory, timers
 from perdure.actors.agents.agent import (
     CRASHED,
+    REJOIN,
     TERMINATED,
     TURN,
     Agent,
@@ -23,49 +24,23 @@ from perdure.actors.agents.agent import (
 )
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Forward, Operation, Refuse, Wait, operation, step
-from perdure.actors.core.records import Message, Source
+from perdure.actors.core.records import Message, Ref
 from perdure.actors.core.retention import Retained
+from perdure.actors.scheduling.backlog import Backlog
 from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.leases import NO_RULE, Lease, Rule
-from perdure.actors.turns import steps
+from perdure.actors.turns.claimed import Claimed, describe
 from perdure.actors.turns.handover import Fetch
 from perdure.actors.turns.release import attempts_of, give_up
+from perdure.actors.waits import cancellation, parking
+from perdure.actors.waits import parked as parked_turns
+from perdure.actors.waits.records import WaitOutcome
 from perdure.persist.errors import Conflict, Invalid
 from perdure.persist.values.records import NULL, Encoded
 
 # After this many, an input is suspected of causing the crashes.
 _CRASHES_OF_A_SUSPECT = 2
 _PREFETCH_BYTES_MAX = 64 * 1024
-
-
-@dataclass(kw_only=True)
-class Claimed:
-    """An input, and the lease under which to work on it."""
-
-    lease: str
-    lease_time: float
-    time_limit: float
-    agent: str
-    kind: str
-    state_version: int
-    source: Source
-    id: str
-    body: Encoded
-    sender: str | None
-    metadata: Encoded
-    attempt: int
-    seed: str
-    type: str = "task"
-    in_reply_to: str | None = None
-    topic: str | None = None
-    timer: str | None = None
-    trace: str | None = None
-    # The saved steps' results, in the order saved, and what some of them have buffered.
-    once: dict[str, Encoded] = field(default_factory=dict)
-    effects: dict[str, list[Encoded]] = field(default_factory=dict)
-    prefetched: dict[str, Encoded] = field(default_factory=dict)
-    # Whether another agent of its kind was waiting for a worker.
-    others_wait: bool = False
 
 
 @operation("claim", "member")
@@ -88,12 +63,14 @@ class Claim(Operation[Claimed | None]):
     prefetch: bool = False
     rules: Sequence[Rule] = ()
     migration: bool = False
+    # The parked turn that the worker keeps in memory, and alone waits for.
+    rejoin: Ref | None = None
 
     def check(self) -> None:
         if (self.agent is None) != bool(self.kinds):
             raise Invalid("a claim names either an agent or some kinds")
-        if (self.queue is not None or self.migration) and self.agent is None:
-            raise Invalid("a claim for one queue, or for a migration, names an agent too")
+        if (self.queue is not None or self.migration or self.rejoin) and self.agent is None:
+            raise Invalid("a claim for one queue, one turn or a migration names an agent too")
 
     def arrive(self, node: SchedulingContext, call: Call) -> None:
         self.check()
@@ -132,13 +109,15 @@ class Open(ForAgent[Any]):
     claim: Claim
     timeout: float | None
 
-    async def apply(self, agent: Agent) -> Claimed | Forward | Wait | Refuse:
+    async def apply(self, agent: Agent) -> Claimed | Forward | Wait | Refuse | None:
         lease, profile, claim = agent.lease, agent.profile, self.claim
         quarantine = agent.node.scheduler.quarantine
+        if claim.rejoin is not None and not (lease and lease.token == self.token):
+            return await self._rejoin(agent, claim.rejoin)
         if lease is not None and lease.token != self.token:
             return self._look_on(agent)
         if lease is not None and lease.started:
-            return await _describe(agent, *agent.require_lease(self.token))
+            return await describe(agent, *agent.require_lease(self.token))
         if (
             profile is None
             or agent.node.scheduler.closed
@@ -159,12 +138,15 @@ class Open(ForAgent[Any]):
                 raise Conflict(f"the lease {self.token!r} is in use for another agent")
             lease = agent.node.scheduler.reserve(self.token, agent.name, profile.kind)
         if claim.rules:
-            lease.rule = next((rule for rule in claim.rules if rule.kind == profile.kind), NO_RULE)
+            lease.rule = self._rule(profile.kind)
         if claim.migration:
             return await self._start(agent, lease, agent.state.held or _stand_in(agent))
         found = agent.state.held or await self._take_next(agent, lease)
         if isinstance(found, Forward):
             return found
+        if found is not None and found.course is not None and found.course.is_doomed:
+            await cancellation.end(agent, found.name)
+            return Forward(claim)
         if found is not None and found.failures and _is_spent(found, attempts_of(agent)):
             await give_up(agent, found)
             return Forward(claim)
@@ -172,6 +154,28 @@ class Open(ForAgent[Any]):
             agent.end_lease()
             return self._look_on(agent)
         return await self._start(agent, lease, found)
+
+    async def _rejoin(self, agent: Agent, turn: str) -> Claimed | Wait | None:
+        """It takes the turn from a worker that has only reserved the agent, and would replay it."""
+        lease, profile, scheduler = agent.lease, agent.profile, agent.node.scheduler
+        if profile is None or profile.status == TERMINATED or scheduler.closed:
+            return None
+        if await parked_turns.load(agent, turn) is None:
+            return None
+        is_busy = agent.state.held or (lease and lease.backlog) or scheduler.quarantine.isolating
+        if is_busy or await self._first_input(agent, None) != ("resume", turn):
+            return Wait((REJOIN, turn))
+        if lease is not None:
+            scheduler.end(lease)
+        lease = agent.lease or scheduler.reserve(self.token, agent.name, profile.kind)
+        if lease.token != self.token:
+            return Wait((REJOIN, turn))
+        lease.rule = self._rule(profile.kind)
+        parked = await parking.resume(agent, turn)
+        return await self._start(agent, lease, parked.held, parked.outcome)
+
+    def _rule(self, kind: str) -> Rule:
+        return next((rule for rule in self.claim.rules if rule.kind == kind), NO_RULE)
 
     def _look_on(self, agent: Agent) -> Forward | Wait | Refuse:
         if self.claim.agent is None:
@@ -192,31 +196,61 @@ class Open(ForAgent[Any]):
         if held := state.held:
             wanted = only is None or (held.source == "task" and held.name.endswith(f"@{only}"))
             return wanted and held.retry_at <= now
+        if state.waits is not None and (state.waits.holding or self._resume_since(agent) <= now):
+            return self._resume_since(agent) <= now
         if only is None and (state.inbox_size or (state.next_timer or math.inf) <= now):
             return True
         promised = lease.backlog if lease else None
         return agent.node.scheduler.best_backlog(self._queues(agent), promised) is not None
 
-    async def _take_next(self, agent: Agent, lease: Lease) -> Held | Forward | None:
-        state, scheduler, any_source = agent.state, agent.node.scheduler, self.claim.queue is None
-        message = await agent.first_message() if any_source and state.inbox_size else None
-        backlog = scheduler.best_backlog(self._queues(agent), lease.backlog)
-        task_since = math.inf if backlog is None else backlog.since
-        timer_due = state.next_timer if any_source and state.next_timer else math.inf
-        timer_since = timer_due if timer_due <= agent.node.now() else math.inf
-        if backlog is not None and backlog.guessed and (message or timer_since < math.inf):
-            return Forward(Fetch(backlog.queue, None, self))
-        if message is not None and message.sent_at <= min(task_since, timer_since):
-            return agent.hold("message", message.id, message, agent.pass_first_message())
-        if backlog is not None and task_since < timer_since:
-            scheduler.promise(lease, backlog)
-            return Forward(Fetch(backlog.queue, agent.name, self))
-        return None if timer_since == math.inf else await timers.hold_first(agent)
+    def _resume_since(self, agent: Agent) -> float:
+        waits, only = agent.state.waits, self.claim.queue
+        if waits is None or waits.next_due is None or waits.next_turn is None:
+            return math.inf
+        return waits.next_due if only is None or waits.next_turn.endswith(f"@{only}") else math.inf
 
-    async def _start(self, agent: Agent, lease: Lease, held: Held) -> Claimed:
+    async def _first_input(self, agent: Agent, promised: Backlog | None) -> tuple[str, Any]:
+        """Which sort has waited longest, with its turn, its message or its queue."""
+        state, now, any_source = agent.state, agent.node.now(), self.claim.queue is None
+        first: tuple[str, Any] = ("none", None)
+        since = math.inf
+        if state.waits is not None:
+            if (due := self._resume_since(agent)) <= now:
+                first, since = ("resume", state.waits.next_turn), due
+            if state.waits.holding:
+                return first
+        if any_source and state.inbox_size:
+            message = await agent.first_message()
+            if message.sent_at < since:
+                first, since = ("message", message), message.sent_at
+        if any_source and state.next_timer and state.next_timer <= now and state.next_timer < since:
+            first, since = ("timer", None), state.next_timer
+        backlog = agent.node.scheduler.best_backlog(self._queues(agent), promised)
+        if backlog is not None and backlog.guessed and since < math.inf:
+            return "unknown", backlog
+        return ("task", backlog) if backlog is not None and backlog.since < since else first
+
+    async def _take_next(self, agent: Agent, lease: Lease) -> Held | Forward | None:
+        match await self._first_input(agent, lease.backlog):
+            case "message", message:
+                return agent.hold("message", message.id, message, agent.pass_first_message())
+            case "task", backlog:
+                agent.node.scheduler.promise(lease, backlog)
+                return Forward(Fetch(backlog.queue, agent.name, self))
+            case "unknown", backlog:
+                return Forward(Fetch(backlog.queue, None, self))
+            case "resume", turn:
+                return (await parking.resume(agent, turn)).held
+            case "timer", _:
+                return await timers.hold_first(agent)
+        return None
+
+    async def _start(
+        self, agent: Agent, lease: Lease, held: Held, rejoined: WaitOutcome | None = None
+    ) -> Claimed:
         node = agent.node
         lease.length_s = self.claim.lease_time or node.limits.lease_time
-        claimed = await _describe(agent, lease, held)
+        claimed = await describe(agent, lease, held, rejoined)
         claimed.others_wait = node.scheduler.has_offers(claimed.kind)
         if self.claim.prefetch:
             for key in agent.hot_keys:
@@ -252,34 +286,3 @@ def _admit(agent: Agent, lease: Lease, held: Held) -> bool:
     admitted = quarantine.admit(agent.name, lease.kind, None if beyond < 0 else beyond)
     held.isolated = admitted and quarantine.isolating
     return admitted
-
-
-async def _describe(agent: Agent, lease: Lease, held: Held) -> Claimed:
-    item, profile = await agent.read_input(held), agent.require()
-    claimed = Claimed(
-        lease=lease.token,
-        lease_time=lease.length_s,
-        time_limit=agent.node.limits.turn_timeout,
-        agent=agent.name,
-        kind=profile.kind,
-        state_version=profile.state_version,
-        source="task",
-        id=item.id,
-        body=item.body,
-        sender=item.sender,
-        metadata=item.metadata,
-        attempt=held.failures + 1,
-        seed=held.seed,
-        trace=item.trace,
-    )
-    if isinstance(item, Message):
-        claimed.source = "message" if item.timer is None else "timer"
-        claimed.type, claimed.in_reply_to = item.type, item.in_reply_to
-        claimed.topic, claimed.timer = item.topic, item.timer
-    if held.stepped:
-        saved = await steps.load(agent, lease, held)
-        claimed.once = {identity: step.result for identity, step in saved.items()}
-        claimed.effects = {
-            identity: [*step.effects] for identity, step in saved.items() if step.effects
-        }
-    return claimed

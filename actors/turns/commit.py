@@ -4,35 +4,38 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import field, replace
-from typing import Any
 
 from perdure.actors.agents import logs, memory, outcomes, timers
 from perdure.actors.agents.agent import Agent, ForAgent, Held, Input
-from perdure.actors.agents.inbox import Deliver
-from perdure.actors.agents.timers import NewTimer
+from perdure.actors.agents.schedules import NewTimer
 from perdure.actors.core import caps
-from perdure.actors.core.dead_letters import Bury
 from perdure.actors.core.machine import ROOM
-from perdure.actors.core.operation import Forward, Operation, Refuse, Wait, operation
-from perdure.actors.core.records import Message, Task, Text
+from perdure.actors.core.operation import Forward, Refuse, Wait, operation
+from perdure.actors.core.records import Ref, Task, Text
 from perdure.actors.core.retention import Retained
-from perdure.actors.kb.changes import ChangeByTurn
-from perdure.actors.queues.tasks import Enqueue
+from perdure.actors.queues.task_queue import queue_of
 from perdure.actors.registry.kinds import note_migration
-from perdure.actors.topics import Announce
-from perdure.actors.turns.claim import Claim, Claimed
+from perdure.actors.turns.claim import Claim
+from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.effects import (
+    Expected,
+    NewAgent,
     NewEdits,
     NewEntry,
     NewEvolution,
     NewMessage,
+    NewSignal,
     NewTask,
     NewTrim,
-    chosen_token,
+    digest_of,
 )
 from perdure.actors.turns.handover import Finish
-from perdure.actors.turns.release import interrupt, record, rerun
-from perdure.persist.errors import Conflict
+from perdure.actors.turns.outgoing import outgoing_of
+from perdure.actors.turns.release import interrupt, record, rerun, rerun_with_stale
+from perdure.actors.waits import parking
+from perdure.actors.waits.parked import cancel_all
+from perdure.actors.waits.records import NewWait, Outcome
+from perdure.persist.errors import Conflict, Invalid
 from perdure.persist.values.records import NULL, Encoded
 
 _HOT_KEYS_MAX = 16
@@ -44,7 +47,7 @@ class Commit(ForAgent[Claimed | None]):
 
     It is a `Conflict` if what the turn read has changed, and the input is then to be claimed
     again. `reads` names the prefetched keys that it used. With a `state_version`, it is a
-    migration, and the input stays.
+    migration, and the input stays. With a `wait`, the turn is parked.
     """
 
     agent: str
@@ -72,6 +75,13 @@ class Commit(ForAgent[Claimed | None]):
     own_writes: Sequence[Text] = ()
     # Whether a migration has kept its steps and ids apart from those of the input.
     apart: bool = False
+    spawn: Sequence[NewAgent] = ()
+    signal: Sequence[NewSignal] = ()
+    cancel: Sequence[Ref] = ()
+    # How many parts of the turn are finished, and the wait that ends this one.
+    part: int = 0
+    wait: NewWait | None = None
+    expect: Sequence[Expected] = ()
 
     @property
     def is_patient(self) -> bool:
@@ -83,6 +93,15 @@ class Commit(ForAgent[Claimed | None]):
         lease, held = agent.require_lease(self.lease)
         if self.next is not None:
             self.next.check()
+        if self.part != held.part and self.state_version is None:
+            raise Invalid(
+                f"the turn has {held.part} finished parts, which this worker does not know"
+            )
+        if self.wait is not None:
+            parking.check(self.wait)
+        if self.expect and (outdated := await self._outdated(agent)):
+            await rerun_with_stale(agent, held, outdated)
+            return Refuse(Conflict("what the turn read before a wait has changed since"))
         if self.set_timers:
             await self._check_timers(agent)
         if lease.changed and (
@@ -91,18 +110,23 @@ class Commit(ForAgent[Claimed | None]):
             await rerun(agent, held, stale, stale.intersection(self.own_writes))
             return Refuse(Conflict(f"{min(stale)} changed during the turn, which must run again"))
         item = await agent.read_input(held)
-        result, letters = self._outgoing(agent, held, item)
-        if letters and (full := caps.full_among(agent, letters)):
+        out = outgoing_of(self, agent, held, item)
+        if out.letters and (full := caps.full_among(agent, out.letters)):
             lease.deadline = math.inf
             if self.wait_for_room:
                 return Wait(ROOM, "commit")
             return Refuse(caps.backpressure(full))
         await self._write(agent)
-        agent.rows.letters += letters
+        agent.rows.letters += out.letters
+        if self.cancel:
+            cancel_all(agent, [(queue_of(ref) or "", ref) for ref in self.cancel])
         if self.repeatable:
             await Retained(agent, "commit").put(self.lease, NULL)
-        if self.state_version is None:
-            await _consume(agent, held, item, result)
+        if self.wait is not None:
+            record(agent, "waiting")
+            await parking.park(agent, held, item, self.wait, out.children)
+        elif self.state_version is None:
+            await _consume(agent, held, item, out.result)
         else:
             await _migrated(agent, held, self.state_version, apart=self.apart)
         return self.go_on()
@@ -116,70 +140,27 @@ class Commit(ForAgent[Claimed | None]):
         successor = hashlib.sha256(self.lease.encode()).hexdigest()[:20]
         return Forward(replace(self.next, lease=successor), optional=True)
 
+    async def _outdated(self, agent: Agent) -> list[str]:
+        outdated = []
+        for each in self.expect:
+            prefix = agent.prefix
+            row = (
+                memory.evolution_key(prefix)
+                if each.key is None
+                else memory.memory_key(prefix, each.key)
+            )
+            if (
+                digest_of(await agent.rows.get(row) or (NULL if each.key is None else None))
+                != each.digest
+            ):
+                outdated.append(memory.EVOLUTION if each.key is None else memory.key_mark(each.key))
+        return outdated
+
     async def _check_timers(self, agent: Agent) -> None:
         for timer in self.set_timers:
-            timers.check_period(timer.every)
+            timer.build(agent.node.now())
         names = (timer.name for timer in self.set_timers)
         await timers.require_room(agent, names, self.cancel_timers)
-
-    def _outgoing(
-        self, agent: Agent, held: Held, item: Input
-    ) -> tuple[Encoded, list[Operation[Any]]]:
-        """The turn's result, which is its last reply unless it has another, and its letters."""
-        # A worker with no tracer passes on the trace that it was given.
-        now, result, trace = agent.node.now(), self.result, self.trace or item.trace
-        letters: list[Operation[Any]] = []
-        has_result = isinstance(item, Task) or item.awaited
-        told, answer = None, self._last_reply() if has_result else None
-        if answer is not None and result == NULL:
-            result = self.send[answer].body
-            # The assigner hears of the result anyway, and once is enough.
-            told = answer if isinstance(item, Task) and item.notify else None
-        for index, new in enumerate(self.send):
-            message = Message(
-                id="msg_" + chosen_token(new.token, held.seed, index),
-                body=new.body,
-                sender=agent.name,
-                type=new.type,
-                topic=None if new.to is not None else new.topic,
-                in_reply_to=item.id if new.is_reply else None,
-                sent_at=now,
-                metadata=new.metadata,
-                trace=trace,
-            )
-            if new.to is not None:
-                letters.append(Deliver(new.to, message))
-            elif new.topic is not None:
-                letters.append(Announce(new.topic, message))
-            elif item.sender is not None and index != told:
-                is_asked = isinstance(item, Message) and item.awaited
-                is_copy = is_asked and index == answer and result.find(new.body) >= 0
-                letters.append(Deliver(item.sender, message, open_mailbox=True, is_copy=is_copy))
-            elif not has_result:
-                reason = f"it is a reply to {item.id}, which has no sender"
-                letters.append(Bury("", "message", reason, now, message))
-        for index, job in enumerate(self.assign):
-            ref = f"task_{chosen_token(job.token, held.seed, index)}@" + job.to
-            task = Task(
-                id=ref,
-                ref=ref,
-                queue=job.to,
-                body=job.body,
-                priority=job.priority,
-                sender=agent.name,
-                notify=True,
-                assigned_at=now,
-                result=NULL,
-                metadata=job.metadata,
-                trace=trace,
-            )
-            letters.append(Enqueue(task))
-        if self.edit_kbs:
-            letters += [ChangeByTurn(new.kb, new.edits) for new in self.edit_kbs if new.edits]
-        return result, letters
-
-    def _last_reply(self) -> int | None:
-        return max((index for index, new in enumerate(self.send) if new.is_reply), default=None)
 
     async def _write(self, agent: Agent) -> None:
         for key in self.forget:
@@ -204,11 +185,18 @@ class Commit(ForAgent[Claimed | None]):
 
 
 async def _consume(agent: Agent, held: Held, item: Input, result: Encoded) -> None:
-    if isinstance(item, Task):
+    course = held.course
+    if course is not None:
+        await parking.close(agent, held)
+    if course is not None and course.is_cancelled:
+        pass
+    elif isinstance(item, Task):
         agent.rows.send(Finish(held.name, held.failures + 1, result))
         agent.state.counters.tasks_completed += 1
-    elif item.awaited:
+    elif item.awaited or item.parent is not None:
         await outcomes.conclude(agent, item, result)
+    elif course is not None or (result != NULL and item.timer is None and item.topic is None):
+        await outcomes.keep(agent, item, Outcome(result))
     if held.source == "timer":
         await timers.advance(agent, held)
     record(agent, "committed")

@@ -1,10 +1,11 @@
 """What a turn asks for, as its commit carries it."""
 
+import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from perdure.actors.core.records import TaskPriority
+from perdure.actors.core.records import TaskPriority, Text
 from perdure.actors.kb.records import Edit
 from perdure.persist.errors import Invalid
 from perdure.persist.values.records import NULL, Encoded
@@ -35,6 +36,8 @@ class NewMessage:
     type: str = "user"
     metadata: Encoded = NULL
     token: str | None = None
+    # The kind to spawn the receiver as, if it is absent.
+    kind: str | None = None
 
     @property
     def is_reply(self) -> bool:
@@ -48,6 +51,24 @@ class NewTask:
     priority: TaskPriority = "medium"
     metadata: Encoded = NULL
     token: str | None = None
+    kind: str | None = None
+
+
+@dataclass
+class NewSignal:
+    to: str
+    name: str
+    value: Encoded = NULL
+
+
+@dataclass
+class NewAgent:
+    agent: str
+    kind: str
+    skills: Sequence[str] = ()
+    role: Text = ""
+    label: str | None = None
+    metadata: Encoded = NULL
 
 
 @dataclass
@@ -73,3 +94,15 @@ class NewEvolution:
 class NewEdits:
     kb: str
     edits: Sequence[Edit]
+
+
+@dataclass
+class Expected:
+    """What a turn has last seen of a key before a wait. With no key, of the evolution data."""
+
+    key: str | None
+    digest: str | None
+
+
+def digest_of(text: bytes | None) -> str | None:
+    return None if text is None else hashlib.blake2b(text, digest_size=12).hexdigest()

@@ -43,7 +43,12 @@ class Hand(ForAgent[None]):
     task: Task[Encoded]
 
     async def apply(self, agent: Agent) -> None:
-        if agent.profile is None or agent.profile.status == TERMINATED or agent.state.held:
+        if (
+            agent.profile is None
+            or agent.profile.status == TERMINATED
+            or agent.state.held
+            or agent.state.holding
+        ):
             agent.rows.send(HandBack(self.task.ref, self.task.attempts))
             return
         agent.hold("task", self.task.ref, self.task).failures = self.task.attempts
@@ -83,7 +88,7 @@ class Finish(ForRef[None]):
 
     async def apply(self, queue: TaskQueue) -> None:
         if slot := queue.slots.get(token_of(self.ref)):
-            slot.attempts, slot.seed = self.attempts, self.seed
+            slot.attempts, slot.seed = self.attempts, self.seed or slot.seed
             task = await queue.read(slot)
             if self.error is None:
                 await queue.finish(task, "completed", result=self.result)

@@ -9,8 +9,12 @@ from perdure.actors.agents.agent import Agent, ForAgent, Held
 from perdure.actors.core.meters import TurnOutcome
 from perdure.actors.core.operation import operation, step
 from perdure.actors.core.records import Message, Text
+from perdure.actors.core.steps import outcome_key
 from perdure.actors.scheduling.leases import NO_RULE
 from perdure.actors.turns.handover import Finish
+from perdure.actors.waits import cancellation, parking
+from perdure.actors.waits.records import Outcome
+from perdure.persist.values.records import NULL
 
 logger = logging.getLogger("perdure")
 
@@ -43,6 +47,7 @@ def interrupt(agent: Agent) -> None:
     if (held := agent.state.held) and held.holder is not None:
         agent.edit()
         held.holder = None
+        agent.vacate(held)
         if held.superseded:
             agent.let_go(held)
     agent.end_lease()
@@ -73,6 +78,13 @@ async def rerun(agent: Agent, held: Held, stale: set[str], own_doing: set[str]) 
     interrupt(agent)
 
 
+async def rerun_with_stale(agent: Agent, held: Held, outdated: list[str]) -> None:
+    """So that the write itself raises `Conflict`, where the behavior can handle it."""
+    if held.course is not None:
+        held.course.stale += tuple(outdated)
+    await rerun(agent, held, set(outdated), set())
+
+
 async def fail(agent: Agent, held: Held, error: str, *, for_good: bool = False) -> None:
     state, rule = agent.edit(), agent.lease.rule if agent.lease else NO_RULE
     state.last_active, state.failing = agent.node.now(), state.failing + 1
@@ -89,8 +101,11 @@ async def fail(agent: Agent, held: Held, error: str, *, for_good: bool = False) 
 async def give_up(agent: Agent, held: Held) -> None:
     reason, item = held.error or "", await agent.read_input(held)
     logger.error("%r gave up %s after %d attempts: %s", agent.name, item.id, held.failures, reason)
+    await parking.close(agent, held)
     if isinstance(item, Message):
         await outcomes.give_up(agent, replace(item, seed=held.seed), reason, held.failures)
+        if not (item.awaited or item.parent or item.timer):
+            await outcomes.keep(agent, item, Outcome(error=reason))
     else:
         agent.rows.send(Finish(held.name, held.failures, error=reason, seed=held.seed))
         agent.edit().counters.tasks_failed += 1
@@ -112,12 +127,18 @@ class Release(ForAgent[None]):
     error: Text | None = None
     give_up: bool = False
     retry_after: float | None = None
+    # Whether the turn's last wait is to be made again, once its dead letter is retried.
+    wait_afresh: bool = False
 
     async def apply(self, agent: Agent) -> None:
         lease, held = agent.lease, agent.state.held
         if lease is None or lease.token != self.lease:
             return
-        if lease.started and held is not None:
+        if held is not None and held.course is not None and held.course.is_doomed:
+            await cancellation.end(agent, held.name)
+        elif lease.started and held is not None:
+            if self.wait_afresh and held.part:
+                agent.rows.put(outcome_key(held.seed, held.part - 1), NULL)
             if self.error is not None:
                 await fail(agent, held, self.error, for_good=self.give_up)
                 return

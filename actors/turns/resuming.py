@@ -7,10 +7,22 @@ from perdure.actors.scheduling.backlog import Backlog, Members
 from perdure.actors.scheduling.context import SchedulingContext
 
 
+async def read_calendar(node: SchedulingContext) -> None:
+    scheduler = node.scheduler
+
+    def remind(agent: str, hint: hints.AgentHint) -> None:
+        if node.owns(agent):
+            scheduler.remind(agent, hint, node.now())
+
+    await scheduler.calendar.read_on(node, remind)
+    scheduler.notify_idle()
+
+
 async def resume(node: SchedulingContext) -> None:
     async for agent, hint in read_named(node.backend, hints.AGENTS, hints.AgentHint):
         if node.owns(agent):
-            node.scheduler.report(agent, hint.kind, hint, (), node.now())
+            node.scheduler.remind(agent, hint, node.now())
+    await read_calendar(node)
     async for queue, waiting in read_named(node.backend, hints.QUEUES, hints.QueueHint):
         if not node.owns(queue):
             continue

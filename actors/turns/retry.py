@@ -16,7 +16,11 @@ from perdure.persist.values import records
 def _revive(burial: Bury) -> Operation[Any] | None:
     if burial.task is not None:
         # Its assigner has heard that it failed, and a task has one outcome.
-        return Enqueue(replace(burial.task, status="pending", agent=None, attempts=0, notify=False))
+        return Enqueue(
+            replace(
+                burial.task, status="pending", agent=None, attempts=0, notify=False, parent=None
+            )
+        )
     if burial.message is not None and burial.source != "letter":
         return Deliver(burial.to, burial.message)
     try:

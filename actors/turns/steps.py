@@ -1,31 +1,44 @@
 """Saving a turn's steps, and finding them again for a later attempt."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from perdure.actors.agents.agent import Agent, ForAgent, Held
+from perdure.actors.agents.agent import Agent, Course, ForAgent, Held
 from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import operation
-from perdure.actors.core.steps import Step, step_key
+from perdure.actors.core.steps import Step, Steps, outcome_key, part_key, step_key
 from perdure.actors.scheduling.leases import Lease
+from perdure.actors.waits.records import FinishedPart, WaitOutcome
 from perdure.persist import keys
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import NULL, Encoded, Opaque
 
 
 def identity_of(name: str, arguments: str | None) -> str:
     return name if arguments is None else f"{name}({arguments})"
 
 
-async def load(agent: Agent, lease: Lease, held: Held) -> dict[str, Step]:
-    """By identity, in the order saved."""
-    rows, prefix = agent.rows, step_key(held.seed, "")
+async def load(
+    agent: Agent, lease: Lease, held: Held
+) -> tuple[dict[str, Step], list[FinishedPart]]:
+    """The steps by identity, in the order saved, and the finished parts."""
+    rows, prefix = agent.rows, Steps.prefix_of(held.seed)
     # Another agent may have saved them.
     rows.gate = agent.node.store.newest
     found = dict(await rows.scan(prefix))
     found |= {key: text for key, text in rows.writes.items() if key.startswith(prefix) and text}
-    lease.steps = set(found)
-    saved = [(key, read_record(key, text, Step)) for key, text in found.items()]
+    parts: list[FinishedPart] = []
+    while notes := found.get(part_key(held.seed, len(parts))):
+        text = found.get(key := outcome_key(held.seed, len(parts)), NULL)
+        outcome = None if text == NULL else read_record(key, text, WaitOutcome)
+        parts.append(FinishedPart(Opaque(notes), outcome))
+    if len(parts) != held.part:
+        agent.edit()
+        held.course = replace(held.course or Course(), part=len(parts))
+    prefix = step_key(held.seed, "")
+    saved = [(k, read_record(k, text, Step)) for k, text in found.items() if k.startswith(prefix)]
     saved.sort(key=lambda pair: pair[1].number)
-    return {keys.unescape(key.removeprefix(prefix)): step for key, step in saved}
+    lease.steps = {key for key, _ in saved}
+    return {keys.unescape(key.removeprefix(prefix)): step for key, step in saved}, parts
 
 
 @operation("save_once", "member")
@@ -41,7 +54,7 @@ class SaveOnce(ForAgent[Encoded]):
     name: str
     value: Encoded
     arguments: str | None = None
-    effects: Sequence[Encoded] = ()
+    effects: Sequence[Opaque] = ()
 
     @property
     def is_patient(self) -> bool:

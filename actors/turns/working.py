@@ -32,10 +32,14 @@ class Pause(ForAgent[None]):
     agent: str
     lease: str
     paused: bool
+    # Whether the time does not count against the turn's limit.
+    stops_clock: bool = False
 
     async def apply(self, agent: Agent) -> None:
         if (lease := agent.lease) and lease.token == self.lease:
             agent.node.scheduler.set_paused(lease, self.paused)
+            if self.stops_clock:
+                agent.node.leases.set_stopped(lease, self.paused)
 
 
 @operation("wait_idle", "read-only")

@@ -11,6 +11,9 @@ T = TypeVar("T")
 # A user's value as JSON text, in the codec's tagged form.
 Encoded = NewType("Encoded", bytes)
 
+# JSON text that a worker writes for itself, and that the runtime keeps without reading.
+Opaque = NewType("Opaque", bytes)
+
 NULL = Encoded(b"null")
 
 
@@ -34,7 +37,9 @@ def dump_arguments(record: object) -> bytes:
 
 
 _converter = cattrs.Converter(detailed_validation=False)
-_converter.register_structure_hook_func(lambda t: t is Encoded, lambda value, _: dump(value))
+_converter.register_structure_hook_func(
+    lambda t: t in (Encoded, Opaque), lambda value, _: dump(value)
+)
 _converter.register_structure_hook(type(None), lambda value, _: None)
 
 

@@ -1,5 +1,6 @@
 """The handle of one agent."""
 
+import datetime as dt
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
@@ -8,9 +9,12 @@ from perdure.actors import topics
 from perdure.actors.agents import inbox, lifecycle, logs, memory, termination, timers
 from perdure.actors.core.records import AgentInfo, Message, Task, Timer
 from perdure.actors.queues import membership, tasks
+from perdure.actors.waits.listing import ListWaits
+from perdure.actors.waits.records import ParkedTurn
+from perdure.api.times import Duration, seconds, unix_time, zone_name
+from perdure.api.turns.leasing import local_claim, take_turn
 from perdure.api.turns.places import current_seat
-from perdure.api.turns.taking import local_claim, take_turn
-from perdure.api.turns.turn import Turn, note_own_write
+from perdure.api.turns.turn import Turn
 from perdure.links.link import Link
 from perdure.persist.values.codec import decode, encode
 from perdure.values import decoded
@@ -33,7 +37,7 @@ class Agent:
 
     def _wrote(self, *marks: str) -> None:
         if (seat := current_seat.get()) and seat.turn.agent_name == self._name:
-            note_own_write(seat.turn, *marks)
+            seat.turn._attempt.own_writes += marks
 
     async def info(self) -> AgentInfo:
         """Its profile and counters, and how much waits for it."""
@@ -49,13 +53,15 @@ class Agent:
     ) -> None:
         await self._link.call(lifecycle.UpdateAgent(self._name, skills, role, label))
 
-    def turn(self, *, timeout: float | None = None) -> AbstractAsyncContextManager[Turn]:
+    def turn(self, *, timeout: Duration | None = None) -> AbstractAsyncContextManager[Turn]:
         """Claim the next input, waiting for one. Leaving the block commits the turn.
 
         An error or a cancellation in the block releases the input instead. If what the turn read
         has changed, leaving raises `Conflict`, and the input can be claimed again.
         """
-        return take_turn(self._link, local_claim(agent=self._name, timeout=timeout), self._deps)
+        return take_turn(
+            self._link, local_claim(agent=self._name, timeout=seconds(timeout)), self._deps
+        )
 
     async def remember(self, key: str, value: Any, *, idempotency_key: str | None = None) -> None:
         await self._link.call(memory.Remember(self._name, key, encode(value), idempotency_key))
@@ -114,17 +120,22 @@ class Agent:
         name: str,
         body: Any,
         *,
-        delay: float,
-        every: float | None = None,
+        delay: Duration | None = None,
+        every: Duration | None = None,
+        at: dt.datetime | None = None,
+        cron: str | None = None,
+        zone: str | None = None,
         keep: bool = False,
         idempotency_key: str | None = None,
     ) -> None:
-        """Take a turn after `delay` seconds, and then `every` so many. Replaces by name.
+        """Take a turn after `delay` or `at` a moment, and then `every` so long; or by `cron`.
 
-        With `keep`, a namesake that has the same period keeps its next time. Use it at start-up.
+        A cron line is read in `zone`, by default UTC. The timer replaces a namesake, which keeps
+        its next time if it has the same line and zone, or with `keep` the same period.
         """
+        when = seconds(delay), seconds(every), idempotency_key, keep, unix_time(at, "at")
         await self._link.call(
-            timers.SetTimer(self._name, name, encode(body), delay, every, idempotency_key, keep)
+            timers.SetTimer(self._name, name, encode(body), *when, cron, zone_name(zone))
         )
 
     async def cancel_timer(self, name: str, *, idempotency_key: str | None = None) -> None:
@@ -133,6 +144,11 @@ class Agent:
     async def timers(self) -> list[Timer]:
         """The next to fire comes first."""
         return [*map(decoded, await self._link.call(timers.ListTimers(self._name)))]
+
+    async def waits(self) -> list[ParkedTurn]:
+        """What its parked turns wait for, oldest first."""
+        await self._link.call(lifecycle.GetAgent(self._name))
+        return await self._link.call(ListWaits(self._name))
 
     async def subscribe(self, topic: str) -> None:
         await self._link.call(topics.Subscribe(self._name, topic))

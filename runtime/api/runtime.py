@@ -1,25 +1,32 @@
 """The handle that `open_runtime` and `connect` give."""
 
+import datetime as dt
 import os
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from perdure.actors import topics
-from perdure.actors.agents import inbox, lifecycle, outcomes
+from perdure.actors import limits, topics
+from perdure.actors.agents import inbox, lifecycle, outcomes, spawning
 from perdure.actors.core import dead_letters
 from perdure.actors.core.checks import check_fields
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import DeadLetter, MessagePriority, Skill, Task, TaskPriority
 from perdure.actors.kb.records import DEFAULT
+from perdure.actors.limits import Limit
 from perdure.actors.queues import tasks
+from perdure.actors.queues.task_queue import queue_of
 from perdure.actors.registry import skills
 from perdure.actors.turns import cancelling, retry, working
+from perdure.actors.waits import approvals, signals
+from perdure.actors.waits.listing import ListWaits
+from perdure.actors.waits.records import Approval, ParkedTurn
 from perdure.admin.backup import Backup
 from perdure.admin.compact import Compact
 from perdure.admin.status import GetStatus, Status
 from perdure.api.agent import Agent
 from perdure.api.kb import KnowledgeBase
 from perdure.api.pages import Pages
+from perdure.api.times import Duration, seconds, unix_time
 from perdure.api.turns.places import waiting_for_the_runtime
 from perdure.api.turns.tracing import current_trace
 from perdure.api.turns.workers import Workers
@@ -31,6 +38,10 @@ from perdure.persist.values.codec import decode, encode
 from perdure.values import decoded
 
 R = TypeVar("R")
+
+
+def _is_message(id: object) -> bool:
+    return not (isinstance(id, str) and queue_of(id) is not None)
 
 
 class Runtime:
@@ -56,9 +67,9 @@ class Runtime:
         """Begin to take turns, after `start=False` or a `drain`."""
         self._workers.start()
 
-    async def drain(self, timeout: float | None = None) -> bool:
+    async def drain(self, timeout: Duration | None = None) -> bool:
         """Take no new turns, and wait for the open ones. Returns False if some are still open."""
-        check_fields(working.WaitIdle(timeout=timeout))
+        check_fields(working.WaitIdle(timeout=(timeout := seconds(timeout))))
         return await self._workers.drain(self._link, timeout)
 
     async def migrate_agents(self, kind: str) -> int:
@@ -77,7 +88,7 @@ class Runtime:
         metadata: Any = None,
     ) -> Agent:
         """Create an agent, by default of kind `ai`, or get the one of that name as it is."""
-        await self._link.call(lifecycle.Spawn(name, kind, skills, role, label, encode(metadata)))
+        await self._link.call(spawning.Spawn(name, kind, skills, role, label, encode(metadata)))
         return self.agent(name)
 
     def agent(self, name: str) -> Agent:
@@ -104,9 +115,10 @@ class Runtime:
         type: str = "user",
         priority: MessagePriority = "normal",
         metadata: Any = None,
+        kind: str | None = None,
         idempotency_key: str | None = None,
     ) -> str:
-        """Put a message in an agent's inbox, and return its id."""
+        """Put a message in an agent's inbox, and return its id. A `kind` spawns it if absent."""
         return await self._link.call(
             inbox.Send(
                 to,
@@ -117,6 +129,7 @@ class Runtime:
                 encode(metadata),
                 idempotency_key,
                 trace=current_trace(),
+                kind=kind,
             )
         )
 
@@ -126,8 +139,9 @@ class Runtime:
         body: Any,
         *,
         sender: str | None = None,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         as_type: Any = None,
+        kind: str | None = None,
         idempotency_key: str | None = None,
     ) -> Any:
         """Send a message, wait for its turn, and return what that returned or else replied."""
@@ -137,9 +151,13 @@ class Runtime:
             sender,
             idempotency_key=idempotency_key,
             awaited=True,
+            kind=kind,
             trace=current_trace(),
         )
-        message_id = await self._link.call(send)
+        check_fields(outcomes.WaitForMessage(to, "", timeout := seconds(timeout)))
+        return await self._outcome(to, await self._link.call(send), timeout, as_type)
+
+    async def _outcome(self, to: str, message_id: str, timeout: float | None, as_type: Any) -> Any:
         outcome = await self._wait(outcomes.WaitForMessage(to, message_id, timeout))
         if outcome is None:
             raise TimedOut(f"{to!r} has not handled {message_id} after {timeout:g} s")
@@ -168,9 +186,10 @@ class Runtime:
         priority: TaskPriority = "medium",
         sender: str | None = None,
         metadata: Any = None,
+        kind: str | None = None,
         idempotency_key: str | None = None,
     ) -> str:
-        """Put a task in a queue, and return its id."""
+        """Put a task in a queue, and return its id. A `kind` spawns its agent if absent."""
         return await self._link.call(
             tasks.Assign(
                 to,
@@ -181,6 +200,7 @@ class Runtime:
                 encode(metadata),
                 idempotency_key,
                 current_trace(),
+                kind,
             )
         )
 
@@ -190,9 +210,20 @@ class Runtime:
         return task
 
     async def result(
-        self, task_id: str, *, timeout: float | None = None, as_type: Any = None
+        self,
+        task_id: str,
+        *,
+        to: str | None = None,
+        timeout: Duration | None = None,
+        as_type: Any = None,
     ) -> Any:
-        """Wait for what the task's turn returned. Raises `TaskFailed` if there will be nothing."""
+        """Wait for what the task's turn returned. Raises `TaskFailed` if there will be nothing.
+
+        With `to`, the id may be that of a message to this agent.
+        """
+        timeout = seconds(timeout)
+        if to is not None and _is_message(task_id):
+            return await self._outcome(to, task_id, timeout, as_type)
         task = await self._wait(tasks.WaitForTask(task_id, timeout))
         if task is None:
             raise TimedOut(f"the task {task_id} has not finished after {timeout:g} s")
@@ -200,13 +231,72 @@ class Runtime:
             raise TaskFailed(f"the task {task_id} did not complete: {task.error}")
         return decode(task.result, as_type, what="the result")
 
-    async def cancel(self, task_id: str) -> bool:
-        """Cancel a task, running or not. Returns False if it had already completed or failed."""
+    async def cancel(self, task_id: str, *, to: str | None = None) -> bool:
+        """Cancel a task, running or not. Returns False if it had already completed or failed.
+
+        The tasks and asks that its turn began go too. With `to`, the id may be that of a message.
+        """
+        if to is not None and _is_message(task_id):
+            return await self._link.call(cancelling.CancelMessage(to, task_id))
         return await self._link.call(cancelling.Cancel(task_id))
 
     async def idle(self) -> None:
-        """Wait until the behaviors have nothing left to do but future timers."""
+        """Wait until the behaviors have nothing left to do but future timers and waits."""
         await self._link.call(working.WaitIdle(self._kinds))
+
+    async def signal(
+        self,
+        to: str,
+        name: str,
+        value: Any = None,
+        *,
+        expires: Duration | dt.datetime | None = None,
+        idempotency_key: str | None = None,
+    ) -> None:
+        """Give a value to the agent's turn that waits for this name. It is kept until one does."""
+        ends = (
+            (None, unix_time(expires, "expires"))
+            if isinstance(expires, dt.datetime)
+            else (seconds(expires), None)
+        )
+        await self._link.call(signals.Signal(to, name, encode(value), *ends, idempotency_key))
+
+    async def approvals(self, *, agent: str | None = None) -> list[Approval]:
+        """The open ones, oldest first."""
+        return [*map(decoded, await self._link.call(approvals.ListApprovals(agent)))]
+
+    async def decide(
+        self,
+        id: str,
+        approved: bool,
+        *,
+        by: str | None = None,
+        note: str = "",
+        value: Any = None,
+        idempotency_key: str | None = None,
+    ) -> None:
+        """Answer an approval. Another answer, or a late one, is a `Conflict`. The same is not."""
+        await self._link.call(
+            approvals.Decide(id, approved, by, note, encode(value), idempotency_key)
+        )
+
+    async def waits(self) -> list[ParkedTurn]:
+        """What all parked turns wait for, oldest first."""
+        return await self._link.call(ListWaits())
+
+    async def set_limit(
+        self,
+        name: str,
+        *,
+        rate: float | None = None,
+        per: Duration = 1,
+        concurrency: int | None = None,
+    ) -> None:
+        """Allow all agents together `rate` of cost in any `per`, and `concurrency` at once."""
+        await self._link.call(limits.SetLimit(name, rate, seconds(per), concurrency))
+
+    async def limits(self) -> list[Limit]:
+        return await self._link.call(limits.ListLimits())
 
     async def dead_letters(self, *, limit: int | None = None) -> list[DeadLetter]:
         return [*map(decoded, await self._link.call(dead_letters.ListDeadLetters(limit=limit)))]

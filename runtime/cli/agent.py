@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import click
 
-from perdure.actors.agents import inbox, lifecycle, memory, termination, timers
+from perdure.actors.agents import inbox, lifecycle, memory, spawning, termination, timers
 from perdure.actors.core import dead_letters
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import Skill
@@ -50,7 +50,7 @@ def create(words: list[str], role: str, skills: list[str], as_json: bool, **flag
     if len(words) > 2:
         raise click.UsageError("give a TYPE and a NAME; quote a name that has spaces")
     settings, kind = settings_from(flags), words[0] if len(words) == 2 else None
-    found = call(lifecycle.Spawn(words[-1], kind, skills, role), settings)
+    found = call(spawning.Spawn(words[-1], kind, skills, role), settings)
     (print_json if as_json else showing.profile)(found)
     if (role and role != found.role) or (skills and tuple(skills) != found.skills):
         logger.warning("%r already exists, and keeps its role and skills", words[-1])

@@ -9,7 +9,8 @@ import click
 import trio
 
 from perdure.actors.agents.agent import DEFAULT_KIND, TERMINATED
-from perdure.actors.agents.lifecycle import GetAgent, Spawn
+from perdure.actors.agents.lifecycle import GetAgent
+from perdure.actors.agents.spawning import Spawn
 from perdure.actors.agents.timers import ListTimers
 from perdure.actors.core.records import AgentInfo
 from perdure.actors.turns.claim import Claim

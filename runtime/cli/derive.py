@@ -9,7 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 import click
 import trio
 
-from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.agents.spawning import Spawn
 from perdure.actors.core.operation import Operation
 from perdure.actors.kb.changes import Add, Load
 from perdure.actors.kb.records import DEFAULT

@@ -25,7 +25,7 @@ class Caller:
 
 
 class CallersLink:
-    """Holds an operation's `actor`, `project` and `projects` to what its caller may give."""
+    """Holds an operation's `actor`, `by`, `project` and `projects` to what its caller may give."""
 
     def __init__(self, link: Link, caller: Caller) -> None:
         self._link = link
@@ -45,6 +45,8 @@ class CallersLink:
             raise NotFound(f"there is no project named {op.project!r}")
         if "actor" in given and caller.name is not None:
             op = replace(op, actor=caller.name)
+        if "by" in given and caller.name is not None:
+            op = replace(op, by=caller.name)
         if "projects" in given and caller.projects is not None:
             wanted = caller.projects if op.projects is None else op.projects
             op = replace(op, projects=[*filter(caller.reaches, wanted)])

@@ -12,7 +12,7 @@ from starlette.responses import Response
 from perdure.links.wire import BODY_BYTES_MAX, STATUS_OF, error_body
 from perdure.persist.errors import Error, Invalid, TooLarge
 from perdure.persist.values import codec, records
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import Encoded, Opaque
 from perdure.persist.values.structuring import explain, strict_converter
 
 T = TypeVar("T")
@@ -24,6 +24,7 @@ _TYPE_OF_STATUS = {401: "NotAllowed", 403: "NotAllowed", 404: "NotFound"}
 
 _exact = strict_converter(forbid_extra_keys=True)
 _exact.register_structure_hook_func(lambda t: t is Encoded, lambda raw, _: codec.from_json(raw))
+_exact.register_structure_hook_func(lambda t: t is Opaque, lambda raw, _: records.dump(raw))
 _lenient = strict_converter()
 
 

@@ -21,7 +21,8 @@ import trio
 from perdure.actors.core.actor import as_reply
 from perdure.actors.core.mail import CLOSED, Call
 from perdure.actors.core.operation import Operation
-from perdure.actors.turns.claim import Claim, Claimed
+from perdure.actors.turns.claim import Claim
+from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew, WaitIdle

@@ -12,7 +12,7 @@ from perdure.actors.core.records import Profile
 from perdure.actors.queues.membership import Join
 from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behavior, Handler
-from perdure.api.turns.taking import local_claim
+from perdure.api.turns.leasing import local_claim
 from perdure.api.turns.turn import Turn
 from perdure.api.turns.workers import Workers, run_behaviors
 from perdure.compat.dal.routes import WaitPolicy

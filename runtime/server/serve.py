@@ -12,7 +12,8 @@ from functools import partial
 from pathlib import Path
 
 from perdure.actors.agents.agent import MAILBOX_KIND
-from perdure.actors.agents.lifecycle import GetAgent, Spawn
+from perdure.actors.agents.lifecycle import GetAgent
+from perdure.actors.agents.spawning import Spawn
 from perdure.actors.core.records import Profile
 from perdure.actors.registry.served_agent import GetServedAgent, SetServedAgent
 from perdure.actors.registry.skills import DEFAULT_SKILLS

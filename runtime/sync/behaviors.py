@@ -11,9 +11,10 @@ from typing import Any
 import trio
 
 from perdure.api.turns import behaviors
+from perdure.api.turns.attempt import Unwound
 from perdure.api.turns.turn import Turn as AsyncTurn
-from perdure.api.turns.turn import relink
 from perdure.links.link import BlockingLink
+from perdure.persist.errors import TurnCancelled
 from perdure.sync.deriving import not_awaitable
 from perdure.sync.handles import Turn
 
@@ -49,7 +50,8 @@ def _threaded(function: Callable[..., Any], link: BlockingLink) -> Callable[...,
         return function
 
     async def run(turn: AsyncTurn, *arguments: Any) -> Any:
-        result = await _in_a_thread(function, Turn(relink(turn, link)), *arguments)
+        turn._attempt.link = link
+        result = await _in_a_thread(function, Turn(turn), *arguments)
         return not_awaitable(result, "make the behavior itself an `async def`")
 
     return run
@@ -72,7 +74,7 @@ async def _in_a_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     outcome = await outcomes.get()
     try:
         return outcome.unwrap()
-    except Exception:
+    except (Exception, Unwound, TurnCancelled):
         raise
     except BaseException as error:
         # It came from the behavior's thread, so it is no request to stop this one.

@@ -9,7 +9,7 @@ from perdure.api.pages import Pages as AsyncPages
 from perdure.api.runtime import Runtime as AsyncRuntime
 from perdure.api.turns.kb import TurnKnowledgeBase as AsyncTurnKnowledgeBase
 from perdure.api.turns.turn import Turn as AsyncTurn
-from perdure.api.turns.turn import run_step
+from perdure.api.turns.writes import run_step
 from perdure.links.link import finish
 from perdure.sync.deriving import Handle, not_awaitable
 

@@ -42,7 +42,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
 @trio_fixture  # type: ignore[untyped-decorator]
 async def perdure_runtime(request: pytest.FixtureRequest) -> AsyncIterator[Runtime]:
     """A runtime in memory, on a clock that jumps ahead whenever all tasks wait."""
-    options: dict[str, Any] = {}
+    options: dict[str, Any] = {"park_after": 0}
     # The mark that is closest to the test wins.
     for mark in reversed(list(request.node.iter_markers("perdure"))):
         if mark.args:

@@ -6,11 +6,20 @@ from typing import Any
 
 import orjson
 
-from perdure.actors.agents.timers import NewTimer
+from perdure.actors.agents.schedules import NewTimer
+from perdure.actors.core.records import Ref
 from perdure.actors.kb.records import Edit
-from perdure.actors.turns.effects import NewEntry, NewEvolution, NewMessage, NewTask, NewTrim
+from perdure.actors.turns.effects import (
+    NewAgent,
+    NewEntry,
+    NewEvolution,
+    NewMessage,
+    NewSignal,
+    NewTask,
+    NewTrim,
+)
 from perdure.persist.values import records
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import Encoded, Opaque
 
 
 @dataclass(slots=True)
@@ -27,6 +36,11 @@ class Forgotten:
 @dataclass
 class CancelledTimer:
     name: str
+
+
+@dataclass
+class CancelledTask:
+    ref: Ref
 
 
 @dataclass
@@ -47,6 +61,13 @@ class InnerStep:
     identity: str
 
 
+@dataclass
+class InPart:
+    """Heads the effects of a step that was saved after a wait."""
+
+    number: int
+
+
 # Saved steps hold their effects under these names, which are thus part of the store's format.
 _EFFECTS: dict[str, type] = {
     "remember": Remembered,
@@ -58,6 +79,10 @@ _EFFECTS: dict[str, type] = {
     "cancel_timer": CancelledTimer,
     "send": NewMessage,
     "assign": NewTask,
+    "signal": NewSignal,
+    "spawn": NewAgent,
+    "cancel": CancelledTask,
+    "part": InPart,
     "result": NewResult,
     "edit": NewEdit,
     "step": InnerStep,
@@ -65,8 +90,19 @@ _EFFECTS: dict[str, type] = {
 _NAMES = {cls: name for name, cls in _EFFECTS.items()}
 
 
-def dump_effect(effect: object) -> Encoded:
-    return records.dump((_NAMES[type(effect)], effect))
+def signature_of(effect: Any) -> str:
+    """Its kind and its target, which no later code may change in a finished part."""
+    if isinstance(effect, NewMessage) and effect.to is None:
+        return "reply" if effect.topic is None else f"publish {effect.topic!r}"
+    for field in ("to", "key", "log", "agent", "kb", "ref", "name"):
+        if hasattr(effect, field):
+            signal = f" {effect.name!r}" if isinstance(effect, NewSignal) else ""
+            return f"{_NAMES[type(effect)]} {getattr(effect, field)!r}{signal}"
+    return _NAMES[type(effect)]
+
+
+def dump_effect(effect: object) -> Opaque:
+    return Opaque(records.dump((_NAMES[type(effect)], effect)))
 
 
 def load_effect(text: bytes) -> Any:
@@ -87,6 +123,8 @@ class Buffer:
         self.kept: dict[str, int] = {}
         self.messages: list[NewMessage] = []
         self.tasks: list[NewTask] = []
+        # The rest, by the name of their argument in a commit.
+        self.others: dict[str, list[Any]] = {}
         self.evolution: NewEvolution | None = None
         self.result: Encoded | None = None
 
@@ -116,6 +154,10 @@ class Buffer:
                 self.kept[effect.log] = min(effect.keep, self.kept.get(effect.log, effect.keep))
             case NewEvolution():
                 self.evolution = effect
+            case CancelledTask():
+                self.others.setdefault("cancel", []).append(effect.ref)
+            case NewSignal() | NewAgent():
+                self.others.setdefault(_NAMES[type(effect)], []).append(effect)
 
     def extend(self, effects: Iterable[Any]) -> None:
         for effect in effects:
@@ -124,7 +166,7 @@ class Buffer:
     def as_arguments(self) -> dict[str, Any]:
         """Of a commit. What is empty is left out."""
         memory, timers = self.memory, self.timers
-        arguments: dict[str, Any] = {"remember": memory, "send": self.messages}
+        arguments: dict[str, Any] = {"remember": memory, "send": self.messages, **self.others}
         if None in memory.values():
             arguments["remember"] = {key: text for key, text in memory.items() if text is not None}
             arguments["forget"] = [key for key, text in memory.items() if text is None]

@@ -10,10 +10,11 @@ class TurnScope:
     """Wraps each turn of one task. The scope stays open between turns, until one has used it."""
 
     def __init__(self) -> None:
-        # When the turn's time is up. It takes effect at `enforce`.
+        # When the turn's time is up. Whoever renews its lease sees to that.
         self.deadline = math.inf
         self._scope: anyio.CancelScope | None = None
         self._used = False
+        self._left_s = math.inf
 
     def __enter__(self) -> None:
         if self._scope is None:
@@ -30,13 +31,17 @@ class TurnScope:
         scope, self._scope = self._scope, None
         return scope.__exit__(kind, error, traceback)
 
-    def enforce(self, *, at_once: bool = False) -> None:
+    def stop_clock(self, now: float) -> None:
+        self._left_s, self.deadline = self.deadline - now, math.inf
+
+    def start_clock(self, now: float) -> None:
+        self.deadline = now + self._left_s
+
+    def cancel(self) -> None:
         """Only during a turn."""
         if self._scope is not None:
             self._used = True
-            self._scope.deadline = self.deadline
-            if at_once:
-                self._scope.cancel()
+            self._scope.cancel()
 
     def close(self) -> None:
         self._used = True

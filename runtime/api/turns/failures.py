@@ -4,14 +4,14 @@ import traceback
 from collections.abc import Iterator
 from typing import TypeVar
 
-from perdure.actors.turns.claim import Claimed
+from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.release import Release
 from perdure.persist.errors import GiveUp, RetryAfter
 
 E = TypeVar("E", bound=BaseException)
 
 _REASON_CHARS_MAX = 4000
-_FINAL = "_perdure_final"
+_FINAL, _PART = "_perdure_final", "_perdure_part"
 
 
 def final(error: E) -> E:
@@ -20,10 +20,16 @@ def final(error: E) -> E:
     return error
 
 
-def _leaves(error: BaseException) -> Iterator[BaseException]:
+def from_wait(error: E, part: int) -> E:
+    """Mark the outcome of the wait before that part. If it is not caught, a retry waits afresh."""
+    setattr(error, _PART, part)
+    return final(error)
+
+
+def leaves_of(error: BaseException) -> Iterator[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         for inner in error.exceptions:
-            yield from _leaves(inner)
+            yield from leaves_of(inner)
     else:
         yield error
 
@@ -32,7 +38,7 @@ def reason_of(error: BaseException) -> str:
     text = "; ".join(
         (isinstance(leaf, GiveUp) and str(leaf))
         or "".join(traceback.format_exception_only(leaf)).strip()
-        for leaf in _leaves(error)
+        for leaf in leaves_of(error)
     )
     return text.encode(errors="backslashreplace").decode()[:_REASON_CHARS_MAX]
 
@@ -40,9 +46,11 @@ def reason_of(error: BaseException) -> str:
 def release_after(
     error: BaseException, claimed: Claimed, give_up_on: tuple[type[BaseException], ...] = ()
 ) -> Release:
-    leaves = [*_leaves(error)]
+    leaves = [*leaves_of(error)]
     delays = [leaf.seconds for leaf in leaves if isinstance(leaf, RetryAfter)]
     if len(delays) == len(leaves):
         return Release(claimed.agent, claimed.lease, retry_after=max(delays))
     ends = any(isinstance(leaf, (GiveUp, *give_up_on)) or hasattr(leaf, _FINAL) for leaf in leaves)
-    return Release(claimed.agent, claimed.lease, reason_of(error), give_up=ends)
+    afresh = any(getattr(leaf, _PART, None) == claimed.part for leaf in leaves)
+    reason = reason_of(error)
+    return Release(claimed.agent, claimed.lease, reason, give_up=ends, wait_afresh=afresh)

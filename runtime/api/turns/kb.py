@@ -26,10 +26,11 @@ class PendingEdit:
 class TurnKnowledgeBase:
     """Get one from `Turn.kb`. An edit is checked when it is waited for, or else at the commit."""
 
-    def __init__(self, link: Link, name: str, note: Callable[[PendingEdit], None]) -> None:
+    def __init__(self, link: Link, name: str, takes: Callable[[str, PendingEdit], bool]) -> None:
         self._link = link
         self._name = name
-        self._note = note
+        # Told of each edit. False if a finished part has made it.
+        self._takes = takes
         self._pending: dict[PendingEdit, None] = {}
         # The edits with directives, under which later ones have to be read.
         self._declaring: list[Edit] = []
@@ -51,8 +52,8 @@ class TurnKnowledgeBase:
 
     def _buffer(self, edit: Edit) -> PendingEdit:
         check_fields(edit)
-        self._note(pending := PendingEdit(self, edit))
-        self._pending[pending] = None
+        if self._takes(self._name, pending := PendingEdit(self, edit)):
+            self._pending[pending] = None
         return pending
 
     async def _check(self, pending: PendingEdit) -> None:
@@ -69,6 +70,11 @@ class TurnKnowledgeBase:
 
 def buffer_edit(kb: TurnKnowledgeBase, edit: Edit) -> None:
     kb._pending[PendingEdit(kb, edit)] = None
+
+
+def forget_edits(kb: TurnKnowledgeBase) -> None:
+    """Once they are committed."""
+    kb._pending, kb._declaring = {}, []
 
 
 async def checked_edit(pending: PendingEdit) -> tuple[str, Edit] | None:

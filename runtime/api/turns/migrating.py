@@ -9,8 +9,9 @@ from perdure.actors.agents.lifecycle import ListAgents
 from perdure.actors.turns.release import Release
 from perdure.api.turns.behaviors import Behavior
 from perdure.api.turns.failures import reason_of
-from perdure.api.turns.taking import behave, give_back, local_claim, turn_for
-from perdure.api.turns.turn import close, commit_of
+from perdure.api.turns.leasing import give_back, local_claim
+from perdure.api.turns.taking import attempt_at, behave
+from perdure.api.turns.turn import Turn
 from perdure.links.link import Link
 from perdure.persist.errors import Conflict, NotFound, TaskFailed
 from perdure.task_group import open_task_group
@@ -62,14 +63,14 @@ class Migration:
         except NotFound:
             return
         assert claimed is not None
-        turn = turn_for(self._link, claimed, self._behavior, self._deps)
+        attempt = attempt_at(self._link, claimed, self._behavior, self._deps)
         try:
             # An input may have brought it up to date meanwhile.
-            if claimed.kind == self._kind and turn._migration is not None:
+            if claimed.kind == self._kind and attempt.migration is not None:
                 with anyio.fail_after(claimed.time_limit):
-                    await behave(turn, self._behavior)
-                await self._link.call(await commit_of(turn))
+                    await behave(Turn(attempt), self._behavior)
+                await self._link.call(await attempt.finish())
                 self._count += 1
         finally:
-            close(turn)
+            attempt.is_over = True
             await give_back(self._link, Release(name, claimed.lease))

@@ -1,17 +1,25 @@
 """The places in which turns run. One that only waits for the runtime gives its place up."""
 
+from __future__ import annotations
+
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Sequence
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from contextvars import ContextVar
+from typing import TYPE_CHECKING, Protocol
 
+from perdure.actors.scheduling.leases import Rule
+from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.working import Pause
-from perdure.api.turns.turn import Turn
+from perdure.api.turns.cancel_scope import TurnScope
 from perdure.links.futures import outcome_of
 from perdure.links.link import Link
 from perdure.persist.errors import Error
+
+if TYPE_CHECKING:
+    from perdure.api.turns.turn import Turn
 
 
 class Places:
@@ -45,15 +53,29 @@ class Places:
             self._free += 1
 
 
+class Pool(Protocol):
+    """The workers, as a running turn sees them."""
+
+    rules: Sequence[Rule]
+    clock: Callable[[], float]
+
+    def note_vacancy(self, seat: Seat, vacant: bool) -> None: ...
+
+    def may_linger(self) -> bool: ...
+
+    def unwatch(self, lease: str) -> None: ...
+
+    def watch(self, claimed: Claimed, scope: TurnScope) -> bool: ...
+
+
 class Seat:
     """A running turn's hold on its places: one of its kind's, if that has a limit, and of all."""
 
-    def __init__(
-        self, turn: Turn, places: Sequence[Places], on_vacancy: Callable[["Seat", bool], object]
-    ) -> None:
+    def __init__(self, turn: Turn, places: Sequence[Places], pool: Pool, scope: TurnScope) -> None:
         self.turn = turn
+        self.pool = pool
+        self.scope = scope
         self._places = places
-        self._on_vacancy = on_vacancy
         self._held: list[Places] = []
         self._waits = 0
         self._over = False
@@ -78,7 +100,7 @@ class Seat:
         self._over = True
         self._give()
         if self._waits:
-            self._on_vacancy(self, False)
+            self.pool.note_vacancy(self, False)
 
     @asynccontextmanager
     async def vacated(self, link: Link) -> AsyncIterator[None]:
@@ -95,9 +117,9 @@ class Seat:
                 await self.take(link)
 
     async def _announce(self, link: Link, *, vacant: bool) -> None:
-        self._on_vacancy(self, vacant)
-        if len(self._places) > 1:
-            claimed = self.turn._claimed
+        self.pool.note_vacancy(self, vacant)
+        if len(self._places) > 1 and self.turn._attempt.suspension is None:
+            claimed = self.turn._attempt.claimed
             with suppress(Error):
                 await link.call(Pause(claimed.agent, claimed.lease, vacant))
 

@@ -1,32 +1,36 @@
 """A turn's steps: each runs once, and is saved with the effects that it has buffered."""
 
+from __future__ import annotations
+
 import hashlib
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from inspect import isawaitable
-from typing import Any
+from random import Random
+from typing import TYPE_CHECKING, Any
 
-from perdure.actors.turns.claim import Claimed
-from perdure.actors.turns.effects import token_at
 from perdure.actors.turns.steps import SaveOnce, identity_of
 from perdure.api.turns import captures
-from perdure.api.turns.buffer import Buffer, InnerStep, NewEdit, dump_effect, load_effect
+from perdure.api.turns.buffer import InnerStep, InPart, NewEdit, NewResult, dump_effect, load_effect
 from perdure.api.turns.failures import final
-from perdure.api.turns.kb import PendingEdit, TurnKnowledgeBase, buffer_edit, checked_edit
+from perdure.api.turns.kb import PendingEdit, buffer_edit, checked_edit
+from perdure.api.turns.notes import owner_of
+from perdure.api.turns.saved_errors import rebuild_error
 from perdure.links.futures import outcome_of
-from perdure.links.link import Link, shielded
+from perdure.links.link import shielded
 from perdure.persist.errors import Invalid, TooLarge, UnsupportedValue
 from perdure.persist.values import codec
-from perdure.persist.values.records import NULL, Encoded
+from perdure.persist.values.records import Encoded
+
+if TYPE_CHECKING:
+    from perdure.api.turns.attempt import Attempt
 
 # Begins the identity of a migration's steps, which share the input's rows.
 _MIGRATION = "\0migration "
-
-Kbs = Callable[[str], TurnKnowledgeBase]
 
 
 def derive(seed: str, what: str) -> str:
@@ -41,160 +45,160 @@ def stored(value: Any, what: str) -> Encoded:
 
 
 @dataclass(eq=False)
-class _Run:
-    """One step, in one attempt."""
+class Run:
+    """One call of a step's function."""
 
-    seed: str
+    identity: str
+    name: str
+    owner: str
     work: list[Any]
+    caller: Run | None
+    # Those of the present part.
+    effects: list[Any] = field(default_factory=list)
     tokens: int = 0
-    # While its function runs: the effects so far, who has called it, and its outcome to come.
-    effects: list[Any] | None = None
-    caller: "_Run | None" = None
+    random: Random | None = None
     outcome: Future[None] = field(default_factory=Future)
+    # Whether it has neither been saved nor raised, so that it would run again.
+    is_open: bool = True
+
+    def lineage(self) -> Iterator[Run]:
+        run: Run | None = self
+        while run is not None:
+            yield run
+            run = run.caller
 
 
-_running: ContextVar[tuple["Steps", _Run] | None] = ContextVar("perdure step", default=None)
+_current: ContextVar[Run | None] = ContextVar("perdure step", default=None)
 
 
 class Steps:
-    """Every effect of a turn passes here, on its way to the buffer."""
-
-    def __init__(self, claimed: Claimed, migration: int | None) -> None:
-        self.buffer = Buffer()
-        self._claimed = claimed
-        self._prefix = "" if migration is None else f"{_MIGRATION}{migration} "
-        self._seed = derive(claimed.seed, self._prefix) if self._prefix else claimed.seed
-        self._tokens = 0
-        self._runs: dict[str, _Run] = {}
-        # The saved steps whose effects are in the buffer.
-        self._replayed: set[str] = set()
+    def __init__(self, migration: int | None) -> None:
+        self.prefix = "" if migration is None else f"{_MIGRATION}{migration} "
+        self.running: set[Run] = set()
+        # The latest run of each step, and a look at what each saved one was first called with.
+        self._runs: dict[str, Run] = {}
+        self._works: dict[str, list[Any]] = {}
+        self._failures: dict[str, int] = {}
+        # The saved steps whose effects are in the buffer, or in a finished part.
+        self._applied: set[str] = set()
         self._lock = threading.Lock()
 
-    def _current(self) -> _Run | None:
-        if self._runs and (running := _running.get()) and running[0] is self:
-            return None if running[1].effects is None else running[1]
-        return None
-
-    def add(self, effect: Any) -> None:
-        self.buffer.add(effect)
-        if self._runs:
-            self.note(effect)
-
-    def note(self, effect: Any) -> None:
-        if (run := self._current()) and run.effects is not None:
-            run.effects.append(effect)
-
-    def next_token(self) -> str:
-        """A step counts its own, so that its ids stay whatever else another attempt does."""
-        with self._lock:
-            if self._runs and (run := self._current()):
-                run.tokens += 1
-                return token_at(run.seed, run.tokens)
-            self._tokens += 1
-            return token_at(self._seed, self._tokens - 1)
-
     @property
-    def key(self) -> str:
-        if (run := self._current()) is None:
-            raise Invalid("step_key is for use inside the function of a `once`")
-        return run.seed
+    def current(self) -> Run | None:
+        run = _current.get() if self.running else None
+        while run is not None and run not in self.running:
+            run = run.caller
+        return run
 
     async def once(
         self,
-        link: Link,
-        kb: Kbs,
+        attempt: Attempt,
         name: str,
         function: Any,
         args: tuple[Any, ...],
         call: Callable[[], Any],
     ) -> Encoded:
         """`call` calls `function` with `args`."""
-        digest = _digest(name, args)
-        identity, work = identity_of(self._prefix + name, digest), captures.look_at(function)
-        while True:
+        digest, saved = _digest(name, args), attempt.claimed.once
+        identity, work = identity_of(self.prefix + name, digest), captures.look_at(function)
+        caller = self.current
+        await attempt.begin_step(identity)
+        if attempt.past and (error := attempt.past.failure(identity, attempt.owners())):
+            self._failures[identity] = self._failures.get(identity, 0) + 1
+            raise rebuild_error(error)
+        while identity not in saved:
             with self._lock:
                 run = self._runs.get(identity)
-                is_saved = identity in self._claimed.once
-                is_ours = not is_saved and (run is None or run.outcome.done())
-                if run is None:
-                    run = self._runs[identity] = _Run(derive(self._claimed.seed, identity), work)
-                elif is_ours:
-                    run.work, run.outcome = work, Future()
-            if is_ours:
-                save = SaveOnce(
-                    self._claimed.agent, self._claimed.lease, self._prefix + name, NULL, digest
-                )
-                await self._run(link, run, identity, save, function, call)
+                if is_ours := run not in self.running and identity not in saved:
+                    owner = owner_of(identity, self._failures.get(identity, 0))
+                    run = self._runs[identity] = Run(identity, name, owner, work, caller)
+                    self.running.add(run)
+            if run is not None and is_ours:
+                await self._run(attempt, run, digest, function, call)
                 break
-            if not is_saved:
-                await self._share(link, name, run)
-            if identity in self._claimed.once:
-                _require_same_work(name, run.work, work, captures.look_at(function))
-                self._replay(identity, kb)
-                break
-        self.note(InnerStep(identity))
-        return self._claimed.once[identity]
-
-    async def _share(self, link: Link, name: str, run: _Run) -> None:
-        if run in _callers(self._current()):
-            raise final(Invalid(f"the step {name!r} calls itself"))
-        # If its first caller is cancelled, the next one runs it.
-        with suppress(CancelledError):
-            await outcome_of(run.outcome, link)
+            if run is not None:
+                await _share(attempt, run, caller)
+        else:
+            first = self._works.setdefault(identity, work)
+            _require_same_work(name, first, work, captures.look_at(function))
+            self._apply(attempt, identity)
+            if attempt.past:
+                attempt.past.pass_waits_inside(identity, attempt.owners())
+        if caller is not None:
+            caller.effects.append(InnerStep(identity))
+        return saved[identity]
 
     async def _run(
-        self,
-        link: Link,
-        run: _Run,
-        identity: str,
-        save: SaveOnce,
-        function: Any,
-        call: Callable[[], Any],
+        self, attempt: Attempt, run: Run, digest: str | None, function: Any, call: Callable[[], Any]
     ) -> None:
-        effects: list[Any] = []
-        run.caller, run.effects = self._current(), effects
-        entered = _running.set((self, run))
+        entered = _current.set(run)
         try:
-            result = stored(await _awaitable(save.name, call()), f"the step {save.name!r}")
-            run.work = captures.without_outputs(run.work, captures.look_at(function))
+            result = stored(await _awaitable(run.name, call()), f"the step {run.name!r}")
+            self._works[run.identity] = captures.without_outputs(
+                run.work, captures.look_at(function)
+            )
+            await attempt.ready()
             # It has been paid for by now.
-            with shielded(link):
-                notes = [dump_effect(effect) for effect in await _checked(effects)]
-                saved = await link.call(replace(save, value=result, effects=notes))
-            self._replayed.add(identity)
-            self._claimed.once[identity] = saved
+            with shielded(attempt.link):
+                effects = await _checked(run.effects)
+                effects[:0] = [InPart(attempt.part)] * bool(effects and attempt.part)
+                claimed, notes = attempt.claimed, [*map(dump_effect, effects)]
+                save = SaveOnce(
+                    claimed.agent, claimed.lease, self.prefix + run.name, result, digest, notes
+                )
+                result = await attempt.link.call(save)
+            self._applied.add(run.identity)
+            attempt.claimed.once[run.identity], run.is_open = result, False
+            self.running.discard(run)
             run.outcome.set_result(None)
         except BaseException as error:
             # A caller that catches the error goes on with what the step has buffered.
-            if run.caller is not None and run.caller.effects is not None:
-                run.caller.effects += effects
+            if run.caller is not None:
+                run.caller.effects += run.effects
+            if isinstance(error, Exception):
+                self._failures[run.identity] = self._failures.get(run.identity, 0) + 1
+                attempt.failures.append((run.identity, error))
+                run.is_open = False
+            self.running.discard(run)
             run.outcome.set_exception(error if isinstance(error, Exception) else CancelledError())
             raise
         finally:
-            run.effects = None
-            _running.reset(entered)
+            _current.reset(entered)
 
-    def _replay(self, identity: str, kb: Kbs) -> None:
-        if identity in self._replayed:
+    def _apply(self, attempt: Attempt, identity: str) -> None:
+        if identity in self._applied:
             return
-        self._replayed.add(identity)
-        for effect in map(load_effect, self._claimed.effects.get(identity, ())):
+        self._applied.add(identity)
+        effects = [*map(load_effect, attempt.claimed.effects.get(identity, ()))]
+        part = effects.pop(0).number if effects and isinstance(effects[0], InPart) else 0
+        for effect in effects:
+            if not (self.prefix or part == attempt.part or isinstance(effect, NewResult)):
+                continue
             if isinstance(effect, InnerStep):
-                self._replay(effect.identity, kb)
+                self._apply(attempt, effect.identity)
             elif isinstance(effect, NewEdit):
-                buffer_edit(kb(effect.kb), effect.edit)
+                buffer_edit(attempt.kb(effect.kb), effect.edit)
             else:
-                self.buffer.add(effect)
+                attempt.buffer.add(effect)
 
-    def replay_the_rest(self, kb: Kbs) -> None:
+    def apply_the_rest(self, attempt: Attempt) -> None:
         """A step has happened, even if this attempt has taken another way. Its effects go first."""
-        later, self.buffer = self.buffer.effects, Buffer()
-        for identity in self._claimed.effects:
-            if identity.startswith(self._prefix) and (
-                self._prefix or not identity.startswith(_MIGRATION)
-            ):
-                self._replay(identity, kb)
-        self.buffer.extend(later)
+        later = attempt.take_effects()
+        for identity in attempt.claimed.effects:
+            is_migrations = identity.startswith(_MIGRATION)
+            if identity.startswith(self.prefix) and is_migrations == bool(self.prefix):
+                self._apply(attempt, identity)
+        attempt.claimed.effects = {}
+        attempt.buffer.extend(later)
+
+
+async def _share(attempt: Attempt, run: Run, caller: Run | None) -> None:
+    if caller is not None and run in caller.lineage():
+        raise final(Invalid(f"the step {run.name!r} calls itself"))
+    # If its first caller is cancelled, the next one runs it.
+    with suppress(CancelledError):
+        await outcome_of(run.outcome, attempt.link)
+    attempt.require_open()
 
 
 def _digest(name: str, args: tuple[Any, ...]) -> str | None:
@@ -202,12 +206,6 @@ def _digest(name: str, args: tuple[Any, ...]) -> str | None:
         return None
     text = codec.canonical(stored(list(args), f"the arguments of the step {name!r}"))
     return hashlib.sha256(text).hexdigest()[:32]
-
-
-def _callers(run: _Run | None) -> Iterator[_Run]:
-    while run is not None:
-        yield run
-        run = run.caller
 
 
 def _awaitable(name: str, returned: Any) -> Awaitable[Any]:

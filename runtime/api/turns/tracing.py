@@ -8,7 +8,7 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-from perdure.actors.turns.claim import Claimed
+from perdure.actors.turns.claimed import Claimed
 
 _NO_SPAN = nullcontext()
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
@@ -12,23 +12,27 @@ from typing import Any
 
 import anyio
 import sniffio
+import trio
 from anyio.abc import TaskGroup
 
 from perdure.actors.core.mail import CLOSED
 from perdure.actors.registry.kinds import DeclareKind
-from perdure.actors.scheduling.leases import overtime
-from perdure.actors.turns.claim import Claim, Claimed
+from perdure.actors.scheduling.leases import Rule, overtime
+from perdure.actors.turns.claim import Claim
+from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew
+from perdure.api.turns.attempt import Attempt, Unwound
 from perdure.api.turns.behaviors import Behavior, rules_of
 from perdure.api.turns.cancel_scope import TurnScope
 from perdure.api.turns.failures import reason_of, release_after
+from perdure.api.turns.leasing import give_back, local_claim
 from perdure.api.turns.migrating import Migration
 from perdure.api.turns.places import Places, Seat, current_seat
-from perdure.api.turns.taking import behave, give_back, local_claim, turn_for
+from perdure.api.turns.taking import attempt_at, behave
 from perdure.api.turns.tracing import span_of
-from perdure.api.turns.turn import close, commit_of
+from perdure.api.turns.turn import Turn
 from perdure.links.futures import now, outcome_of, sleep
 from perdure.links.link import Link
 from perdure.persist.errors import (
@@ -40,6 +44,7 @@ from perdure.persist.errors import (
     QueueFull,
     RetryAfter,
     StoreUnavailable,
+    TurnCancelled,
 )
 from perdure.task_group import in_background, open_task_group
 
@@ -52,6 +57,8 @@ _PAUSE_S = 0.1
 _DRAIN_POLL_S = 0.02
 # A worker ends after so long with nothing to do, unless it is the only free one.
 _PATIENCE_S = 5
+# So many turns may wait in memory, or else as many as may run.
+_LINGERING_MIN = 256
 
 # How a turn ends.
 Ending = Commit | Release
@@ -94,6 +101,8 @@ class Workers:
     """
 
     _group: TaskGroup
+    # That of the workers' loop, for any thread.
+    clock: Callable[[], float]
 
     def __init__(
         self,
@@ -110,7 +119,8 @@ class Workers:
         self._link = link
         self._concurrency = concurrency
         claim = claim or local_claim(kinds=tuple(behaviors))
-        self._claim = replace(claim, rules=rules_of(behaviors))
+        self.rules: Sequence[Rule] = rules_of(behaviors)
+        self._claim = replace(claim, rules=self.rules)
         everyones = Places(concurrency)
         self._places = {
             kind: [Places(behavior.concurrency), everyones] if behavior.concurrency else [everyones]
@@ -135,7 +145,7 @@ class Workers:
 
     async def drain(self, link: Link, timeout: float | None) -> bool:
         self._accepting = False
-        own = seat.turn._claimed.lease if (seat := current_seat.get()) else None
+        own = seat.turn._attempt.claimed.lease if (seat := current_seat.get()) else None
         ends = math.inf if timeout is None else now(link) + timeout
         while leases := self._open - {own}:
             # A commit that carries a claim is not answered until that is, so the leases are asked.
@@ -163,17 +173,37 @@ class Workers:
         with suppress(InvalidStateError):
             self._news.set_result(None)
 
-    def _note_vacancy(self, seat: Seat, vacant: bool) -> None:
+    def note_vacancy(self, seat: Seat, vacant: bool) -> None:
         if vacant:
             self._vacant.add(seat)
             self._notify()
         else:
             self._vacant.discard(seat)
 
+    def may_linger(self) -> bool:
+        return self._accepting and len(self._vacant) < max(self._concurrency, _LINGERING_MIN)
+
+    def unwatch(self, lease: str) -> None:
+        self._running.pop(lease, None)
+        self._open.discard(lease)
+
+    def watch(self, claimed: Claimed, scope: TurnScope) -> bool:
+        """A part has begun. False if none may."""
+        if self._accepting:
+            scope.deadline = self.clock() + claimed.time_limit
+            self._running[claimed.lease] = scope
+            self._open.add(claimed.lease)
+        return self._accepting
+
     async def run(self) -> None:
         """Its own task takes no turn, so that no behavior can cancel it."""
         self._host = (
             asyncio.current_task() if sniffio.current_async_library() == "asyncio" else None
+        )
+        self.clock = (
+            asyncio.get_running_loop().time
+            if self._host
+            else trio.lowlevel.current_clock().current_time
         )
         try:
             # asyncio ends the group if anyone cancels a worker between turns.
@@ -278,43 +308,53 @@ class Workers:
             logger.error("%s", complaint)
         self._complaint = complaint
 
-    async def _attempt(self, claimed: Claimed, claim: Claim, scope: TurnScope) -> Ending:
+    async def _attempt(self, claimed: Claimed, claim: Claim, scope: TurnScope) -> Ending | None:
         behavior = self.behaviors[claimed.kind]
-        turn = turn_for(self._link, claimed, behavior, self.deps)
-        current_seat.set(seat := Seat(turn, self._places[claimed.kind], self._note_vacancy))
-        scope.deadline = anyio.current_time() + claimed.time_limit
+        turn = Turn(attempt := attempt_at(self._link, claimed, behavior, self.deps))
+        seat = attempt.seat = Seat(turn, self._places[claimed.kind], self, scope)
+        current_seat.set(seat)
         if not self._renewing:
             self._renewing = True
             shortest_s = min(claimed.lease_time, claimed.time_limit)
             self._group.start_soon(self._renew, min(_RENEWAL_S, shortest_s / 3))
         try:
             with scope, span_of(claimed):
+                scope.deadline = self.clock() + claimed.time_limit
                 self._running[claimed.lease] = scope
                 await seat.take(self._link)
                 await behave(turn, behavior)
-                return await commit_of(turn, claim if self._is_needed() else None)
+                if not attempt.is_parked:
+                    return await attempt.finish(claim if self._is_needed() else None)
+            if attempt.is_parked:
+                return self._parking(attempt, claim)
             reason = overtime(claimed.time_limit)
-            if anyio.current_time() >= scope.deadline:
+            if self.clock() >= scope.deadline:
                 logger.warning("%r was cancelled: %s", turn, reason)
-            return Release(claimed.agent, claimed.lease, reason)
+            return Release(claimed.agent, attempt.claimed.lease, reason)
         except GeneratorExit:
             raise
         except BaseException as error:
             if self._is_stop(error):
-                await give_back(self._link, Release(claimed.agent, claimed.lease))
+                await give_back(self._link, Release(claimed.agent, attempt.claimed.lease))
                 raise
+            if attempt.is_parked:
+                return self._parking(attempt, claim)
             if isinstance(error, RetryAfter):
                 if claimed.state_version > behavior.version:
                     self._complain(str(error.__cause__))
             elif not isinstance(error, LeaseLost):
                 logger.warning("%r failed", turn, exc_info=error)
-            return release_after(
-                error, claimed, behavior.retry.give_up_on if behavior.retry else ()
-            )
+            fatal = behavior.retry.give_up_on if behavior.retry else ()
+            return release_after(error, attempt.claimed, fatal)
         finally:
-            close(turn)
+            attempt.is_over, attempt.seat = True, None
             seat.leave()
-            self._running.pop(claimed.lease, None)
+            self._running.pop(attempt.claimed.lease, None)
+
+    def _parking(self, attempt: Attempt, claim: Claim) -> Ending | None:
+        if isinstance(attempt.ending, Commit) and self._is_needed():
+            return replace(attempt.ending, next=claim, wait_for_room=False)
+        return attempt.ending
 
     def _is_stop(self, error: BaseException) -> bool:
         """A sys.exit(), or a cancellation of its own task, is the behavior's failure alone."""
@@ -322,6 +362,8 @@ class Workers:
             return False
         if isinstance(error, BaseExceptionGroup):
             return any(map(self._is_stop, error.exceptions))
+        if isinstance(error, Unwound | TurnCancelled):
+            return False
         if isinstance(error, asyncio.CancelledError):
             return self._host is not None and (
                 self._host.cancelling() > 0 or anyio.current_effective_deadline() == -math.inf
@@ -332,16 +374,20 @@ class Workers:
         """Renewing is also how a turn learns that its task was cancelled or its agent deleted."""
         while True:
             # The sleep comes first, or each short turn would start a renewer of its own.
-            await anyio.sleep(every_s)
-            if not self._running:
+            first = min((scope.deadline for scope in [*self._running.values()]), default=math.inf)
+            await anyio.sleep(
+                min(every_s, left_s if (left_s := first - self.clock()) > 0 else every_s)
+            )
+            if not (self._running or self._vacant):
                 break
-            # Set only now, since a deadline costs as much as a short turn's own code.
-            for scope in self._running.values():
-                scope.enforce()
+            # No turn has a deadline of its own, since one costs as much as a short turn's code.
+            for scope in [*self._running.values()]:
+                if scope.deadline <= self.clock():
+                    scope.cancel()
             with anyio.move_on_after(_RENEWAL_PATIENCE_S), suppress(Error):
                 for lost in await self._link.call(Renew(list(self._running))):
                     if lost in self._running:
-                        self._running[lost].enforce(at_once=True)
+                        self._running[lost].cancel()
         self._renewing = False
 
 

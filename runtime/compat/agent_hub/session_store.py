@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from perdure.actors.agents.agent import MAILBOX_KIND
-from perdure.actors.agents.lifecycle import Spawn
 from perdure.actors.agents.memory import Forget, ReadMemory, Recall, Remember
+from perdure.actors.agents.spawning import Spawn
 from perdure.actors.core.checks import check_name
 from perdure.actors.pages.browsing import LISTING_MAX, Listing
 from perdure.actors.pages.paths import ROOT

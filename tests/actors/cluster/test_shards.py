@@ -8,7 +8,7 @@ import pytest
 import trio
 
 import perdure
-from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.agents.spawning import Spawn
 from perdure.actors.cluster import node
 from perdure.actors.cluster.bus import ClusterBus
 from perdure.persist.postgres.roster import SHARDS, Member, shard_of, share_of

@@ -9,7 +9,7 @@ import trio
 
 import perdure
 from perdure.actors.agents.inbox import ListMessages, Send
-from perdure.actors.agents.lifecycle import Spawn
+from perdure.actors.agents.spawning import Spawn
 from perdure.admin.status import GetStatus
 from perdure.links.http import HttpLink
 from perdure.mcp.server import NOT_DURABLE
