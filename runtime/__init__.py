@@ -43,6 +43,7 @@ from perdure.persist.errors import (
     TooLarge,
     UnsupportedValue,
 )
+from perdure.persist.values.hints import Strict
 from perdure.public_names import publish as _publish
 from perdure.terms import Proof, Term, Variable
 
@@ -85,6 +86,7 @@ __all__ = [
     "StoreLocked",
     "StoreTooNew",
     "StoreUnavailable",
+    "Strict",
     "Task",
     "TaskFailed",
     "Term",

@@ -4,6 +4,7 @@ import base64
 import datetime as dt
 import json
 import math
+from collections import deque
 from dataclasses import replace
 from typing import Any
 
@@ -37,11 +38,11 @@ def untagged(value: Any) -> Any:
             return value
         case dict():
             return {as_text(key): untagged(item) for key, item in value.items()}
-        case list() | tuple():
+        case list() | tuple() | deque():
             return [untagged(item) for item in value]
         case set() | frozenset():
             return sorted(map(untagged, value), key=str)
-        case bytes():
+        case bytes() | bytearray():
             return base64.b64encode(value).decode()
         case dt.date() | dt.time():
             return value.isoformat()

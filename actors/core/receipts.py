@@ -51,6 +51,7 @@ def _digest(op: Any, *, as_in_format_2: bool = False) -> str:
         for field in dataclasses.fields(op)
         if (value := getattr(op, field.name)) != field.default and field.name != "trace"
     }
-    form = bytes if as_in_format_2 else codec.canonical
+    # Classes do not count: a repeat may come as plain JSON, and format 2 had no marks.
+    form = codec.plain if as_in_format_2 else lambda text: codec.canonical(codec.plain(text))
     content = orjson.loads(records.dump_with(form, [op.spec.name, given]))
     return hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()[:32]

@@ -14,6 +14,7 @@ from perdure.actors.agents.lifecycle import Spawn
 from perdure.actors.core.operation import operation
 from perdure.persist import keys
 from perdure.persist.errors import Conflict, StoreTooNew
+from perdure.persist.values.codec import plain
 from perdure.persist.values.records import NULL, Encoded
 
 T = TypeVar("T")
@@ -102,7 +103,8 @@ class EditMemory(ForAgent[None]):
 
     async def apply(self, agent: Agent) -> None:
         for key, wanted in (*self.expect.items(), *dict.fromkeys(self.absent).items()):
-            if await agent.rows.get(memory.memory_key(agent.prefix, key)) != wanted:
+            found = await agent.rows.get(memory.memory_key(agent.prefix, key))
+            if (found and plain(found)) != (wanted and plain(wanted)):
                 raise Conflict(f"the key {key!r} of {agent.name!r} is not as it was expected")
         await open_for_writing(agent, self.kind, self.version)
         matched = [key for prefix in self.forget_prefixes for key in await scan(agent, prefix)]

@@ -2,6 +2,8 @@
 
 import dataclasses
 import datetime as dt
+import enum
+from collections import deque
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from types import GenericAlias
@@ -20,19 +22,14 @@ from cattrs.v import format_exception
 
 _EXACT = (str, int, bool, bytes, Decimal, UUID, dt.datetime, dt.date, dt.time, dt.timedelta)
 
-_COLLECTIONS = (list, tuple, set, frozenset)
+_COLLECTIONS = (list, tuple, set, frozenset, deque)
 
 Hook = Callable[[Any, Any], Any]
 
 
-class _Mismatch(Exception):
+class Mismatch(Exception):
     def __init__(self, expected: str, value: object) -> None:
         super().__init__(f"expected {expected}, got {type(value).__name__} {value!r:.40}")
-
-
-def is_pydantic(cls: Any) -> bool:
-    # By attribute, so that a program without models never pays for importing pydantic.
-    return isinstance(cls, type) and hasattr(cls, "model_validate") and hasattr(cls, "model_fields")
 
 
 def _is_record(cls: Any) -> bool:
@@ -48,23 +45,24 @@ def _is_choice(hint: Any) -> bool:
 
 
 def _exact(value: Any, as_type: type) -> Any:
-    if as_type is float and type(value) is int:
-        return float(value)
-    if type(value) is not as_type:
-        raise _Mismatch(as_type.__name__, value)
-    return value
+    if type(value) is as_type:
+        return value
+    # A `StrEnum` gets the hook of `str`.
+    if (as_type is float and type(value) is int) or isinstance(as_type, enum.EnumType):
+        return as_type(value)
+    raise Mismatch(as_type.__name__, value)
 
 
 def _choice(value: Any, as_type: Any) -> Any:
     if value not in get_args(as_type):
-        raise _Mismatch(f"one of {', '.join(map(repr, get_args(as_type)))}", value)
+        raise Mismatch(f"one of {', '.join(map(repr, get_args(as_type)))}", value)
     return value
 
 
 def _only_from(accepted: tuple[type, ...], structure: Hook) -> Hook:
     def hook(value: Any, as_type: Any) -> Any:
         if not isinstance(value, accepted):
-            raise _Mismatch(accepted[0].__name__, value)
+            raise Mismatch(accepted[0].__name__, value)
         return structure(value, as_type)
 
     return hook
@@ -75,7 +73,7 @@ def _tuple_or_set(hint: Any, converter: cattrs.Converter) -> Hook:
 
     def one_of_each(value: Any, _: Any) -> tuple[Any, ...]:
         if len(value) != len(args):
-            raise _Mismatch(f"{len(args)} items", value)
+            raise Mismatch(f"{len(args)} items", value)
         return tuple(map(converter.structure, value, args))
 
     if origin is tuple and args and ... not in args:
@@ -87,16 +85,17 @@ def _tuple_or_set(hint: Any, converter: cattrs.Converter) -> Hook:
     return items
 
 
+def pass_json_through_unions(converter: cattrs.Converter) -> None:
+    configure_union_passthrough(str | int | float | bool | bytes | None, converter)
+
+
 def strict_converter(*, forbid_extra_keys: bool = False) -> cattrs.Converter:
     """A converter that refuses what cattrs would coerce, such as 2.7 to 2 or "ab" to a list."""
     converter = cattrs.Converter(forbid_extra_keys=forbid_extra_keys)
-    configure_union_passthrough(str | int | float | bool | bytes | None, converter)
+    pass_json_through_unions(converter)
     for exact in (*_EXACT, float):
         converter.register_structure_hook(exact, _exact)
     converter.register_structure_hook_func(_is_choice, _choice)
-    converter.register_structure_hook_func(
-        is_pydantic, lambda value, model: model.model_validate(value, by_name=True)
-    )
     converter.register_structure_hook_factory(
         is_mutable_sequence,
         lambda t: _only_from(_COLLECTIONS, list_structure_factory(t, converter)),

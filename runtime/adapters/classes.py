@@ -5,18 +5,15 @@ beside `"$class": "module.Name"`. Reading imports nothing and calls no `__init__
 be one of those four sorts, and already loaded.
 """
 
-import dataclasses
 import enum
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import attrs
-
 from perdure.persist.errors import TooLarge, UnsupportedValue
-from perdure.persist.values import codec
+from perdure.persist.values import codec, loaded, standard
+from perdure.persist.values.kinds import sort_of
+from perdure.persist.values.layouts import Layout, is_pydantic, layout_of
 from perdure.persist.values.records import Encoded
-from perdure.persist.values.structuring import is_pydantic
 
 __all__ = ["Classes"]
 
@@ -50,9 +47,9 @@ class Classes:
         if cls is dict or (cls in (set, frozenset) and not all(map(_is_bare, value))):
             members = [list(pair) for pair in value.items()] if cls is dict else list(value)
             return {_MARK: cls.__name__, "items": self.mark(members, depth + 1)}
-        if (fields := _fields_of(value)) is None:
+        if _is_bare(value):
             return value
-        marked = {name: self.mark(item, depth + 1) for name, item in fields.items()}
+        marked = {name: self.mark(item, depth + 1) for name, item in _fields_of(value).items()}
         if _MARK in marked:
             raise UnsupportedValue(f"a {cls.__name__} cannot be stored with a field named {_MARK}")
         return {_MARK: self._name_of(cls), **marked}
@@ -79,8 +76,7 @@ class Classes:
             raise UnsupportedValue(f"{what} cannot be read as {name}: {error}") from error
 
     def _name_of(self, cls: Any) -> str:
-        # `Page[int]` is made on demand, so only `Page` can be found again.
-        cls = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
+        cls = loaded.unparameterized(cls)
         for name in (f"{cls.__module__}.{cls.__qualname__}", *self._named):
             if self._find(name) is cls:
                 return name
@@ -94,74 +90,54 @@ class Classes:
             return self._named[name]
         parts = name.split(".")
         for split in range(len(parts) - 1, 0, -1):
-            found: Any = sys.modules.get(".".join(parts[:split]))
-            for part in parts[split:]:
-                # Not `getattr`, with which a module may import others.
-                found = getattr(found, "__dict__", {}).get(part)
-            if isinstance(found, type):
+            found = loaded.in_module(".".join(parts[:split]), ".".join(parts[split:]))
+            if found is not None:
                 return found
         return None
 
 
 def _is_bare(member: Any) -> bool:
-    if type(member) in (tuple, frozenset):
+    cls = type(member)
+    if cls in (tuple, frozenset):
         return all(map(_is_bare, member))
-    return _fields_of(member) is None
+    return cls is str or (sort_of(cls) is None and cls not in standard.FORMS)
 
 
-def _fields_of(value: Any) -> dict[str, Any] | None:
-    cls = type(value)
-    if cls is str:
-        return None
+def _layout(cls: type) -> Layout | None:
+    layout = layout_of(cls)
+    return None if layout is None or layout.shape is tuple else layout
+
+
+def _fields_of(value: Any) -> dict[str, Any]:
     if isinstance(value, enum.Enum):
         return {"value": value.value}
-    if is_pydantic(cls):
-        unset = sorted(cls.model_fields.keys() - value.model_fields_set)
-        return dict(value) | ({_UNSET: unset} if unset else {})
-    defaults = _defaults_of(cls)
-    return None if defaults is None else {name: getattr(value, name) for name in defaults}
-
-
-def _defaults_of(cls: Any) -> dict[str, Callable[[], Any] | None] | None:
-    """Each field of a record class, with what makes its default if it has one."""
-
-    def maker(default: Any, factory: Any = dataclasses.MISSING) -> Any:
-        if isinstance(default, attrs.Factory):  # type: ignore[arg-type]
-            return None if default.takes_self else default.factory
-        if default is not dataclasses.MISSING and default is not attrs.NOTHING:
-            return lambda: default
-        return None if factory is dataclasses.MISSING else factory
-
-    if dataclasses.is_dataclass(cls):
-        return {f.name: maker(f.default, f.default_factory) for f in dataclasses.fields(cls)}
-    if attrs.has(cls):
-        return {f.name: maker(f.default) for f in attrs.fields(cls)}
-    return None
-
-
-def _check_fit(stored: dict[str, Any], required: set[str], allowed: set[str]) -> None:
-    if missing := required - stored.keys():
-        raise TypeError(f"the stored value lacks {', '.join(sorted(missing))}")
-    if extra := stored.keys() - allowed:
-        raise TypeError(f"the class has no field {', '.join(sorted(extra))}")
+    if (layout := _layout(type(value))) is None:
+        # The codec takes it, but gives classes back only to a reader with an `as_type`.
+        raise UnsupportedValue(f"a {type(value).__name__} cannot be stored by an adapter")
+    try:
+        fields = layout.fields_of(value)
+    except ValueError as error:
+        raise UnsupportedValue(f"a {type(value).__name__} cannot be stored: {error}") from None
+    if missing := ", ".join(layout.missing(fields)):
+        raise UnsupportedValue(f"a {type(value).__name__} cannot be stored without its {missing}")
+    unset = sorted(layout.unset_in(value))
+    return fields | ({_UNSET: unset} if unset else {})
 
 
 def _build(cls: Any, stored: dict[str, Any]) -> Any:
     if issubclass(cls, enum.Enum):
         return cls(stored["value"])
-    if is_pydantic(cls):
-        unset = stored.pop(_UNSET, ())
-        required = {name for name, field in cls.model_fields.items() if field.is_required()}
-        extras = stored if cls.model_config.get("extra") == "allow" else ()
-        _check_fit(stored, required, {*cls.model_fields, *extras})
-        model = cls.model_construct(stored.keys() - unset, **stored)
-        # It takes a name for an alias first, and one field's alias may be another's name.
-        vars(model).update({name: stored[name] for name in cls.model_fields if name in stored})
-        return model
-    if (defaults := _defaults_of(cls)) is None:
+    if (layout := _layout(cls)) is None:
         raise TypeError("it is not a dataclass, an attrs class, a pydantic model or an enum")
-    _check_fit(stored, {name for name, make in defaults.items() if make is None}, set(defaults))
-    instance = cls.__new__(cls)
-    for name, make in defaults.items():
-        object.__setattr__(instance, name, make() if make and name not in stored else stored[name])
+    unset = stored.pop(_UNSET, ())
+    if missing := ", ".join(layout.missing(stored)):
+        raise TypeError(f"the stored value lacks {missing}")
+    if (extra := stored.keys() - layout.fields.keys()) and not layout.keeps_extras:
+        raise TypeError(f"the class has no field {', '.join(sorted(extra))}")
+    instance = layout.assemble(stored)
+    layout.put_hidden(instance, unset, {})
+    if is_pydantic(cls):
+        # This form has no private attributes, so the model makes them, as in `model_construct`.
+        instance.model_post_init(None)
+        vars(instance).update({name: stored[name] for name in layout.fields if name in stored})
     return instance

@@ -11,7 +11,7 @@ import orjson
 
 from perdure.links.wire import error_body
 from perdure.persist.errors import Error
-from perdure.persist.values import codec, records
+from perdure.persist.values import codec
 from perdure.persist.values.records import Encoded
 from perdure.settings import Settings, load_settings
 
@@ -81,7 +81,7 @@ def reporting_errors(command: Command) -> Command:
 
 
 def print_json(result: object) -> None:
-    click.echo(orjson.dumps(orjson.loads(records.dump(result)), option=orjson.OPT_INDENT_2))
+    click.echo(orjson.dumps(orjson.loads(codec.dump_plain(result)), option=orjson.OPT_INDENT_2))
 
 
 def printable(text: str) -> str:

@@ -7,14 +7,14 @@ import click
 
 from perdure.actors.core.records import AgentInfo, DeadLetter, Message, Profile, Skill, Task, Timer
 from perdure.cli.common import print_table
-from perdure.persist.values.codec import decode
+from perdure.persist.values.codec import decode, plain
 from perdure.persist.values.records import Encoded
 
 
 def value(text: Encoded) -> str:
     """Text as it is, and anything else as JSON."""
-    found = decode(text)
-    return found if isinstance(found, str) else text.decode()
+    found = decode(shown := plain(text))
+    return found if isinstance(found, str) else shown.decode()
 
 
 def moment(at: float) -> str:

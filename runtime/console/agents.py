@@ -55,7 +55,7 @@ async def _memory(request: ConsoleRequest, name: str) -> Paged[Any]:
 
 def _exchange(entry: Encoded) -> tuple[dict[str, Any] | None, Encoded]:
     """Any behavior may have a log of this name, with entries of another shape."""
-    match fields := orjson.loads(entry):
+    match fields := orjson.loads(codec.plain(entry)):
         case {"at": str(), "sender": str() | None, "user": str(), "agent": str() | None}:
             return fields, entry
     return None, entry

@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse, Response
 
 from perdure.console.sessions import new_secret
 from perdure.console.urls import url
+from perdure.persist.values.codec import plain
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -19,7 +20,7 @@ PREVIEW_CHARS = 2000
 
 def text_of(encoded: bytes) -> str:
     """Text as it is, and any other value as JSON in the store's tagged form."""
-    value = orjson.loads(encoded)
+    value = orjson.loads(plain(encoded))
     return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
 
 
@@ -28,6 +29,7 @@ def _clip(text: str, chars_max: int = PREVIEW_CHARS) -> str:
 
 
 def _preview(encoded: bytes) -> str:
+    encoded = plain(encoded)
     # A list may hold many values of megabytes each, which are not worth parsing.
     if len(encoded) > 16 * PREVIEW_CHARS:
         return _clip(encoded[: 16 * PREVIEW_CHARS].decode(errors="ignore"))

@@ -17,8 +17,9 @@ from perdure.http.guard import require
 from perdure.http.waiting import call_while_connected, may_wait
 from perdure.links.catalog import INTERNAL, OPERATIONS
 from perdure.links.link import Link
-from perdure.links.wire import API, INTERNAL_API
+from perdure.links.wire import API, INTERNAL_API, MARKS_HEADER
 from perdure.persist.errors import Invalid, NotFound
+from perdure.persist.values import codec
 
 
 def native_routes(link: Link, stopping: asyncio.Event, *, durable: bool) -> list[Route]:
@@ -32,6 +33,7 @@ def native_routes(link: Link, stopping: asyncio.Event, *, durable: bool) -> list
             result = await call_while_connected(theirs, op, request, stopping)
         else:
             result = await theirs.call(op)
+        result = result if MARKS_HEADER in request.headers else codec.dump_plain(result)
         return reply({"result": result} | ({"durable": durable} if declared.spec.writes else {}))
 
     async def describe(request: Request) -> Response:

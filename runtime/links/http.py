@@ -11,7 +11,7 @@ import orjson
 
 from perdure.actors.core.checks import check_fields
 from perdure.actors.core.operation import Operation
-from perdure.links.wire import API, INTERNAL_API, error_from
+from perdure.links.wire import API, INTERNAL_API, MARKS_HEADER, error_from
 from perdure.persist.errors import OutcomeUnknown, StoreUnavailable
 from perdure.persist.values import records
 
@@ -42,8 +42,8 @@ class HttpLink:
         try:
             response = await self._client.post(
                 f"{INTERNAL_API if op.spec.internal else API}/{op.spec.name}",
-                content=records.dump(op),
-                headers={"Content-Type": "application/json"},
+                content=records.dump_arguments(op),
+                headers={"Content-Type": "application/json", MARKS_HEADER: "1"},
             )
             body = _body_of(response)
         except httpx2.RequestError as error:

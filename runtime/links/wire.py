@@ -9,6 +9,9 @@ INTERNAL_API = "/api/internal"
 # Room for a value of 4 MiB whose every character is escaped.
 BODY_BYTES_MAX = 32 * 1024 * 1024
 
+# With this header a client gets values with the marks of their classes. Others could not read them.
+MARKS_HEADER = "Perdure-Marks"
+
 STOPPING = "the server is stopping; ask again once it is back"
 
 STATUS_OF: dict[type[errors.Error], int] = {

@@ -14,7 +14,7 @@ from perdure.http.openapi import request_schema
 from perdure.links.catalog import OPERATIONS
 from perdure.mcp.tools import Connection, Reply, Tool, ToolSet
 from perdure.persist.errors import Invalid
-from perdure.persist.values import records
+from perdure.persist.values import codec
 
 # Only a turn has one.
 _LEASE = "lease"
@@ -58,7 +58,7 @@ def _tool(declared: type[Operation[Any]]) -> Tool:
         result = await connection.link.call(_bounded(shaped(arguments, declared)))
         # A bare null would leave a model unsure whether anything happened.
         silent = declared.spec.result_type is type(None)
-        return Reply(["ok" if silent else records.dump(result).decode()])
+        return Reply(["ok" if silent else codec.dump_plain(result).decode()])
 
     spec, description = declared.spec, inspect.getdoc(declared) or ""
     return Tool(spec.name, description, _input_schema(declared), spec.role, run)

@@ -1,7 +1,10 @@
+from dataclasses import dataclass
+
 import pytest
 import trio
 
 import perdure
+from perdure.actors.core import receipts
 from perdure.persist.memory import MemoryBackend
 from tests.support import bodies, running
 
@@ -97,3 +100,16 @@ async def test_the_order_of_a_dict_does_not_count_whatever_its_keys():
         assert await rt.send("a", {1: "x", 2: {None: 1, (1,): 0}}, idempotency_key="k") == first
         with pytest.raises(perdure.Conflict):
             await rt.send("a", {2: "x", 1: {None: 1, (1,): 0}}, idempotency_key="k")
+
+
+async def test_a_receipt_of_format_2_matches_its_repeat_which_now_has_marks(monkeypatch):
+    @dataclass
+    class Order:
+        lines: dict[int, str]
+
+    async with perdure.open_runtime("memory:") as rt:
+        await rt.spawn("a")
+        with monkeypatch.context() as patched:
+            patched.setattr(receipts, "_digest", lambda op: "20a844d7520602d028df1c2a5a308d84")
+            first = await rt.send("a", {"lines": {2: "b", 1: "a"}}, idempotency_key="k")
+        assert await rt.send("a", Order({2: "b", 1: "a"}), idempotency_key="k") == first

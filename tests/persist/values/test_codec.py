@@ -3,6 +3,7 @@ import dataclasses
 import datetime as dt
 import enum
 import math
+import pathlib
 from collections.abc import Sequence
 from decimal import Decimal
 from uuid import UUID
@@ -169,11 +170,12 @@ class Name(str):
         object(),
         print,
         Point,
-        1j,
-        bytearray(b"x"),
+        pydantic.SecretStr("hunter2"),
+        range(3),
         Name("x"),
-        collections.OrderedDict(),
-        collections.namedtuple("Pair", "a b")(1, 2),
+        collections.defaultdict(lambda: 0),
+        collections.ChainMap(),
+        {pathlib.Path("a"): 1, "a": 2},
         {Point(1, Colour.RED)},
         {(Point(1, Colour.RED),): 1},
         {Colour.RED: 1, "red": 2},
@@ -225,9 +227,42 @@ def test_circular_and_exploding_values_are_refused():
         ["$perdure.dict", 1],
         ["$perdure.uuid", 1],
         ["$perdure.decimal", "x"],
+        ["$perdure.typed", 1],
+        ["$perdure.typed", 1, [], [[0, 0]]],
+        ["$perdure.typed", 1, [{"sort": "enum", "name": 3}], [[0, 0]]],
+        ["$perdure.typed", 1, [{"sort": "enum", "name": "E"}], [[1, 0]]],
+        ["$perdure.typed", 1, [{"sort": "enum", "name": "E"}], [[0]]],
+        ["$perdure.typed", 1, [{"sort": "standard", "name": "unknown"}], [[0, 0]]],
+        ["$perdure.typed", 10**12, [{"sort": "standard", "name": "bytearray"}], [[0, 0]]],
+        ["$perdure.typed", "1e999999999", [{"sort": "standard", "name": "Fraction"}], [[0, 0]]],
         ["$perdure.datetime", "2026-01-01", 0, "../../etc/passwd"],
     ],
 )
 def test_a_malformed_tag_from_outside_is_invalid(parsed):
     with pytest.raises(Invalid, match="malformed"):
         codec.from_json(parsed)
+
+
+def reordered(value):
+    if isinstance(value, dict):
+        return {key: reordered(item) for key, item in reversed(value.items())}
+    return type(value)(map(reordered, value)) if isinstance(value, list | tuple) else value
+
+
+@seed(21)
+@settings(max_examples=50, deadline=None, database=None)
+@given(values)
+def test_the_canonical_text_ignores_the_order_of_dicts_and_loses_nothing(value):
+    text = codec.canonical(codec.encode(value))
+    assert codec.canonical(codec.encode(reordered(value))) == text
+    assert codec.canonical(codec.encode(codec.decode(text))) == text
+
+
+def test_the_canonical_text_tells_classes_apart_by_their_own_names():
+    def text(name, module):
+        cls = dataclasses.make_dataclass(name, ["counts"])
+        cls.__module__ = module
+        counts = {Colour.RED: 1, "blue": 2}
+        return codec.canonical(codec.encode(cls(counts if module == "a" else reordered(counts))))
+
+    assert text("Ship", "a") == text("Ship", "b") != text("Refund", "b")

@@ -5,6 +5,7 @@ import dataclasses
 import datetime as dt
 import enum
 import sys
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -277,6 +278,23 @@ def test_objects_come_back_with_their_classes(items):
     items.put(NS, "a", value)
     assert items.get(NS, "a").value == value
     assert keys(items.search(NS, filter={"moods": {Mood.GLAD}})) == ["a"]
+
+
+class Labels(pydantic.RootModel[list[Mood]]):
+    pass
+
+
+def test_a_root_model_comes_back_and_leaves_its_namespace_searchable(items):
+    value = {"labels": Labels([Mood.GLAD]), "count": pydantic.RootModel[int](3)}
+    items.put(NS, "a", value)
+    [found] = items.search(NS)
+    assert found.value["labels"] == value["labels"] and found.value["count"].root == 3
+
+
+@pytest.mark.parametrize("lossy", [pydantic.HttpUrl("https://example.com"), deque([Place("Bath")])])
+def test_what_would_come_back_as_plain_data_is_refused(items, lossy):
+    with pytest.raises(perdure.UnsupportedValue, match=type(lossy).__name__):
+        items.put(NS, "a", {"held": lossy})
 
 
 def test_a_class_that_is_gone_or_changed_is_an_error_that_names_it(blocking_rt, items, monkeypatch):
