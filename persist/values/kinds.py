@@ -90,9 +90,21 @@ def by_name(kind: Kind, wanted: Sequence[type], *, anywhere: bool) -> type | Non
 
     With `anywhere`, any other class that is loaded will do as well.
     """
-    for cls in wanted:
-        if loaded.has_name(loaded.unparameterized(cls), kind.module, kind.name):
-            return cls if sort_of(cls) else None
+    cls = _by_name(kind, wanted, anywhere)
+    if cls is None or not getattr(cls, "__pydantic_generic_metadata__", {}).get("parameters"):
+        return cls
+    # A kind has the name of `Page`, and the fields of `Page[int]`.
+    forms = [
+        cls,
+        *(each for each in loaded.descendants(cls) if loaded.unparameterized(each) is cls),
+    ]
+    return next((each for each in forms if kind_of(each).fields == kind.fields), cls)
+
+
+def _by_name(kind: Kind, wanted: Sequence[type], anywhere: bool) -> type | None:
+    same = [c for c in wanted if loaded.has_name(loaded.unparameterized(c), kind.module, kind.name)]
+    if same:
+        return same[0] if len(same) == 1 and sort_of(same[0]) else _called(kind, same)
     # A name that was kept for a renamed class leads to it too.
     there = loaded.in_module(kind.module, kind.name)
     if there is not None and sort_of(there) and any(cls in there.__mro__ for cls in wanted):

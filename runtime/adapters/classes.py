@@ -76,7 +76,8 @@ class Classes:
             raise UnsupportedValue(f"{what} cannot be read as {name}: {error}") from error
 
     def _name_of(self, cls: Any) -> str:
-        cls = loaded.unparameterized(cls)
+        # `RootModel[int](1)` is not equal to `RootModel(1)`, so there the parameter must stay.
+        cls = cls if sort_of(cls) == "root" else loaded.unparameterized(cls)
         for name in (f"{cls.__module__}.{cls.__qualname__}", *self._named):
             if self._find(name) is cls:
                 return name

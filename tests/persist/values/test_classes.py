@@ -149,6 +149,8 @@ class Coin:
         (Box({"a": [Price(3), Level.LOW]}), Box),
         (PriceBox(Price(3)), PriceBox),
         (Page[Price](items=[Price(3)]), Page[Price]),
+        (Page[str](items=["a"]), Page[int] | Page[str]),
+        (Box([Page[Price](items=[]), RootModel[int](3)]), Box),
         (Stop(Price(3), Stop(Price(4))), Stop),
         (Quote(price=Price(3), parts=[Quote(price=Price(4), parts=[])]), Quote),
         (Prices([Price(3)]), Prices),

@@ -280,15 +280,17 @@ def test_objects_come_back_with_their_classes(items):
     assert keys(items.search(NS, filter={"moods": {Mood.GLAD}})) == ["a"]
 
 
+Count = pydantic.RootModel[int]
+
+
 class Labels(pydantic.RootModel[list[Mood]]):
     pass
 
 
 def test_a_root_model_comes_back_and_leaves_its_namespace_searchable(items):
-    value = {"labels": Labels([Mood.GLAD]), "count": pydantic.RootModel[int](3)}
+    value = {"labels": Labels([Mood.GLAD]), "count": Count(3)}
     items.put(NS, "a", value)
-    [found] = items.search(NS)
-    assert found.value["labels"] == value["labels"] and found.value["count"].root == 3
+    assert [found.value for found in items.search(NS)] == [value]
 
 
 @pytest.mark.parametrize("lossy", [pydantic.HttpUrl("https://example.com"), deque([Place("Bath")])])
