@@ -3,6 +3,7 @@
 import dataclasses
 import importlib
 import inspect
+import typing
 from pathlib import Path
 
 import click
@@ -47,6 +48,9 @@ def is_ours(cls, member):
 
 
 def python_lines(name, value):
+    if typing.get_origin(value):
+        yield f"python {name}[...]"
+        return
     if not inspect.isclass(value):
         yield from function_lines(name, value)
         return

@@ -132,6 +132,8 @@ def from_json(parsed: Any) -> Encoded:
         text = encode(value := untag(parsed))
         if text.startswith(_TYPED_MARK):
             restoring.without_classes(value)
+            # In a record of values, such as a step's effect, each must keep its own marks.
+            text = text if marks.is_typed(parsed) else dump(parsed)
     except (TooLarge, UnsupportedValue):
         raise
     except _MALFORMED as error:

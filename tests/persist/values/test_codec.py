@@ -17,7 +17,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from perdure.persist.errors import Invalid, TooLarge, UnsupportedValue
-from perdure.persist.values import codec
+from perdure.persist.values import codec, records
 
 zones = st.sampled_from(
     [
@@ -241,6 +241,13 @@ def test_circular_and_exploding_values_are_refused():
 def test_a_malformed_tag_from_outside_is_invalid(parsed):
     with pytest.raises(Invalid, match="malformed"):
         codec.from_json(parsed)
+
+
+def test_values_inside_a_record_keep_their_own_marks():
+    text = records.dump(["sent", {"body": codec.encode(Point(1, Colour.RED))}])
+    assert codec.from_json(orjson.loads(text)) == text
+    shown = ["sent", {"body": {"x": 1, "colour": "red"}}]
+    assert codec.decode(text) == orjson.loads(codec.plain(text)) == shown
 
 
 def reordered(value):

@@ -68,6 +68,24 @@ INVOICE = Invoice(Key.TOTAL, {2: "b", 1: "a"})
 SHOWN = {"key": "total", "lines": ["$perdure.dict", 2, "b", 1, "a"]}
 
 
+async def bill(turn):
+    async def issue():
+        turn.remember("invoice", INVOICE)
+        return INVOICE
+
+    issued = await turn.once("issue", issue, as_type=Invoice)
+    if turn.attempt == 1:
+        raise ConnectionError
+    return [issued, await turn.recall("invoice", as_type=Invoice)]
+
+
+@over_every_link(bill=bill)
+async def test_what_a_step_saved_keeps_its_classes_for_the_next_attempt(rt, name):
+    agent = await rt.spawn(name, kind="bill")
+    assert await rt.ask(name, None, as_type=list[Invoice]) == [INVOICE, INVOICE]
+    assert (await agent.recall("invoice", as_type=Invoice)).key is Key.TOTAL
+
+
 def test_other_clients_of_http_see_no_marks_and_their_repeats_match(server):
     headers = {"Authorization": f"Bearer {server['token'].strip()}"}
     with (
