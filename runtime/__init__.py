@@ -49,6 +49,7 @@ from perdure.persist.errors import (
     TurnCancelled,
     UnsupportedValue,
 )
+from perdure.persist.values.hints import Strict
 from perdure.public_names import publish as _publish
 from perdure.terms import Proof, Term, Variable
 
@@ -98,6 +99,7 @@ __all__ = [
     "StoreLocked",
     "StoreTooNew",
     "StoreUnavailable",
+    "Strict",
     "Task",
     "TaskFailed",
     "Term",
