@@ -3,10 +3,15 @@
 Each commit locks that row by its token. So a shard changes hands only when its holder has given
 it up, or when the row is deleted, which waits for a commit under way and fails all later ones.
 The row is deleted once it expires by the server's clock, or once its connection is gone.
+
+A node whose trio loop is blocked says so in its row, which the next node that can take over then
+deletes. Were it to let the lease run out, it would lose its open turns even if none could.
 """
 
 import asyncio
+import math
 import secrets
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
@@ -17,11 +22,14 @@ import trio
 from perdure.persist.errors import Error, StoreUnavailable
 from perdure.persist.postgres import schema
 from perdure.persist.postgres.connections import Connection, Database, Line, run_script
-from perdure.persist.postgres.roster import About, Member
+from perdure.persist.postgres.pulse import Pulse
+from perdure.persist.postgres.roster import About, Member, share_of
 from perdure.persist.values import records
 
 ROSTER_CHANGED = "roster"
 _BEATS_PER_LEASE = 6
+# For so long a blocked loop costs nothing.
+_BLOCKED_LEASES_MAX = 3
 
 # A node's connection holds an advisory lock on its id for as long as it lives.
 _ALIVE = "(expires > clock_timestamp() AND (id = {id} OR NOT pg_try_advisory_xact_lock_shared(id)))"
@@ -31,7 +39,9 @@ _ROSTER = f"""
 """
 _EVICT = f"""
     DELETE FROM perdure_nodes WHERE id IN (
-        SELECT id FROM perdure_nodes WHERE NOT {_ALIVE} FOR UPDATE SKIP LOCKED
+        SELECT id FROM perdure_nodes
+        WHERE NOT {_ALIVE} OR {{steady}} AND (about ->> 'blocked')::boolean
+        FOR UPDATE SKIP LOCKED
     );
 """
 # Grants take turns, so that no shard has two holders and tokens are committed in order.
@@ -83,7 +93,7 @@ async def read_roster(connection: Connection) -> list[Member]:
 
 
 class Lease:
-    """It is renewed on the private loop, so a behavior that blocks trio's does not cost it."""
+    """It is renewed on the private loop, so a behavior may block trio's for a while."""
 
     def __init__(self, database: Database, seconds: float, about: About) -> None:
         self.seconds = seconds
@@ -100,6 +110,9 @@ class Lease:
         self._line = Line(database)
         self._hurry = asyncio.Event()
         self._renewer: asyncio.Task[None] | None = None
+        self._pulse = Pulse()
+        # When it last found its own loop standing still.
+        self._stalled_at = -math.inf
 
     async def join(self) -> None:
         """Get a new lease, which inherits the shards of the former one if that is still there."""
@@ -158,8 +171,10 @@ class Lease:
                 await self._change(_RENEW)
 
     async def _change(self, script: str, **values: Any) -> Member:
-        address, about = self._database.address, records.dump(self.about).decode()
-        values |= {"id": self.id, "seconds": self.seconds, "about": about, "all": True}
+        address, (blocked, steady) = self._database.address, self._examine()
+        about = records.dump(replace(self.about, blocked=blocked)).decode()
+        values |= {"id": self.id, "seconds": self.seconds, "about": about}
+        values |= {"steady": steady, "all": True}
         try:
             if self.failure is not None:
                 raise StoreUnavailable(str(self.failure))
@@ -168,7 +183,8 @@ class Lease:
                     rows = await run_script(connection, script + _ROSTER, **values)
             roster = _members(rows)
             if (own := next((each for each in roster if each.id == self.id), None)) is None:
-                raise StoreUnavailable(f"this node's lease on {address} has ended")
+                why = ", since its event loop was blocked for too long" * blocked
+                raise StoreUnavailable(f"this node's lease on {address} has ended{why}")
             schema.require_fsync(address, rows[0][-1])
         except Error as error:
             self.failure = self.failure or error
@@ -180,6 +196,20 @@ class Lease:
             self.roster = roster
             self._tell()
         return own
+
+    def _examine(self) -> tuple[bool, bool]:
+        """Whether it should give way to another node, and whether another should give way to it."""
+        blocked_s, now = self._pulse.take(), time.monotonic()
+        if blocked_s > self.seconds:
+            self._stalled_at = now
+        # Nodes that were blocked together get the time to say that they run again.
+        steady = now - self._stalled_at > self.seconds / 2
+        return blocked_s > _BLOCKED_LEASES_MAX * self.seconds and self._is_needed(), steady
+
+    def _is_needed(self) -> bool:
+        """A guest that neither has shards nor is due any holds nobody up."""
+        holds = any(each.shards for each in self.roster if each.id == self.id)
+        return holds or bool(share_of(self.id, self.roster))
 
     def _tell(self) -> None:
         with suppress(trio.RunFinishedError):

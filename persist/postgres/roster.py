@@ -36,6 +36,8 @@ class About:
     process: str = ""
     # A guest takes shards only while no other kind of node is there.
     guest: bool = False
+    # Its loop has stood still for so long that any node whose own runs may depose it.
+    blocked: bool = False
     behaviors: list[str] = field(default_factory=list)
     model_agent: str | None = None
 

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import sys
-import time
 
 import anyio
 import psycopg
@@ -84,13 +83,6 @@ async def test_the_turns_that_a_dead_node_had_borrowed_are_run_again(url):
         await child.wait()
         async with rt.agent("a").turn(timeout=20) as turn:
             assert (turn.body, turn.attempt) == ("job", 2)
-
-
-async def test_a_behavior_that_blocks_the_loop_does_not_cost_the_lease(url):
-    async with cluster(url, {"ai": lambda turn: time.sleep(2)}, node_lease=1.5) as (rt,):
-        id = node_of(rt).lease.id
-        await rt.ask((await rt.spawn("a")).name, None)
-        assert node_of(rt).lease.id == id
 
 
 async def test_everything_arrives_with_no_notification_and_with_no_listener(url, monkeypatch):

@@ -24,8 +24,8 @@ from perdure.persist.local.disk import Disk
 
 suffixes, real_create, real_write = {}, Disk.create, Disk.write
 
-def create(disk, path, like):
-    suffixes[descriptor := real_create(disk, path, like)] = path.suffix
+def create(disk, path, like, **options):
+    suffixes[descriptor := real_create(disk, path, like, **options)] = path.suffix
     return descriptor
 
 def write(disk, descriptor, data, offset):
