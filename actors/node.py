@@ -20,7 +20,7 @@ from perdure.actors.core.mail import Call, Mail
 from perdure.actors.core.meters import Meters
 from perdure.actors.core.operation import Address
 from perdure.actors.core.retention import SWEPT_KEY
-from perdure.actors.kb.process import Processes
+from perdure.actors.kb.pool import Processes
 from perdure.actors.scheduling.leases import Lease, Leases
 from perdure.actors.scheduling.scheduler import Scheduler
 from perdure.actors.turns.release import EndIsolation, Release

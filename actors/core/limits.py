@@ -22,5 +22,7 @@ class Limits:
     prolog_timeout: float = 30
     # In MiB.
     prolog_memory: int = 1024
+    # None suits the machine.
+    prolog_processes: int | None = None
     # In bytes.
     project_quota: int = 1024**3

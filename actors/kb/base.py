@@ -1,6 +1,7 @@
 """The knowledge base actor. Its rows are the truth: Prolog text, one row a clause, in order."""
 
 from collections.abc import AsyncIterator, Iterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -8,13 +9,12 @@ import orjson
 
 from perdure.actors.core.context import ActorContext
 from perdure.actors.core.machine import Machine
-from perdure.actors.core.mail import CLOSED
 from perdure.actors.core.operation import Address, Operation
 from perdure.actors.kb import history
-from perdure.actors.kb.process import Process, Processes
+from perdure.actors.kb.pool import Processes
+from perdure.actors.kb.process import Process
 from perdure.persist import keys
 from perdure.persist.backend import Row
-from perdure.persist.errors import StoreUnavailable
 from perdure.persist.values import records
 
 R = TypeVar("R")
@@ -60,22 +60,23 @@ class KnowledgeBase(Machine):
             yield page
             after = page[-1][0]
 
-    async def process(self) -> Process:
-        process = self.node.prolog.get(self.name, self.state.version)
-        if process.version is None:
-            async for page in self.pages():
-                numbers = [int(key[len(self._clauses) :]) for key, _ in page]
-                stored = orjson.loads(b"[%b]" % b",".join(text for _, text in page))
-                await process.ask("refill", numbers, stored, limit_s=_REFILL_S)
-            process.version = self.state.version
-        return process
+    def process(self, *, reads: bool = True) -> AbstractAsyncContextManager[Process]:
+        """It may have to queue for one, and can lose it again once the block is left."""
+        return self.node.prolog.hold(self.name, self.state.version, self._refill, reads=reads)
+
+    async def _refill(self, process: Process) -> None:
+        async for page in self.pages():
+            numbers = [int(key[len(self._clauses) :]) for key, _ in page]
+            stored = orjson.loads(b"[%b]" % b",".join(text for _, text in page))
+            await process.ask("refill", numbers, stored, limit_s=_REFILL_S)
+
+    def has_cursor(self, cursor: str) -> bool:
+        process = self.node.prolog.find(self.name, self.state.version)
+        return process is not None and cursor in process.cursors
 
     async def ask(self, *request: Any, time_limit: float | None = None, reads: bool = True) -> Any:
-        process, longest_s = await self.process(), self.node.limits.prolog_timeout
-        if reads and self.node.prolog.closing:
-            raise StoreUnavailable(CLOSED)
-        process.reading = reads
-        return await process.ask(*request, limit_s=min(time_limit or longest_s, longest_s))
+        async with self.process(reads=reads) as process:
+            return await process.run(*request, time_limit=time_limit)
 
     def write(self, changed: Iterable[tuple[int, Stored | None]]) -> None:
         writes, prefix = self.rows.writes, self._clauses

@@ -25,11 +25,11 @@ def _request(edits: Sequence[Edit]) -> list[Any]:
 
 async def change(kb: KnowledgeBase, *edits: Edit, skip_errors: bool = False) -> list[Edited]:
     state, request = kb.state, ("change", kb.state.next_number, _request(edits), skip_errors)
-    results, updates, state.next_number = await kb.ask(*request, reads=False)
+    async with kb.process(reads=False) as process:
+        results, updates, state.next_number = await process.run(*request)
     if updates:
         # Whatever fails from here on leaves the process ahead of the store, and so stale.
-        if process := kb.node.prolog.by_name.get(kb.name):
-            process.version = state.version + 1
+        process.version = state.version + 1
         kb.write(
             (number, None if verb == "retract" else [text, file] if file else text)
             for verb, number, text, file in updates

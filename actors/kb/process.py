@@ -1,4 +1,4 @@
-"""The Prolog processes, one for each knowledge base in use. Each is only a cache of the store."""
+"""The Prolog process of a knowledge base in use. It is only a cache of the store."""
 
 import importlib.util
 import marshal
@@ -12,15 +12,10 @@ from typing import Any
 
 import trio
 
-from perdure.actors.core.alarms import Alarms
 from perdure.actors.core.limits import Limits
 from perdure.actors.core.mail import CLOSED
 from perdure.actors.kb.child import LENGTH_BYTES
 from perdure.persist.errors import PrologError, StoreUnavailable
-
-# Past so many, the one that was used least recently is stopped, unless it has work or cursors.
-PROCESSES_MAX = 8
-IDLE_S = 600
 
 # A goal is interrupted at its deadline. If that does not stop it, the process is killed.
 _GRACE_S = 0.4
@@ -38,7 +33,7 @@ class Process:
         # Of the knowledge base, as the process has it. None while that is in doubt.
         self.version: int | None = None
         self.cursors: OrderedDict[str, None] = OrderedDict()
-        self.busy = self.reading = self.stopped = False
+        self.busy = self.stopped = False
         self._limits = limits
         self._started = False
         their_requests, self._requests = os.pipe()
@@ -82,6 +77,11 @@ class Process:
     def _close_pipes(self) -> None:
         os.close(self._requests)
         os.close(self._replies)
+
+    async def run(self, *request: Any, time_limit: float | None = None) -> Any:
+        """Like `ask`, for what a user has written: no limit is longer than `prolog_timeout`."""
+        longest_s = self._limits.prolog_timeout
+        return await self.ask(*request, limit_s=min(time_limit or longest_s, longest_s))
 
     async def ask(self, *request: Any, limit_s: float) -> Any:
         """Raises `PrologError`. After one that leaves the clauses in doubt, `stopped` is set."""
@@ -151,54 +151,3 @@ def _until(deadline: float) -> trio.CancelScope:
 
 def _overtime(limit_s: float) -> PrologError:
     return PrologError(f"timeout: stopped at the time limit of {limit_s:g} s; nothing changed")
-
-
-class Processes:
-    def __init__(self, limits: Limits, alarms: Alarms) -> None:
-        self.by_name: OrderedDict[str, Process] = OrderedDict()
-        self.closing = False
-        self._limits = limits
-        self._alarms = alarms
-        self._used: set[Process] = set()
-
-    def get(self, name: str, version: int) -> Process:
-        """The one that holds that version of the knowledge base, or else a new, empty one."""
-        process = self.by_name.get(name)
-        if process is None or process.version != version or not process.alive:
-            self.discard(name)
-            spare = [n for n, p in self.by_name.items() if not (p.busy or p.cursors)]
-            for other in spare[: max(0, len(self.by_name) + 1 - PROCESSES_MAX)]:
-                if self.by_name[other].version is not None:
-                    self.discard(other)
-            process = self.by_name[name] = Process(self._limits)
-            self._stop_unused()
-        self.by_name.move_to_end(name)
-        self._used.add(process)
-        return process
-
-    def discard(self, name: str) -> None:
-        if process := self.by_name.pop(name, None):
-            self._used.discard(process)
-            process.stop()
-
-    def _stop_unused(self) -> None:
-        self._alarms.set(self, trio.current_time() + IDLE_S, self._sweep)
-
-    def _sweep(self) -> None:
-        for name, process in list(self.by_name.items()):
-            if not (process.busy or process in self._used or process.version is None):
-                self.discard(name)
-        self._used.clear()
-        if self.by_name:
-            self._stop_unused()
-
-    def interrupt_reads(self) -> None:
-        """A close waits for changes, but not for a runaway goal."""
-        self.closing = True
-        for name, process in list(self.by_name.items()):
-            if process.busy and process.reading:
-                self.discard(name)
-
-    def close(self) -> None:
-        for name in list(self.by_name):
-            self.discard(name)

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from perdure.actors.core.operation import operation
 from perdure.actors.kb.base import ForKb, KnowledgeBase
+from perdure.actors.kb.process import Process
 from perdure.actors.kb.records import Answers, Notation, Program
 from perdure.actors.kb.terms import bindings_of
 from perdure.persist.errors import NotFound, PrologError, TooLarge
@@ -25,18 +26,12 @@ def _encode(names: list[str], rows: list[list[Any]]) -> Encoded:
         raise TooLarge("the answers take over 64 MiB; ask for fewer at a time") from None
 
 
-async def _next_page(kb: KnowledgeBase, cursor: str, limit: int, seconds: float | None) -> Answers:
-    cursors = (await kb.process()).cursors
-    if cursor not in cursors:
-        raise NotFound(
-            "that cursor is closed: it was finished or long unused, or Prolog was restarted; "
-            "run the query again"
-        )
+async def _next_page(process: Process, cursor: str, limit: int, seconds: float | None) -> Answers:
     # Prolog drops it too if it ends or raises.
-    del cursors[cursor]
-    names, rows = await kb.ask("next", cursor, min(limit, ANSWERS_MAX), time_limit=seconds)
+    del process.cursors[cursor]
+    names, rows = await process.run("next", cursor, min(limit, ANSWERS_MAX), time_limit=seconds)
     if is_open := len(rows) == min(limit, ANSWERS_MAX):
-        cursors[cursor] = None
+        process.cursors[cursor] = None
     return Answers(_encode(names, rows), cursor if is_open else None)
 
 
@@ -66,12 +61,12 @@ class Query(ForKb[Answers]):
                 )
             return Answers(_encode(names, rows))
         cursor = kb.node.new_id("cursor")
-        await kb.ask("open", cursor, *request)
-        cursors = (await kb.process()).cursors
-        cursors[cursor] = None
-        if len(cursors) > CURSORS_MAX:
-            await kb.ask("close", cursors.popitem(last=False)[0])
-        return await _next_page(kb, cursor, self.limit, self.time_limit)
+        async with kb.process() as process:
+            await process.run("open", cursor, *request)
+            process.cursors[cursor] = None
+            if len(process.cursors) > CURSORS_MAX:
+                await process.run("close", process.cursors.popitem(last=False)[0])
+            return await _next_page(process, cursor, self.limit, self.time_limit)
 
 
 @operation("kb_next", "read-only")
@@ -84,7 +79,15 @@ class Next(ForKb[Answers]):
     time_limit: float | None = None
 
     async def apply(self, kb: KnowledgeBase) -> Answers:
-        return await _next_page(kb, self.cursor, self.limit, self.time_limit)
+        if kb.has_cursor(self.cursor):
+            async with kb.process() as process:
+                # The process may have died just now.
+                if self.cursor in process.cursors:
+                    return await _next_page(process, self.cursor, self.limit, self.time_limit)
+        raise NotFound(
+            "that cursor is closed: it was finished or long unused, or Prolog was restarted or "
+            "needed for another knowledge base (prolog_processes); run the query again"
+        )
 
 
 @operation("kb_close", "read-only")
@@ -95,7 +98,7 @@ class Close(ForKb[None]):
     cursor: str
 
     async def apply(self, kb: KnowledgeBase) -> None:
-        process = kb.node.prolog.by_name.get(kb.name)
-        if process is not None and self.cursor in process.cursors:
-            del process.cursors[self.cursor]
-            await kb.ask("close", self.cursor)
+        if kb.has_cursor(self.cursor):
+            async with kb.process() as process:
+                process.cursors.pop(self.cursor, None)
+                await process.run("close", self.cursor)

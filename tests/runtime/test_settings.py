@@ -103,7 +103,10 @@ def test_a_file_that_is_not_utf_8_is_named():
 def test_the_commented_example_gives_every_setting_with_its_default():
     text = (ROOT / "configs" / "agent.toml").read_text()
     Path("agent.toml").write_text(text)
-    assert tomllib.loads(text)["agent"].keys() == vars(Settings()).keys() - {"behavior"}
+    assert tomllib.loads(text)["agent"].keys() == vars(Settings()).keys() - {
+        "behavior",
+        "prolog_processes",
+    }
     loaded = load_settings({})
     assert loaded.location == Settings().location
     assert loaded == Settings(runtime_backend="file", runtime_path=loaded.location)

@@ -29,5 +29,9 @@ def is_running(pid):
     return bool(state.strip()) and not state.strip().startswith(b"Z")
 
 
+def processes(rt):
+    return {name: place.process for name, place in rt._link.node.prolog._places.items()}
+
+
 def prolog_pid(rt, name="default"):
-    return rt._link.node.prolog.by_name[name]._popen.pid
+    return processes(rt)[name]._popen.pid

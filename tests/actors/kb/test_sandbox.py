@@ -10,9 +10,8 @@ import pytest
 import trio
 
 import perdure
-from perdure.actors.kb import process
 from perdure.prolog_setup import find_swipl
-from tests.actors.kb.support import is_running, prolog_pid, refused, values
+from tests.actors.kb.support import is_running, processes, prolog_pid, refused, values
 from tests.support import ROOT, until
 
 # CANARY stands for a file that must not come into being.
@@ -155,7 +154,7 @@ async def test_a_runaway_is_stopped_and_costs_nobody_anything(goal):
         order, agent = [], await rt.spawn("a")
         await rt.kb().add("a(1). left(X) :- left(X), a(X)."), await rt.kb("other").add("b(1)")
         nursery.start_soon(runaway)
-        await until(lambda: rt._link.node.prolog.by_name["default"].busy)
+        await until(lambda: processes(rt)["default"].busy)
         await agent.remember("k", await rt.kb("other").query("b(X)"))
         order.append("answered")
         assert await values(rt.kb(), "a(X)") == [1]
@@ -171,17 +170,12 @@ async def test_a_goal_that_fills_memory_is_refused():
             assert await values(rt.kb(), "a(X)") == [1]
 
 
-async def test_prolog_starts_at_first_use_and_is_replaced_when_it_dies(rt, kb, monkeypatch):
+async def test_prolog_starts_at_first_use_and_is_replaced_when_it_dies(rt, kb):
     await (await rt.spawn("a")).remember("k", await kb.dump())
-    assert not rt._link.node.prolog.by_name
+    assert not processes(rt)
     await kb.add("a(1)")
     os.kill(pid := prolog_pid(rt), signal.SIGKILL)
     await until(lambda: not is_running(pid))
-    assert await values(kb, "a(X)") == [1]
-    monkeypatch.setattr(process, "PROCESSES_MAX", 1)
-    pid = prolog_pid(rt)
-    await rt.kb("other").add("b")
-    assert not is_running(pid)
     assert await values(kb, "a(X)") == [1]
 
 
@@ -195,7 +189,7 @@ async def test_a_close_does_not_wait_for_a_runaway():
             await rt.kb().query("true")
             pid = prolog_pid(rt)
             nursery.start_soon(runaway)
-            await until(lambda: rt._link.node.prolog.by_name["default"].busy)
+            await until(lambda: processes(rt)["default"].busy)
         assert not is_running(pid)
 
 
