@@ -16,6 +16,10 @@ _KINDS_BY_EXTENSION: dict[str, DiskKind] = {".json": "file", ".db": "sqlite", ".
 SQLITE_MAGIC = b"SQLite format 3\0"
 # One slash is enough, since `Path` drops the second.
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+):/")
+# Any other address, such as a URL behind a second scheme, a quote or a variable's name.
+_ADDRESS = re.compile(
+    r"^\W*(?:jdbc|r2dbc|odbc):|://|^[^/]*:/[^/]*@|(?:^|[\s;?&])password\s*=", re.I
+)
 
 
 def as_path(location: str | os.PathLike[str]) -> str:
@@ -31,6 +35,11 @@ def as_path(location: str | os.PathLike[str]) -> str:
             )
         raise Invalid(
             f"{url[1]}:// stores are not supported; give a file's path, or a postgresql:// URL"
+        )
+    if _ADDRESS.search(text):
+        raise Invalid(
+            "this looks like a database's address, and not like a file's path; where a database "
+            "will do, give text that starts with postgresql:// or host=, and has no jdbc: before it"
         )
     if not text or "\0" in text:
         raise Invalid(f"{text!r} is not a path")

@@ -9,6 +9,7 @@ read. A reader locks the store's own file instead, and a writer checks for that 
 
 import fcntl
 import os
+import re
 import sys
 import time
 from contextlib import suppress
@@ -41,11 +42,11 @@ class Lock:
             raise
 
     def sign(self) -> None:
-        # Options are left out, since they can hold secrets.
+        # Options and addresses are left out, since they can hold secrets.
         program, *arguments = map(str, sys.argv or [""])
         if program.startswith("-") or not program:
             program = sys.executable
-        words = takewhile(lambda word: not word.startswith("-"), arguments)
+        words = takewhile(lambda word: not re.search("^-|=|://", word), arguments)
         name = f"process {os.getpid()} ({' '.join([program, *words])[:200]})\n"
         self._signed = True
         # The name is a courtesy, which a full disk must not turn into a failure.

@@ -25,7 +25,11 @@ _FETCH_ROWS = 250
 _APART = b"\x1f"
 _SPLIT = r"string_to_array(convert_from(%({})b, 'UTF8'), E'\x1f')"
 
-_HELD = "SELECT FROM perdure_nodes WHERE token = %(token)b AND expires > clock_timestamp()"
+# A token is unique only in one history of one store. The id is random.
+_HELD = """
+    SELECT FROM perdure_nodes
+    WHERE id = %(id)b AND token = %(token)b AND expires > clock_timestamp()
+"""
 _CONFIRM = f"SELECT EXISTS ({_HELD})"
 # The lock keeps the lease's row, and with it the shards, from changing hands before the commit.
 FENCE = f"{_HELD} FOR KEY SHARE"
@@ -164,8 +168,8 @@ class PostgresBackend:
                     raise OutcomeUnknown(f"a commit failed: {self._failure}") from error
 
     async def _commit(self, writes: Writes) -> None:
-        token = {"token": self.lease.token}
-        statements = [{**token, **values} for values in _statements(writes)]
+        holder = {"id": self.lease.id, "token": self.lease.token}
+        statements = [{**holder, **values} for values in _statements(writes)]
 
         async def run(query: str, values: Values) -> None:
             if await run_query(connection, query, values) != [(True,)]:
@@ -173,7 +177,7 @@ class PostgresBackend:
 
         async with self._writer.held() as connection:
             if not writes:
-                await run(_CONFIRM, token)
+                await run(_CONFIRM, holder)
             elif len(statements) == 1:
                 await run(self._commit_query, statements[0])
             else:

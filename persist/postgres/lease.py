@@ -1,8 +1,8 @@
 """A node's lease: a row in `perdure_nodes` that names its shards and its fencing token.
 
-Each commit locks that row by its token. So a shard changes hands only when its holder has given
-it up, or when the row is deleted, which waits for a commit under way and fails all later ones.
-The row is deleted once it expires by the server's clock, or once its connection is gone.
+Each commit locks that row by its id and token. So a shard changes hands only when its holder has
+given it up, or when the row is deleted, which waits for a commit under way and fails all later
+ones. The row is deleted once it expires by the server's clock, or once its connection is gone.
 
 A node whose trio loop is blocked says so in its row, which the next node that can take over then
 deletes. Were it to let the lease run out, it would lose its open turns even if none could.

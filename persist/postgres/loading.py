@@ -24,7 +24,6 @@ _LOCK = """
     SELECT EXISTS (SELECT FROM perdure_rows);
 """
 _KEEP = """
-    SET LOCAL search_path = {store};
     INSERT INTO {kept}.perdure_rows TABLE perdure_rows;
     SELECT setval(format('%I.perdure_tokens', {name}), nextval('perdure_tokens'));
 """
@@ -33,9 +32,9 @@ _SWAP = """
     SELECT pg_notify('perdure_' || id, 'roster') FROM perdure_nodes;
     DELETE FROM perdure_nodes;
     DELETE FROM perdure_rows;
-    INSERT INTO perdure_rows TABLE incoming;
+    INSERT INTO perdure_rows TABLE pg_temp.incoming;
     SELECT setval('perdure_tokens', greatest(nextval('perdure_tokens'), (
-        SELECT max(substring(key FROM '^letter/([0-9]{{15}})')::bigint) FROM incoming
+        SELECT max(substring(key FROM '^letter/([0-9]{{15}})')::bigint) FROM pg_temp.incoming
     )));
 """
 
@@ -44,7 +43,7 @@ async def load(database: Database, chunks: Chunks, *, present: Present) -> Addre
     """Every node loses its lease, and so starts afresh. Gives the place of the rows it kept."""
 
     async def copy(rows: list[Row]) -> None:
-        async with connection.cursor().copy("COPY incoming FROM STDIN") as stream:
+        async with connection.cursor().copy("COPY pg_temp.incoming FROM STDIN") as stream:
             for key, value in rows:
                 await stream.write_row((key, value.decode()))
 
@@ -77,7 +76,6 @@ async def _swap(connection: Connection, address: Address, present: Present) -> A
         moment = f"{dt.datetime.now(dt.UTC):%Y%m%d%H%M%S%f}"
         kept = replace(address, schema=f"{address.schema[:27]}_before_restore_{moment}")
         await schema.create(connection, kept.schema)
-        names = {"store": sql.Identifier(address.schema), "kept": sql.Identifier(kept.schema)}
-        await run_script(connection, _KEEP, name=kept.schema, **names)
+        await run_script(connection, _KEEP, name=kept.schema, kept=sql.Identifier(kept.schema))
     await run_script(connection, _SWAP)
     return kept

@@ -23,10 +23,12 @@ except ImportError as error:
 
 
 @asynccontextmanager
-async def _reach(location: str, lease_s: float = NodeOptions.lease_s) -> AsyncIterator[Database]:
+async def _reach(
+    location: str, lease_s: float = NodeOptions.lease_s, *, writing: bool
+) -> AsyncIterator[Database]:
     address, portal = parse_address(location), await in_thread(Portal)
     try:
-        yield Database(address, portal, lease_s / 2)
+        yield Database(address, portal, lease_s / 2, writing=writing)
     finally:
         await in_thread(portal.close)
 
@@ -53,7 +55,7 @@ async def open_postgres(location: str, node: NodeOptions | None) -> AsyncIterato
     """As a `node`, create the store if need be, and join the others. Otherwise only read."""
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(
-            _reach(location, (node or NodeOptions()).lease_s)
+            _reach(location, (node or NodeOptions()).lease_s, writing=node is not None)
         )
         lease = None if node is None else Lease(database, node.lease_s, _about(node))
         backend = PostgresBackend(database, lease)
@@ -64,6 +66,6 @@ async def open_postgres(location: str, node: NodeOptions | None) -> AsyncIterato
 
 async def fill(location: str, chunks: Chunks, *, overwrite: bool) -> None:
     """Make a new store of the rows, whole or not at all."""
-    async with _reach(location) as database:
+    async with _reach(location, writing=True) as database:
         await _prepare(database, writing=True)
         await loading.load(database, chunks, present="overwrite" if overwrite else "refuse")

@@ -11,7 +11,7 @@ from perdure.persist.errors import (
     StoreUnavailable,
 )
 from perdure.persist.postgres.address import Address
-from perdure.persist.postgres.connections import Connection, run_script
+from perdure.persist.postgres.connections import Connection, qualify, run_script
 
 SCHEMA_VERSION = 1
 
@@ -63,7 +63,7 @@ _CREATE = f"""
 _SURVEY = """
     SELECT current_setting('server_encoding'),
         EXISTS (SELECT FROM pg_namespace WHERE nspname = {schema}),
-        EXISTS (SELECT FROM pg_tables WHERE schemaname = {schema} AND tablename = 'perdure_version')
+        EXISTS (SELECT FROM pg_tables WHERE schemaname = {schema} AND tablename = {table})
 """
 _VERSIONS = """
     SELECT schema, rows, ARRAY (
@@ -85,18 +85,24 @@ _RAISE_FORMAT = f"""
 _CREATION_LOCK = 0x70657264_75726500
 
 
+async def _survey(connection: Connection, schema: str) -> tuple[str, bool, bool]:
+    """The database's encoding, whether it has the schema, and whether that has a store."""
+    [found] = await run_script(connection, _SURVEY, schema=schema, table="perdure_version")
+    return tuple(found)
+
+
 async def create(connection: Connection, schema: str) -> None:
     """In the caller's transaction."""
-    [(_, has_schema, has_store)] = await run_script(connection, _SURVEY, schema=schema)
+    _, has_schema, has_store = await _survey(connection, schema)
     if not has_store:
         # Even with IF NOT EXISTS, creating a schema takes a right that its owner may lack.
-        script = "CREATE SCHEMA {name};" * (not has_schema) + "SET LOCAL search_path = {name};"
-        await run_script(connection, script + _CREATE, name=sql.Identifier(schema))
+        script = "CREATE SCHEMA {name};" * (not has_schema) + qualify(_CREATE, schema)
+        await run_script(connection, script, name=sql.Identifier(schema))
 
 
 async def prepare(connection: Connection, address: Address, *, writing: bool) -> None:
     """Create the tables for one who is `writing`, and raise if the store cannot be used."""
-    [(encoding, _, has_store)] = await run_script(connection, _SURVEY, schema=address.schema)
+    encoding, _, has_store = await _survey(connection, address.schema)
     if encoding != "UTF8":
         raise StoreUnavailable(f"{address} has the encoding {encoding}; create it as UTF8")
     if writing:

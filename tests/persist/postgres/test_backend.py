@@ -6,12 +6,14 @@ from pathlib import Path
 import psycopg
 import pytest
 import trio
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import perdure
 from perdure.chaos.postgres import scratch_postgres
 from perdure.persist.opening import open_backend, read_backend
 from perdure.persist.postgres import backend as postgres_backend
-from perdure.persist.postgres.address import parse_address
+from perdure.persist.postgres.address import is_postgres, parse_address
+from perdure.persist.postgres.connections import run_query
 from perdure.persist.postgres.roster import NodeOptions
 from tests.actors.cluster.support import connect, sql
 from tests.persist.stores import content
@@ -25,6 +27,7 @@ from tests.support import until
         (" Postgres://db/app?password=secret&sslmode=require\n", "postgresql://db/app"),
         ("postgresql://[::1]:1,b:2/app?schema=team", "postgresql://[::1]:1,b:2/app?schema=team"),
         ("postgresql:///app?schema=perdure&host=/run", "postgresql:///app?host=/run"),
+        ("host=a,b password='se cret' schema=team", "postgresql://?host=a,b&schema=team"),
     ],
 )
 def test_a_url_is_shown_without_its_secrets(typed, shown):
@@ -52,6 +55,67 @@ async def test_a_mistyped_url_is_refused_with_the_cause_and_without_the_password
         async with perdure.open_runtime(url):
             pass
     assert "secret" not in "".join(traceback.format_exception(raised.value))
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("jdbc:postgresql:///app?host=HERE&password=secret", "no jdbc:"),
+        ("JDBC:postgresql:app?host=HERE&user=secret", "no jdbc:"),
+        ('"postgresql://me:secret@/app?host=HERE"', "starts with postgresql://"),
+        ("DATABASE_URL=postgresql://me:secret@/app?host=HERE", "starts with postgresql://"),
+        ("host=HERE password='secret", "single quotes"),
+        ("host=HERE password=my secret", "single quotes"),
+        ("host=HERE user= password=secret", "single quotes"),
+        ("'host=HERE password=secret'", "keywords"),
+        ("host=HERE;password=secret", "spaces between"),
+        ("Host=HERE;User Id=me;Password=secret", "spaces between"),
+        ("dbname=postgresql://me:secret@/app host=HERE", "keywords"),
+        ("usr=me host=HERE password=secret", "usr"),
+    ],
+)
+async def test_an_address_in_another_form_never_becomes_a_file(address, cause, tmp_path):
+    with pytest.raises(perdure.Invalid, match=cause) as raised:
+        async with perdure.open_runtime(address.replace("HERE", str(tmp_path))):
+            pass
+    assert "secret" not in "".join(traceback.format_exception(raised.value))
+    assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        "dbname=app",
+        "host=/run/postgresql",
+        " host = a,b\tport= 1,2\nuser =me ",
+        r"user='' password='a \' \\ b' application_name=x\ y",
+        "host=::1 password=a@b/c?d&e=f%41+é# options='-c a=b'",
+        "sslmode=require service=live password=",
+    ],
+)
+def test_keywords_mean_what_they_do_to_libpq(keywords):
+    assert is_postgres(keywords)
+    assert conninfo_to_dict(parse_address(keywords).conninfo) == conninfo_to_dict(keywords)
+
+
+@pytest.mark.parametrize(
+    "path", ["user=42/state.db", "host=a.json", "./host=db", "run=1 day=2", "a/user=1/my state"]
+)
+async def test_a_path_with_an_equals_sign_is_still_a_path(path):
+    async with open_backend(path) as opened:
+        assert opened.path == Path(path).absolute()
+
+
+async def test_keywords_name_the_same_store_as_the_url(url):
+    address = parse_address(url)
+    keywords = f"{make_conninfo(address.conninfo, password='secret')} schema={address.schema}"
+    async with perdure.open_runtime(keywords) as rt:
+        await (await rt.spawn("a")).remember("k", 1)
+        assert "secret" not in (await rt.status()).location
+        await rt.backup(keywords + "_copy")
+    async with perdure.open_runtime(url + "_copy") as rt:
+        assert await rt.agent("a").recall("k") == 1
+    assert not list(Path().iterdir())
 
 
 @pytest.mark.parametrize(
@@ -117,6 +181,14 @@ async def test_a_takeover_waits_for_a_commit_under_way_and_fails_the_next(url):
         assert await content(opened.backend) == {"a": b"1"}
 
 
+async def test_another_node_with_the_same_token_does_not_pass_the_fence(url):
+    async with open_backend(url, node=NodeOptions(lease_s=600)) as opened:
+        sql(url, "UPDATE perdure_nodes SET id = 1")
+        with pytest.raises(perdure.OutcomeUnknown, match="lease"):
+            await opened.backend.commit({"a": b"1"})
+        assert await content(opened.backend) == {}
+
+
 async def test_a_node_that_freezes_in_a_transaction_loses_its_locks(url):
     async with open_backend(url, node=NodeOptions(lease_s=1.5)) as opened:
         backend = opened.backend
@@ -124,7 +196,8 @@ async def test_a_node_that_freezes_in_a_transaction_loses_its_locks(url):
         async def freeze():
             async with backend._writer.held() as connection:
                 await connection.execute("BEGIN")
-                await connection.execute(postgres_backend.FENCE, {"token": backend.lease.token})
+                holder = {"id": backend.lease.id, "token": backend.lease.token}
+                assert await run_query(connection, postgres_backend.FENCE, holder) == [()]
 
         await backend.database.portal.call(freeze)
         assert sql(url, "SET lock_timeout = '30s'; DELETE FROM perdure_nodes") is None
