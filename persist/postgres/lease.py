@@ -9,6 +9,7 @@ deletes. Were it to let the lease run out, it would lose its open turns even if 
 """
 
 import asyncio
+import logging
 import math
 import secrets
 import time
@@ -25,6 +26,8 @@ from perdure.persist.postgres.connections import Connection, Database, Line, run
 from perdure.persist.postgres.pulse import Pulse
 from perdure.persist.postgres.roster import About, Member, share_of
 from perdure.persist.values import records
+
+logger = logging.getLogger("perdure")
 
 ROSTER_CHANGED = "roster"
 _BEATS_PER_LEASE = 6
@@ -113,6 +116,7 @@ class Lease:
         self._pulse = Pulse()
         # When it last found its own loop standing still.
         self._stalled_at = -math.inf
+        self._blocked = False
 
     async def join(self) -> None:
         """Get a new lease, which inherits the shards of the former one if that is still there."""
@@ -183,8 +187,7 @@ class Lease:
                     rows = await run_script(connection, script + _ROSTER, **values)
             roster = _members(rows)
             if (own := next((each for each in roster if each.id == self.id), None)) is None:
-                why = ", since its event loop was blocked for too long" * blocked
-                raise StoreUnavailable(f"this node's lease on {address} has ended{why}")
+                raise StoreUnavailable(f"this node's lease on {address} has ended")
             schema.require_fsync(address, rows[0][-1])
         except Error as error:
             self.failure = self.failure or error
@@ -204,7 +207,14 @@ class Lease:
             self._stalled_at = now
         # Nodes that were blocked together get the time to say that they run again.
         steady = now - self._stalled_at > self.seconds / 2
-        return blocked_s > _BLOCKED_LEASES_MAX * self.seconds and self._is_needed(), steady
+        blocked = blocked_s > _BLOCKED_LEASES_MAX * self.seconds and self._is_needed()
+        if blocked and not self._blocked:
+            logger.warning(
+                "the event loop has been blocked for %.0f s; another node may now take over",
+                blocked_s,
+            )
+        self._blocked = blocked
+        return blocked, steady
 
     def _is_needed(self) -> bool:
         """A guest that neither has shards nor is due any holds nobody up."""

@@ -58,7 +58,7 @@ async def test_another_node_takes_over_and_the_blocked_one_rejoins(url, impatien
             await until(lambda: node_of(rt) not in (None, former) and len(node_of(rt).shards) == 32)
             assert answers == [1, "done"]
             assert await agent.log("log") == [("first", 2), ("next", 1)]
-    assert "its event loop was blocked for too long" in caplog.text
+    assert caplog.text.count("the event loop has been blocked") == 1
 
 
 async def test_a_block_of_more_than_a_lease_costs_nothing(url):
