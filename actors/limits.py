@@ -105,7 +105,7 @@ class ForLimit(Operation[R]):
 
 @operation("set_limit", "member", tool=True, command="agent set-limit")
 class SetLimit(ForLimit[None]):
-    """Allow `rate` of cost in any `per` seconds, and `concurrency` at once, to all agents together."""
+    """Allow `rate` of cost in any `per` seconds, and `concurrency` at once, to all agents."""
 
     name: str
     rate: float | None = None

@@ -214,8 +214,12 @@ class Node:
 
     @trio.lowlevel.enable_ki_protection
     async def _sweep(self) -> None:
-        while self.actors:
+        busy = True
+        while busy:
             await trio.sleep(self.limits.passivate_after / 2)
+            # Those that only have someone waiting are looked at again once another is activated.
+            busy = False
             for actor in list(self.actors.values()):
+                busy = busy or actor.used or not actor.has_waiters
                 self._passivate_if_unused(actor)
         self._sweeping = False

@@ -150,7 +150,7 @@ class AgentState:
 
     @property
     def holding(self) -> str | None:
-        return self.waits and self.waits.holding
+        return None if self.waits is None else self.waits.holding
 
 
 def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | None:

@@ -17,7 +17,7 @@ import logging
 from collections import deque
 from collections.abc import Hashable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import trio
 
@@ -105,9 +105,13 @@ class Actor:
         else:
             self._wakeup.notify()
 
+    @property
+    def has_waiters(self) -> bool:
+        return self._waiting is not None and bool(self._waiting.topics)
+
     def retire_if_idle(self) -> bool:
         if (
-            not (self._due or self._next or (self._waiting and self._waiting.topics))
+            not (self._due or self._next or self.has_waiters)
             and self._rows.gate.synced
             and (self.machine is None or self.machine.can_passivate)
         ):

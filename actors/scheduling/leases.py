@@ -88,7 +88,7 @@ class Leases:
         if stopped and lease.left_s is None:
             lease.left_s, lease.deadline = lease.deadline - self.clock(), math.inf
         elif not stopped and lease.left_s is not None:
-            lease.left_s, lease.deadline = None, self.clock() + lease.left_s
+            lease.deadline, lease.left_s = self.clock() + lease.left_s, None
 
     def renew(self, lease: Lease) -> None:
         lease.expires = self.clock() + lease.length_s

@@ -64,7 +64,7 @@ class ListApprovals(Operation[list[Approval[Encoded]]]):
 
 @operation("decide", "member", tool=True, command="agent decide")
 class Decide(Operation[None]):
-    """Answer an approval. The same answer may be repeated. Another, or a late one, is a conflict."""
+    """Answer an approval. Another answer, or a late one, is a conflict. The same is not."""
 
     id: Ref
     approved: bool

@@ -115,7 +115,7 @@ async def doom(agent: Agent, turn: str) -> Held | None:
     """From now on nothing of the turn commits. None if it is not open, or is cleaning up."""
     held = held_as(agent, turn)
     parked = None if held else await rows_of.load(agent, turn)
-    if (held := held or (parked and parked.held)) is None:
+    if (held := held or (parked.held if parked else None)) is None:
         return None
     course = held.course = held.course or Course()
     if course.is_cancelled:

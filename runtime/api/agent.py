@@ -12,8 +12,9 @@ from perdure.actors.queues import membership, tasks
 from perdure.actors.waits.listing import ListWaits
 from perdure.actors.waits.records import ParkedTurn
 from perdure.api.times import Duration, seconds, unix_time, zone_name
-from perdure.api.turns.leasing import local_claim, take_turn
+from perdure.api.turns.leasing import local_claim
 from perdure.api.turns.places import current_seat
+from perdure.api.turns.taking import take_turn
 from perdure.api.turns.turn import Turn
 from perdure.links.link import Link
 from perdure.persist.values.codec import decode, encode

@@ -254,12 +254,9 @@ class Runtime:
         idempotency_key: str | None = None,
     ) -> None:
         """Give a value to the agent's turn that waits for this name. It is kept until one does."""
-        ends = (
-            (None, unix_time(expires, "expires"))
-            if isinstance(expires, dt.datetime)
-            else (seconds(expires), None)
-        )
-        await self._link.call(signals.Signal(to, name, encode(value), *ends, idempotency_key))
+        at = unix_time(expires, "expires") if isinstance(expires, dt.datetime) else None
+        after = None if isinstance(expires, dt.datetime) else seconds(expires)
+        await self._link.call(signals.Signal(to, name, encode(value), after, at, idempotency_key))
 
     async def approvals(self, *, agent: str | None = None) -> list[Approval]:
         """The open ones, oldest first."""

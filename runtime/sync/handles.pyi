@@ -1,5 +1,6 @@
 # Written by `make surface`.
 import builtins
+import datetime as dt
 import os
 from collections.abc import (
     Callable,
@@ -7,6 +8,7 @@ from collections.abc import (
     Sequence,
 )
 from contextlib import AbstractContextManager
+from random import Random
 from typing import Any, Self
 
 from perdure.actors.core.records import (
@@ -21,13 +23,21 @@ from perdure.actors.core.records import (
     Timer,
 )
 from perdure.actors.kb.records import DEFAULT, Belief, Predicate
+from perdure.actors.limits import Limit
 from perdure.actors.pages import search
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.paths import ROOT
 from perdure.actors.pages.records import Entry, Finding, Page, Purged, Version
+from perdure.actors.waits.records import (
+    Approval,
+    Decision,
+    ParkedTurn,
+)
 from perdure.admin.status import Status
 from perdure.api.kb import Bindings
 from perdure.api.runtime import Runtime as AsyncRuntime
+from perdure.api.times import Duration
+from perdure.api.turns.limiting import Slot
 from perdure.sync.deriving import Handle
 from perdure.terms import Proof
 
@@ -158,6 +168,13 @@ class Turn(Handle):
     @property
     def step_key(self) -> str: ...
     def body_as(self, as_type: Any) -> Any: ...
+    @property
+    def version(self) -> int: ...
+    @property
+    def replaying(self) -> bool: ...
+    @property
+    def random(self) -> Random: ...
+    def now(self) -> dt.datetime: ...
     def recall(self, key: str, default: Any = None, *, as_type: Any = None) -> Any: ...
     def memory(self) -> dict[str, Any]: ...
     def log(
@@ -173,18 +190,118 @@ class Turn(Handle):
     def trim_log(self, name: str, *, keep: int) -> None: ...
     def evolve(self, data: Any) -> None: ...
     def set_timer(
-        self, name: str, body: Any, *, delay: float, every: float | None = None, keep: bool = False
+        self,
+        name: str,
+        body: Any,
+        *,
+        delay: Duration | None = None,
+        every: Duration | None = None,
+        at: dt.datetime | None = None,
+        cron: str | None = None,
+        zone: str | None = None,
+        keep: bool = False,
     ) -> None: ...
     def cancel_timer(self, name: str) -> None: ...
-    def send(self, to: str, body: Any, *, type: str = "user", metadata: Any = None) -> str: ...
+    def send(
+        self,
+        to: str,
+        body: Any,
+        *,
+        type: str = "user",
+        metadata: Any = None,
+        kind: str | None = None,
+    ) -> str: ...
     def reply(self, body: Any, *, type: str = "reply", metadata: Any = None) -> str: ...
     def publish(self, topic: str, body: Any) -> str: ...
     def assign(
-        self, to: str, body: Any, *, priority: TaskPriority = "medium", metadata: Any = None
+        self,
+        to: str,
+        body: Any,
+        *,
+        priority: TaskPriority = "medium",
+        metadata: Any = None,
+        kind: str | None = None,
     ) -> str: ...
+    def signal(self, to: str, name: str, value: Any = None) -> None: ...
+    def spawn(
+        self,
+        name: str,
+        *,
+        kind: str,
+        skills: Sequence[str] = (),
+        role: str = "",
+        label: str | None = None,
+        metadata: Any = None,
+    ) -> None: ...
+    def cancel(self, task_id: str) -> None: ...
     def kb(self, name: str = DEFAULT) -> TurnKnowledgeBase: ...
     def pages(self, project: str) -> Pages: ...
     def set_result(self, value: Any) -> None: ...
+    def sleep(
+        self,
+        seconds: Duration | None = None,
+        *,
+        until: dt.datetime | None = None,
+        name: str | None = None,
+        hold: bool = False,
+    ) -> None: ...
+    def ask(
+        self,
+        to: str,
+        body: Any,
+        *,
+        kind: str | None = None,
+        timeout: Duration | None = None,
+        as_type: Any = None,
+        name: str | None = None,
+        hold: bool = False,
+    ) -> Any: ...
+    def result(
+        self,
+        task_id: str,
+        *,
+        timeout: Duration | None = None,
+        as_type: Any = None,
+        name: str | None = None,
+        hold: bool = False,
+    ) -> Any: ...
+    def gather(
+        self,
+        task_ids: Sequence[str],
+        *,
+        timeout: Duration | None = None,
+        return_exceptions: bool = False,
+        as_type: Any = None,
+        name: str | None = None,
+        hold: bool = False,
+    ) -> list[Any]: ...
+    def first(
+        self,
+        task_ids: Sequence[str],
+        *,
+        timeout: Duration | None = None,
+        as_type: Any = None,
+        name: str | None = None,
+        hold: bool = False,
+    ) -> tuple[str, Any]: ...
+    def wait_for(
+        self,
+        signal: str,
+        *,
+        timeout: Duration | None = None,
+        as_type: Any = None,
+        name: str | None = None,
+        hold: bool = False,
+    ) -> Any: ...
+    def approval(
+        self,
+        request: Any,
+        *,
+        timeout: Duration | None = None,
+        name: str | None = None,
+        hold: bool = False,
+    ) -> Decision: ...
+    def limit(self, name: str, *, cost: float = 1) -> AbstractContextManager[Slot]: ...
 
 class Agent(Handle):
     @property
@@ -197,7 +314,7 @@ class Agent(Handle):
         role: str | None = None,
         label: str | None = None,
     ) -> None: ...
-    def turn(self, *, timeout: float | None = None) -> AbstractContextManager[Turn]: ...
+    def turn(self, *, timeout: Duration | None = None) -> AbstractContextManager[Turn]: ...
     def remember(self, key: str, value: Any, *, idempotency_key: str | None = None) -> None: ...
     def recall(self, key: str, default: Any = None, *, as_type: Any = None) -> Any: ...
     def forget(self, key: str, *, idempotency_key: str | None = None) -> None: ...
@@ -216,13 +333,17 @@ class Agent(Handle):
         name: str,
         body: Any,
         *,
-        delay: float,
-        every: float | None = None,
+        delay: Duration | None = None,
+        every: Duration | None = None,
+        at: dt.datetime | None = None,
+        cron: str | None = None,
+        zone: str | None = None,
         keep: bool = False,
         idempotency_key: str | None = None,
     ) -> None: ...
     def cancel_timer(self, name: str, *, idempotency_key: str | None = None) -> None: ...
     def timers(self) -> list[Timer]: ...
+    def waits(self) -> list[ParkedTurn]: ...
     def subscribe(self, topic: str) -> None: ...
     def unsubscribe(self, topic: str) -> None: ...
     def join(self, queue: str) -> None: ...
@@ -233,7 +354,7 @@ class Agent(Handle):
 
 class Runtime(Handle):
     def start(self) -> None: ...
-    def drain(self, timeout: float | None = None) -> bool: ...
+    def drain(self, timeout: Duration | None = None) -> bool: ...
     def migrate_agents(self, kind: str) -> int: ...
     def spawn(
         self,
@@ -258,6 +379,7 @@ class Runtime(Handle):
         type: str = "user",
         priority: MessagePriority = "normal",
         metadata: Any = None,
+        kind: str | None = None,
         idempotency_key: str | None = None,
     ) -> str: ...
     def ask(
@@ -266,8 +388,9 @@ class Runtime(Handle):
         body: Any,
         *,
         sender: str | None = None,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         as_type: Any = None,
+        kind: str | None = None,
         idempotency_key: str | None = None,
     ) -> Any: ...
     def publish(
@@ -286,12 +409,50 @@ class Runtime(Handle):
         priority: TaskPriority = "medium",
         sender: str | None = None,
         metadata: Any = None,
+        kind: str | None = None,
         idempotency_key: str | None = None,
     ) -> str: ...
     def task(self, task_id: str) -> Task: ...
-    def result(self, task_id: str, *, timeout: float | None = None, as_type: Any = None) -> Any: ...
-    def cancel(self, task_id: str) -> bool: ...
+    def result(
+        self,
+        task_id: str,
+        *,
+        to: str | None = None,
+        timeout: Duration | None = None,
+        as_type: Any = None,
+    ) -> Any: ...
+    def cancel(self, task_id: str, *, to: str | None = None) -> bool: ...
     def idle(self) -> None: ...
+    def signal(
+        self,
+        to: str,
+        name: str,
+        value: Any = None,
+        *,
+        expires: Duration | dt.datetime | None = None,
+        idempotency_key: str | None = None,
+    ) -> None: ...
+    def approvals(self, *, agent: str | None = None) -> list[Approval]: ...
+    def decide(
+        self,
+        id: str,
+        approved: bool,
+        *,
+        by: str | None = None,
+        note: str = "",
+        value: Any = None,
+        idempotency_key: str | None = None,
+    ) -> None: ...
+    def waits(self) -> list[ParkedTurn]: ...
+    def set_limit(
+        self,
+        name: str,
+        *,
+        rate: float | None = None,
+        per: Duration = 1,
+        concurrency: int | None = None,
+    ) -> None: ...
+    def limits(self) -> list[Limit]: ...
     def dead_letters(self, *, limit: int | None = None) -> list[DeadLetter]: ...
     def retry_dead_letters(
         self, id: str | None = None, *, idempotency_key: str | None = None

@@ -106,7 +106,9 @@ class SimulatedDisk:
             raise Invalid("a simulated disk runs under trio only")
         if named := sorted(_STORE_SETTINGS & settings.keys()):
             raise Invalid(f"a simulated disk has its own file store, so leave out {named[0]}")
-        chosen = settings_for(self._path, {"backend": "file", "control_socket": False, **settings})
+        chosen = settings_for(
+            self._path, {"backend": "file", "control_socket": False, "park_after": 0, **settings}
+        )
         if self._open:
             raise StoreLocked("a runtime is open on this disk already; leave its block first")
         self._restart()

@@ -156,7 +156,7 @@ class Attempt:
             raise
 
     async def call(self, op: Operation[R]) -> R:
-        """As a link, for what takes effect at once. A thread cannot be stopped, so it is refused."""
+        """As a link, for reads and for the writes that take effect at once."""
         if op.spec.writes:
             self.require_open()
             self._is_new(question_of(op))

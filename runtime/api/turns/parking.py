@@ -128,13 +128,13 @@ async def _park(attempt: Attempt, new: NewWait, note: WaitNote | None) -> WaitOu
         rules = seat.pool.rules if seat else ()
         rejoin = local_claim(agent=claimed.agent, rejoin=claimed.turn, timeout=timeout, rules=rules)
     commit = await attempt.commit(rejoin)
-    commit = replace(commit, wait=replace(new, notes=note and _notes_of(attempt, note)))
+    commit = replace(commit, wait=replace(new, notes=_notes_of(attempt, note) if note else None))
     if rejoin is None:
         attempt.is_parked, attempt.ending = True, commit
         raise Unwound
     expected = attempt.part + (note is not None)
     _clear(attempt)
-    attempt.suspension = suspension = Future()
+    attempt.suspension = suspension = Future[None]()
     goes_on = False
     try:
         if again := await _commit_and_rejoin(attempt, commit):
@@ -176,7 +176,7 @@ async def _commit_and_rejoin(attempt: Attempt, commit: Commit) -> Claimed | None
     try:
         async with seat.vacated(link) if seat else nullcontext():
             again = await link.call(commit)
-            attempt.ending = again and Release(again.agent, again.lease)
+            attempt.ending = Release(again.agent, again.lease) if again else None
     except (Conflict, StoreUnavailable, OutcomeUnknown):
         pass
     except Error as error:

@@ -31,7 +31,8 @@ def save_error(error: Exception) -> SavedError:
 
 
 def _subclasses(cls: type) -> list[type]:
-    return [each for direct in cls.__subclasses__() for each in (direct, *_subclasses(direct))]
+    direct: list[type] = type.__subclasses__(cls)
+    return [found for each in direct for found in (each, *_subclasses(each))]
 
 
 def _find(module: str, name: str) -> Any:

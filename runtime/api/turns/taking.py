@@ -42,7 +42,8 @@ async def take_turn(link: Link, claim: Claim, deps: Any = None) -> AsyncIterator
             except BaseException as error:
                 if not is_way_out(error, attempt):
                     raise
-            if ending := attempt.ending if attempt.is_parked else await attempt.finish():
+            ending: Any = attempt.ending if attempt.is_parked else await attempt.finish()
+            if ending is not None:
                 await link.call(ending)
     except BaseException as error:
         attempt.is_over, claimed = True, attempt.claimed

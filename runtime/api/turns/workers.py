@@ -273,8 +273,10 @@ class Workers:
                 return found
             if found is not None:
                 ending = Release(found.agent, found.lease)
-            elif self._free > 1 and (op is claim or getattr(op, "next", None)):
-                break
+            elif isinstance(op, Claim) or getattr(op, "next", None):
+                if self._free > 1:
+                    break
+                claim = self._claim
         return None
 
     async def _commit_later(self, commit: Commit) -> None:

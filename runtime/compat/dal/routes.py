@@ -14,11 +14,12 @@ from starlette.routing import Route
 
 from perdure.actors.agents.inbox import Send, TakeMessages
 from perdure.actors.agents.lifecycle import GetAgent
-from perdure.actors.agents.outcomes import Outcome, WaitForMessage
+from perdure.actors.agents.outcomes import WaitForMessage
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import Task, TaskPriority
 from perdure.actors.queues.tasks import Assign, WaitForTask
 from perdure.actors.turns.cancelling import TakeTasks
+from perdure.actors.waits.records import Outcome
 from perdure.http.exchange import idempotency_key, read_json, reply, shaped
 from perdure.http.guard import require
 from perdure.http.waiting import call_while_connected
