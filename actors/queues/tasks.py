@@ -43,7 +43,9 @@ async def _with_attempts(queue: TaskQueue, task: Task[Encoded]) -> Task[Encoded]
     state = await queue.rows.peek(state_key(task.agent), AgentState)
     if not (state and (held := state.held) and held.name == task.ref):
         return task
-    return replace(task, attempts=held.failures)
+    # A crash is stored only with that agent's next change.
+    crashed = held.holder is not None and held.holder not in queue.node.processes
+    return replace(task, attempts=held.failures + crashed)
 
 
 async def _accept(queue: TaskQueue, task: Task[Encoded], *, by_letter: bool) -> Wait | None:
