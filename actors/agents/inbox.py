@@ -65,7 +65,8 @@ class Send(Operation[str]):
     """Put a message in an agent's inbox. Returns its id.
 
     If it is `awaited`, the result of its turn is kept for `wait_for_message`. With a `kind`, an
-    agent that is absent is spawned.
+    agent that is absent is spawned. An awaited message's last reply, if its result holds that, goes
+    to the mailbox of a sender who is no agent only with `keep_reply`.
     """
 
     by_bus: ClassVar[bool] = True
@@ -80,6 +81,7 @@ class Send(Operation[str]):
     awaited: bool = False
     trace: str | None = None
     kind: str | None = None
+    keep_reply: bool = False
 
     def owner(self) -> Address:
         return Agent, self.to
@@ -95,6 +97,7 @@ class Send(Operation[str]):
             type=self.type,
             priority=self.priority,
             awaited=self.awaited,
+            keep_reply=self.keep_reply,
             sent_at=agent.node.now(),
             metadata=self.metadata,
             trace=self.trace,

@@ -13,6 +13,9 @@ from perdure.persist.errors import Conflict
 from perdure.persist.values import codec, records
 from perdure.persist.values.records import Encoded
 
+# A repeat may differ in these: its span is another, or it was first made by an earlier release.
+_NO_CONTENT = ("trace", "keep_reply")
+
 
 @dataclasses.dataclass
 class Receipt:
@@ -49,7 +52,7 @@ def _digest(op: Any, *, as_in_format_2: bool = False) -> str:
     given = {
         field.name: value
         for field in dataclasses.fields(op)
-        if (value := getattr(op, field.name)) != field.default and field.name != "trace"
+        if (value := getattr(op, field.name)) != field.default and field.name not in _NO_CONTENT
     }
     # Classes do not count: a repeat may come as plain JSON, and format 2 had no marks.
     form = codec.plain if as_in_format_2 else lambda text: codec.canonical(codec.plain(text))

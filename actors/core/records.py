@@ -44,6 +44,8 @@ class Message(Generic[V]):
     timer: str | None = None
     # Whether the result of its turn is kept for the sender.
     awaited: bool = False
+    # Whether a reply that is also that result goes to a sender's mailbox all the same.
+    keep_reply: bool = False
     sent_at: float
     metadata: V
     # The W3C traceparent of the span that sent it.

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import orjson
+
 from perdure.actors.agents.agent import Agent, Held, Input
 from perdure.actors.agents.inbox import Deliver
 from perdure.actors.agents.spawning import SpawnByTurn
@@ -78,12 +80,13 @@ def _add_messages(out: Outgoing, commit: "Commit", agent: Agent, held: Held, ite
         elif new.topic is not None:
             out.letters.append(Announce(new.topic, message))
         elif item.sender is not None:
-            is_copy = index == answer and out.result.find(new.body) >= 0
+            is_copy = index == answer and _tells(out.result, new.body)
             # Who hears of the result anyway need not hear of it twice.
             if isinstance(item, Task):
                 if not (is_copy and is_the_result and item.notify):
                     out.letters.append(Deliver(item.sender, message, open_mailbox=True))
             elif not (is_copy and item.parent):
+                is_copy = is_copy and not item.keep_reply
                 out.letters.append(Deliver(item.sender, message, True, is_copy))
         elif not has_result:
             reason = f"it is a reply to {item.id}, which has no sender"
@@ -112,3 +115,10 @@ def _add_tasks(out: Outgoing, commit: "Commit", agent: Agent, held: Held, item: 
         out.letters.append(Enqueue(task, new.kind or spawned.get(new.to)))
         if commit.wait is not None:
             out.children[ref] = Child(new.to, is_task=True)
+
+
+def _tells(result: Encoded, reply: Encoded) -> bool:
+    """Whether the result is the reply, or has it as a field."""
+    if result == reply or not result.startswith(b"{"):
+        return result == reply
+    return orjson.loads(reply) in orjson.loads(result).values()

@@ -124,6 +124,7 @@ class DalRoutes:
                 metadata=body.metadata(),
                 idempotency_key=idempotency_key(request),
                 awaited=awaited,
+                keep_reply=awaited,
             )
         )
         if not awaited:

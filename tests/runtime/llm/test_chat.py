@@ -25,7 +25,7 @@ async def test_a_conversation_goes_on_in_the_next_process(openai):
     assert "I am Ada" in openai.requests[1].texts
     assert "Who am I?" in Path("evolve.md").read_text()
     async with perdure.open_runtime() as rt:
-        assert await rt.agent("user").messages() == []
+        assert "user" not in [agent.name for agent in await rt.agents()]
 
 
 async def test_a_failure_is_no_answer_and_the_chat_goes_on(openai):
