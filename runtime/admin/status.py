@@ -80,7 +80,9 @@ class GetStatus(Operation[Status]):
         behaviors = list(dict.fromkeys(kind for host in hosts for kind in host.behaviors))
         found = opened.warnings + engine.skill_warnings + warnings.of_failures(depths)
         if node := engine.node:
-            found += await warnings.of_unattended_work(node, behaviors)
+            # With nobody at work on the store, its program's behaviors are not known.
+            hosted = behaviors if engine.serving or nodes else None
+            found += await warnings.of_unattended_work(node, hosted)
             found += await warnings.of_backpressure(node)
         return Status(
             **vars(census),

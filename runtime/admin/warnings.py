@@ -34,9 +34,9 @@ def of_failures(depths: Depths) -> list[str]:
     ]
 
 
-async def of_unattended_work(node: Node, hosted: Collection[str]) -> list[str]:
+async def of_unattended_work(node: Node, hosted: Collection[str] | None) -> list[str]:
     backend, waiting, deserted = node.backend, Counter[str](), []
-    attended = {*hosted, *node.scheduler.asked_for}
+    attended = {*(hosted or ()), *node.scheduler.asked_for}
     attended |= {MAILBOX_KIND, *(() if attended else _PLAIN_KINDS)}
     async for name, hint in read_named(backend, hints.AGENTS, hints.AgentHint):
         waiting[hint.kind] += hint.due <= node.now() and not node.leases.is_working(name)
@@ -51,7 +51,7 @@ async def of_unattended_work(node: Node, hosted: Collection[str]) -> list[str]:
     return [
         f"the kind {kind!r} has work waiting, and no behavior"
         for kind in sorted(+waiting)
-        if kind not in attended
+        if hosted is not None and kind not in attended
     ] + [f"tasks wait in {_some(deserted)}, which no agent is a member of"] * bool(deserted)
 
 
