@@ -15,7 +15,7 @@ from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.working import Pause
 from perdure.api.turns.cancel_scope import TurnScope
 from perdure.links.futures import outcome_of
-from perdure.links.link import Link
+from perdure.links.link import Link, shielded
 from perdure.persist.errors import Error
 
 if TYPE_CHECKING:
@@ -113,8 +113,10 @@ class Seat:
         finally:
             self._waits -= 1
             if not (self._waits or self._over):
-                await self._announce(link, vacant=False)
-                await self.take(link)
+                # A turn may go on after a timeout of its own has ended the wait.
+                with shielded(link):
+                    await self._announce(link, vacant=False)
+                    await self.take(link)
 
     async def _announce(self, link: Link, *, vacant: bool) -> None:
         self.pool.note_vacancy(self, vacant)
