@@ -7,6 +7,7 @@ from perdure.actors.repair.knowledge import repair_knowledge
 from perdure.actors.repair.pages import repair_projects
 from perdure.actors.repair.profiles import repair_profiles
 from perdure.actors.repair.queues import recover_tasks, repair_queues
+from perdure.actors.repair.steps import repair_steps
 from perdure.actors.repair.table import Table
 from perdure.persist.salvage.findings import Findings
 
@@ -22,6 +23,7 @@ async def reconcile(found: Findings, now: float) -> list[str]:
     repair_agents(table)
     repair_checkpoints(table, now)
     repair_queues(table)
+    repair_steps(table)
     await repair_knowledge(table, now)
     await repair_projects(table, now)
     return sorted(table.mended)
