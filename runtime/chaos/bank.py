@@ -1,9 +1,11 @@
 """A bank whose accounts are agents, which shows that turns are all or nothing.
 
 A teller orders a transfer by message or by task. The payer's turn debits it, and passes it on by
-message, by task or by way of a timer. The payee's turn credits it.
+message, by task or by way of a timer. The payee's turn credits it. Half of the debits are made inside
+a step, so that an attempt after a kill has only their saved effects to go by.
 """
 
+from functools import partial
 from random import Random
 from typing import Any
 
@@ -37,6 +39,8 @@ async def account(turn: Turn) -> OrderId | None:
         turn.append("receipts", turn.body)
     elif turn.source == "timer":
         turn.send(turn.body["payee"], turn.body)
+    elif turn.body["payer"] == turn.agent_name and turn.body["amount"] % 2:
+        await turn.once("debit", partial(_debit, turn), turn.body)
     elif turn.body["payer"] == turn.agent_name:
         await _debit(turn, turn.body)
     else:

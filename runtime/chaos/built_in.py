@@ -1,4 +1,4 @@
-"""The workload that runs without `--app`: a writer for each kind of state, and the bank.
+"""The workload that runs without `--app`: a writer for each kind of state, the bank and bulk work.
 
 An acknowledgement is the name of a writer or a teller, and the number of its write.
 """
@@ -12,7 +12,7 @@ from typing import Any
 import trio
 
 from perdure.api.runtime import Runtime
-from perdure.chaos import bank, writers
+from perdure.chaos import bank, bulk, writers
 from perdure.chaos.app import App
 from perdure.chaos.run import Life
 from perdure.chaos.violations import assert_once, require
@@ -37,6 +37,8 @@ WRITERS: dict[str, type[writers.Writer]] = {CLAUSES: writers.Clauses} | {
 
 # Prolog takes as long to start as a whole life lasts, so only some lives write clauses.
 _PROLOG_SHARE = 0.15
+# Bulk work leaves the other writers little time.
+_BULK_SHARE = 0.4
 
 
 def has_prolog() -> bool:
@@ -58,6 +60,12 @@ async def workload(rt: Runtime, life: Life) -> None:
         assert_once(range(last.get(CLAUSES, -1) + 1), known)
     else:
         names.remove(CLAUSES)
+    in_bulk = life.random.random() < _BULK_SHARE
+    if in_bulk and bulk.MOVER not in last:
+        # Lives are short, so either kind of move may be the first.
+        last[bulk.MOVER] = life.random.randrange(2)
+        await bulk.gather(rt, last[bulk.MOVER])
+        life.acknowledge((bulk.MOVER, last[bulk.MOVER]))
     async with trio.open_nursery() as nursery:
         for name in names:
             nursery.start_soon(rt.spawn, name)
@@ -68,6 +76,8 @@ async def workload(rt: Runtime, life: Life) -> None:
             nursery.start_soon(keep_writing, name, WRITERS[name](rt, name).write)
         for name in TELLERS:
             nursery.start_soon(keep_writing, name, teller(name))
+        for name, write in bulk.WRITERS.items() if in_bulk else ():
+            nursery.start_soon(keep_writing, name, partial(write, rt))
 
 
 async def _written_clauses(rt: Runtime, any_written: bool) -> list[dict[str, Any]]:
@@ -80,14 +90,16 @@ async def invariant(rt: Runtime, acknowledged: list[Any]) -> None:
     written = {name: await WRITERS[name](rt, name).read() for name in spawned}
     debits = await bank.read_log(rt, "debits")
     found = [(name, number) for name, numbers in written.items() for number in numbers]
-    assert_once(acknowledged, found + debits)
+    assert_once([ack for ack in acknowledged if ack[0] not in bulk.WRITERS], found + debits)
 
     last = dict(acknowledged)
     for name, number in found + debits:
         require(number <= last.get(name, -1) + 1, f"{name} never made its write {number}")
     for name, numbers in written.items():
         require(numbers == sorted(numbers), f"the writes of {name} are out of order")
-    require(not await rt.dead_letters(), "there are dead letters")
+    require(all(dead.to == bulk.HEAP for dead in await rt.dead_letters()), "there are dead letters")
+    if bulk.MOVER in last:
+        await bulk.audit(rt, last)
     await writers.check_page_contents(rt)
     await bank.audit(rt, debits)
 
