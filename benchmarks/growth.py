@@ -9,7 +9,7 @@ from pathlib import Path
 import trio
 
 import perdure
-from benchmarks import idle_agents, large
+from benchmarks import idle_agents, large, tenfold
 from benchmarks.measure import VALUE, Result, apart, benchmark, rate, ratio, scratch
 
 CALLERS = 16
@@ -75,6 +75,8 @@ def growth() -> Iterator[Result]:
             figure, detail = ratio(*sides)
         work = f"Cost of a call with {10 * count:,} {what} / {count:,}"
         yield Result(work, figure, "<=", 1.3, detail)
+    yield from tenfold.jobs()
+    yield from tenfold.bulk_work()
 
 
 async def append_after(entries: int) -> float:
