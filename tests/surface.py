@@ -37,7 +37,8 @@ def function_lines(name, function):
     for place, parameter in enumerate(inspect.signature(function).parameters.values()):
         if parameter.name != "self":
             kind = f"at {place}" if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else "named"
-            required = parameter.default is parameter.empty
+            is_rest = parameter.kind is parameter.VAR_POSITIONAL
+            required = parameter.default is parameter.empty and not is_rest
             yield f"python {name}({parameter.name}) {kind}" + " required" * required
 
 

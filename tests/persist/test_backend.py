@@ -181,3 +181,11 @@ async def test_the_hosts_busy_threads_do_not_hold_up_the_store(backend):
     async with limiter:
         await backend.commit({"a": b"1"})
         assert await content(backend) == {"a": b"1"}
+
+
+@pytest.mark.parametrize(("bytes_max", "count"), [(1, 1), (100, 1), (101, 2), (250, 3), (9999, 4)])
+async def test_a_scan_ends_with_the_row_that_reaches_bytes_max(backend, bytes_max, count):
+    # Each has 100 bytes, in fewer characters.
+    rows = [(f"a/{number}", f'"{"é" * 49}"'.encode()) for number in range(6)]
+    await backend.commit(dict(rows))
+    assert await backend.scan("a/", after="a/0", limit=4, bytes_max=bytes_max) == rows[1:][:count]

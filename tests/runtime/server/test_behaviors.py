@@ -137,7 +137,7 @@ def test_a_message_that_kills_the_server_becomes_a_dead_letter(desk):
     assert text_of(waited(server, "/message", "next")) == "next 1"
 
 
-def test_sigterm_lets_a_waited_turn_finish_and_tells_a_slow_one_that_it_is_queued(desk, background):
+def test_sigterm_lets_an_open_turn_finish_and_tells_the_next_that_it_is_queued(desk, background):
     server = desk()
     quick = background(waited, server, "/task", "gate")
     eventually(Path("started").exists)
@@ -145,8 +145,9 @@ def test_sigterm_lets_a_waited_turn_finish_and_tells_a_slow_one_that_it_is_queue
     eventually(lambda: server.api("list_tasks", queue="desk"))
     with server.http.stream("GET", "/api/v1/events") as stream:
         server.process.send_signal(signal.SIGTERM)
+        eventually(lambda: server.http.get("/ready").status_code == 503)
+        Path("gate").touch()
         stream.read()
-    Path("gate").touch()
     assert text_of(quick.result()) == "gate 1"
     refused = slow.result()
     assert (refused.status_code, refused.json()["type"]) == (500, "OutcomeUnknown")
