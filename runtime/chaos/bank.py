@@ -1,8 +1,8 @@
 """A bank whose accounts are agents, which shows that turns are all or nothing.
 
 A teller orders a transfer by message or by task. The payer's turn debits it, and passes it on by
-message, by task or by way of a timer. The payee's turn credits it. Half of the debits are made inside
-a step, so that an attempt after a kill has only their saved effects to go by.
+message, by task or by way of a timer. The payee's turn credits it. Half of the debits are made
+inside a step, so that an attempt after a kill has only their saved effects to go by.
 """
 
 from functools import partial
