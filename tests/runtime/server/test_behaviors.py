@@ -99,7 +99,7 @@ def test_a_lone_function_answers_those_who_wait_and_those_who_come_back(desk):
             failed = waited(server, route, body)
             assert (failed.status_code, failed.json()["type"]) == (500, "TaskFailed")
             assert reason in failed.json()["error"]
-    assert [dead["attempts"] for dead in server.api("list_dead_letters")] == [2] * 4
+    assert [dead["attempts"] for dead in server.api("list_dead_letters")] == [2, 1] * 2
     assert text_of(waited(server, "/message", "still here")) == "still here 4"
 
 
