@@ -6,19 +6,21 @@ from pkgutil import iter_modules
 from perdure.actors import (
     agents,
     events,
+    history,
     kb,
     limits,
     pages,
     queues,
     registry,
+    streams,
     structures,
     topics,
     turns,
     waits,
 )
 
-MODULES = [events, limits, topics] + [
+MODULES = [events, limits, streams, topics] + [
     import_module(f"{folder.__name__}.{found.name}")
-    for folder in (agents, kb, pages, queues, registry, structures, turns, waits)
+    for folder in (agents, history, kb, pages, queues, registry, structures, turns, waits)
     for found in iter_modules(folder.__path__)
 ]

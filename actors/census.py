@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from perdure.actors.agents import agent
+from perdure.actors.agents.state import AgentState
 from perdure.actors.core import dead_letters
 from perdure.actors.core.machine import read_named, read_record
 from perdure.actors.queues import task_queue
@@ -34,7 +35,7 @@ class Depths:
     # The agents whose attempts keep failing, with how many have in a row.
     failing: Counter[str] = field(default_factory=Counter)
 
-    def add_agent(self, name: str, state: agent.AgentState, processes: set[str]) -> None:
+    def add_agent(self, name: str, state: AgentState, processes: set[str]) -> None:
         if state.failing >= _FAILURES_WORTH_A_WARNING:
             self.failing[name] = state.failing
         if waiting := state.inbox_size + state.holds_waiting("message", processes):
@@ -47,9 +48,9 @@ class Depths:
             self.tasks[name] += queue.waiting
 
 
-async def read_agent_state(backend: Backend, name: str) -> agent.AgentState:
+async def read_agent_state(backend: Backend, name: str) -> AgentState:
     key = agent.state_key(name)
-    return read_record(key, await backend.get(key) or b"{}", agent.AgentState)
+    return read_record(key, await backend.get(key) or b"{}", AgentState)
 
 
 async def read_queue_state(backend: Backend, name: str) -> task_queue.QueueState:
@@ -83,7 +84,7 @@ async def measure_depths(backend: Backend, processes: set[str]) -> Depths:
 
 async def take_census(backend: Backend, processes: set[str]) -> tuple[Census, Depths]:
     depths, evicted, dropped = Depths(Counter(), Counter()), 0, 0
-    async for name, state in read_named(backend, agent.STATES, agent.AgentState):
+    async for name, state in read_named(backend, agent.STATES, AgentState):
         evicted, dropped = evicted + state.evicted, dropped + state.dropped
         depths.add_agent(name, state, processes)
     async for name, queue in read_named(backend, task_queue.STATES, task_queue.QueueState):

@@ -4,9 +4,10 @@ from collections import defaultdict
 from typing import get_args
 
 from perdure.actors.agents import agent
-from perdure.actors.agents.agent import Agent, AgentState
+from perdure.actors.agents.agent import Agent
 from perdure.actors.agents.logs import entry_key, length_key
 from perdure.actors.agents.memory import evolution_key, memory_key
+from perdure.actors.agents.state import AgentState, hint_of
 from perdure.actors.core.records import Counters, Message, Profile, Skill, Task, TaskPriority
 from perdure.actors.queues import task_queue
 from perdure.actors.queues.task_queue import QueueState
@@ -73,7 +74,7 @@ class Seed:
             self._rows[agent.profile_key(name)] = dump(self._profiles.setdefault(name, mailbox))
         for name, state in self._agents.items():
             self._rows[agent.state_key(name)] = dump(state)
-            if hint := agent.hint_of(self._profiles[name], state):
+            if hint := hint_of(self._profiles[name], state):
                 self._rows[hints.key(hints.AGENTS, name)] = hints.text(hint)
         for name, queue in self._queues.items():
             self._rows[task_queue.state_key(name)] = dump(queue)

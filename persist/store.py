@@ -118,11 +118,17 @@ class Store:
         merged = dict(await self._backend.scan(prefix, after=after, limit=enough)) | staged
         return sorted((key, value) for key, value in merged.items() if value is not None)[:limit]
 
-    async def page(self, prefix: str, after: str | None, gate: Batch) -> Page:
+    async def page(
+        self, prefix: str, after: str | None, gate: Batch, limit: int = PAGE_ROWS
+    ) -> Page:
         """Like `scan`, for as many rows as make one piece of a job."""
         staged = {} if gate.synced else self._staged(prefix, after)
-        found = await self._backend.scan(prefix, after=after, limit=PAGE_ROWS, bytes_max=PAGE_BYTES)
-        is_full = len(found) == PAGE_ROWS or sum(len(text) for _, text in found) >= PAGE_BYTES
+        found = await self._backend.scan(
+            prefix, after=after, limit=min(limit, PAGE_ROWS), bytes_max=PAGE_BYTES
+        )
+        is_full = (
+            len(found) == min(limit, PAGE_ROWS) or sum(len(text) for _, text in found) >= PAGE_BYTES
+        )
         last = found[-1][0] if is_full else None
         merged = dict(found) | {k: text for k, text in staged.items() if last is None or k <= last}
         return sorted((key, text) for key, text in merged.items() if text is not None), last

@@ -8,10 +8,12 @@ import sys as _sys
 
 from perdure import sync as sync
 from perdure.actors.core.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
+from perdure.actors.history.records import HistoryEntry, Sent, StepEntry
 from perdure.actors.kb.records import Belief, Predicate
 from perdure.actors.limits import Limit
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purged, Version
+from perdure.actors.streams import StreamEvent
 from perdure.actors.waits.records import Approval, Decision, ParkedTurn
 from perdure.admin.status import NodeStatus, Status
 from perdure.api.agent import Agent
@@ -21,6 +23,7 @@ from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behavior, Retry
 from perdure.api.turns.kb import TurnKnowledgeBase
 from perdure.api.turns.limiting import Slot
+from perdure.api.turns.places import current_turn
 from perdure.api.turns.turn import Turn
 from perdure.opening.connecting import connect
 from perdure.opening.runtime import open_runtime
@@ -70,6 +73,7 @@ __all__ = [
     "Finding",
     "Frontmatter",
     "GiveUp",
+    "HistoryEntry",
     "Hit",
     "Invalid",
     "KnowledgeBase",
@@ -92,13 +96,16 @@ __all__ = [
     "Retry",
     "RetryAfter",
     "Runtime",
+    "Sent",
     "Skill",
     "Slot",
     "Status",
+    "StepEntry",
     "StoreDamaged",
     "StoreLocked",
     "StoreTooNew",
     "StoreUnavailable",
+    "StreamEvent",
     "Strict",
     "Task",
     "TaskFailed",
@@ -113,6 +120,7 @@ __all__ = [
     "Variable",
     "Version",
     "connect",
+    "current_turn",
     "open_runtime",
 ]
 

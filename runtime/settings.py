@@ -176,7 +176,7 @@ def _parse(key: str, value: Any) -> Any:
         raise ValueError("a whole number from 0 to 65535")
     if key == "mcp_tools":
         return _tool_sets(value)
-    if key in ("shutdown_grace", "park_after") and value == 0 and value is not False:
+    if key in ("shutdown_grace", "park_after", "history") and value == 0 and value is not False:
         return 0
     if hint in (int, float):
         if type(value) in (int, hint) and 0 < value < math.inf:

@@ -1,25 +1,27 @@
 """The agent actor's state. Its operations are in `memory`, `inbox`, `turns` and their like."""
 
-from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
+from perdure.actors.agents.state import TERMINATED, AgentState, Held, Input, hint_of
 from perdure.actors.agents.timer_index import TimerIndex
 from perdure.actors.core.machine import ROOM, Machine
 from perdure.actors.core.operation import Address, Operation, letter_named
-from perdure.actors.core.records import Counters, Message, Profile, Source, Task
+from perdure.actors.core.records import Message, Profile, Source, Task
 from perdure.actors.core.steps import Step, drop_steps, step_key
+from perdure.actors.history import recording
+from perdure.actors.history.attempts import describe_attempt
+from perdure.actors.history.recording import Extent
 from perdure.actors.scheduling import hints
 from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.hints import AgentHint
 from perdure.actors.scheduling.leases import Lease
+from perdure.actors.streams import RetractEvents
 from perdure.actors.waits.due_index import DueIndex
 from perdure.persist import keys
 from perdure.persist.errors import LeaseLost, NotFound
 from perdure.persist.values.records import NULL, Encoded
 
 R = TypeVar("R")
-
-Input = Message[Encoded] | Task[Encoded]
 
 # These two rows stand apart from an agent's others, so that all agents can be listed quickly.
 PROFILES = "agents/"
@@ -28,7 +30,6 @@ STATES = "agent-states/"
 DEFAULT_KIND = "ai"
 # The kind of an agent that exists only because something was addressed to it.
 MAILBOX_KIND = "mailbox"
-TERMINATED = "terminated"
 
 # The topic of the workers who wait for this agent's next turn.
 TURN = ("turn",)
@@ -61,111 +62,6 @@ def no_such_agent(name: str) -> NotFound:
     return NotFound(f"there is no agent named {name!r}")
 
 
-@dataclass(kw_only=True)
-class Course:
-    """How far a turn that waits has come."""
-
-    # How many parts are finished.
-    part: int = 0
-    has_children: bool = False
-    # The keys that it may not write without reading them again.
-    stale: tuple[str, ...] = ()
-    # First nothing of it may commit. Then, if it was at a wait, it runs on to clean up.
-    is_doomed: bool = False
-    is_cancelled: bool = False
-
-
-@dataclass(kw_only=True)
-class Waits:
-    """Of an agent that has parked turns. Each is known by its input's id."""
-
-    parked: int = 0
-    next_turn: str | None = None
-    next_due: float | None = None
-    # The turn for which it takes nothing else.
-    holding: str | None = None
-
-
-@dataclass(kw_only=True)
-class Held:
-    """The input that an agent is working on. It stays until a turn commits or it is given up."""
-
-    source: Source
-    # A message's id, a task's ref or a timer's name.
-    name: str
-    row: str
-    # The ids of what the turn sends derive from this, and so are the same on every attempt.
-    seed: str
-    # The process that leased it, while one has.
-    holder: str | None = None
-    failures: int = 0
-    crashes: int = 0
-    conflicts: int = 0
-    error: str | None = None
-    retry_at: float = 0
-    # Whether it may have saved steps.
-    stepped: bool = False
-    # The names of those that format 2 has saved, among the agent's own rows.
-    once: tuple[str, ...] = ()
-    # Whether its latest attempt ran with no other turn beside it.
-    isolated: bool = False
-    # Of a timer that was replaced or cancelled during its own turn, and of a migration's stand-in.
-    superseded: bool = False
-    # When its present part was first taken up.
-    began: float = 0
-    course: Course | None = None
-    # The shared limits in which its attempt has a place or waits for one, by token.
-    places: dict[str, str] | None = None
-
-    @property
-    def part(self) -> int:
-        return 0 if self.course is None else self.course.part
-
-
-@dataclass(kw_only=True)
-class AgentState:
-    """The part of an agent that changes with each input. Its inbox runs from head to tail."""
-
-    inbox_head: int = 0
-    inbox_tail: int = 0
-    evicted: int = 0
-    dropped: int = 0
-    # Attempts that have failed since the last commit, whatever their inputs.
-    failing: int = 0
-    last_active: float = 0
-    next_timer: float | None = None
-    held: Held | None = None
-    waits: Waits | None = None
-    counters: Counters = field(default_factory=Counters)
-
-    @property
-    def inbox_size(self) -> int:
-        return self.inbox_tail - self.inbox_head
-
-    def holds_waiting(self, source: Source, processes: set[str]) -> bool:
-        """Whether it holds an input of that source on which nobody is working."""
-        held = self.held
-        is_new = held is not None and held.source == source and held.course is None
-        return is_new and held is not None and held.holder not in processes
-
-    @property
-    def holding(self) -> str | None:
-        return None if self.waits is None else self.waits.holding
-
-
-def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | None:
-    if profile is None or profile.status == TERMINATED:
-        return None
-    if state.held is not None and state.held.retry_at:
-        return AgentHint(profile.kind, state.held.retry_at, True)
-    waits, due = state.waits, state.next_timer
-    if state.held is not None or (state.inbox_head < state.inbox_tail and not state.holding):
-        return hints.ready(profile.kind)
-    if waits is not None and (waits.holding or due is None or (waits.next_due or due) < due):
-        due = waits.next_due
-    return None if due is None else AgentHint(profile.kind, due, False)
-
-
 class Agent(Machine):
     table = "agent"
     node: SchedulingContext
@@ -178,6 +74,8 @@ class Agent(Machine):
         self.hot_keys: tuple[str, ...] = ()
         self.timers: TimerIndex | None = None
         self.dues: DueIndex | None = None
+        # The rows of its memory, logs and evolution data that this change has written.
+        self._touched: dict[str, None] = {}
         self._input: Input | None = None
         # A message that came to an empty inbox is soon wanted again.
         self._first: Message[Encoded] | None = None
@@ -192,6 +90,8 @@ class Agent(Machine):
             if held.holder not in self.node.processes:
                 held.failures, held.crashes = held.failures + 1, held.crashes + 1
                 held.error = CRASHED
+                await self.record_attempt(held, {"outcome": "failed", "error": CRASHED})
+            self.retract(held)
             held.holder = None
             self.vacate(held)
             if held.superseded and held.source == "message":
@@ -263,6 +163,56 @@ class Agent(Machine):
                 hints.text(hint)
             )
 
+    def write(self, key: str, text: bytes | None) -> None:
+        """For a row that its history follows."""
+        self.rows.writes[key] = text
+        if self.state.history is not None or self.state.held is not None:
+            self._touched[key], self.has_unrecorded = None, True
+
+    async def record_change(self) -> None:
+        await self.record_entry({}, begins=False)
+
+    async def record_entry(self, entry: dict[str, Any], *, begins: bool = True) -> None:
+        touched, self._touched, self.has_unrecorded = self._touched, {}, False
+        state, profile, is_on = self.state, self.profile, self.node.limits.history > 0
+        if profile is None or (state.history is None and not (begins and is_on)):
+            return
+        extent = self.edit().history = state.history or Extent()
+        if not is_on:
+            recording.cut(self, extent)
+            return
+        entry["at"], entry["version"] = self.node.now(), profile.state_version
+        if touched:
+            await recording.add_changes(self, extent, touched, entry)
+        await recording.append(self, extent, entry, profile.kind)
+
+    async def record_attempt(
+        self, held: Held, entry: dict[str, Any], *, last: bool = False
+    ) -> None:
+        """The `last` entry of an input is the one that keeps a large body."""
+        if self.state.history is None and not self.node.limits.history:
+            self._touched, self.has_unrecorded = {}, False
+            return
+        describe_attempt(entry, held, await self.read_input(held), self.lease, self.node, last=last)
+        await self.record_entry(entry)
+
+    async def expire_series(self, series: str) -> bool | None:
+        if series != recording.SERIES:
+            return None
+        return self.state.history is not None and await recording.prune(
+            self, self.edit().history or Extent()
+        )
+
+    def stream_of(self, held: Held) -> tuple[str, str]:
+        """The receiver and the id of its input."""
+        return held.name.partition("@")[2] if held.source == "task" else self.name, held.name
+
+    def retract(self, held: Held) -> None:
+        """Of the events of an attempt that has ended with no commit."""
+        if held.streaming:
+            held.streaming, self._changed = False, True
+            self.rows.send(RetractEvents(*self.stream_of(held)))
+
     def push_message(self, message: Message[Encoded]) -> None:
         state = self.edit()
         self.rows.save(inbox_key(self.prefix, state.inbox_tail), message)
@@ -322,8 +272,9 @@ class Agent(Machine):
 
     def set_aside(self) -> None:
         """Keep the input's row, and take others. Any lease ends."""
-        if self.state.held is not None and self.state.held.places is not None:
-            self.vacate(self.state.held)
+        if (held := self.state.held) and (held.places or held.streaming):
+            self.vacate(held)
+            self.retract(held)
         self._input = self.edit().held = None
         self.end_lease()
 

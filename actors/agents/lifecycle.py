@@ -3,12 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from perdure.actors.agents.agent import (
-    PROFILES,
-    Agent,
-    ForAgent,
-    profile_key,
-)
+from perdure.actors.agents.agent import PROFILES, Agent, ForAgent, profile_key
 from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import read_named
 from perdure.actors.core.operation import Operation, operation

@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.agents.memory import log_mark
 from perdure.actors.core.operation import Continue, letter, operation
+from perdure.actors.history import recording
 from perdure.persist import keys
+from perdure.persist.values import records
 from perdure.persist.values.records import Encoded
 
 _TRIMMED_AT_ONCE = 1000
@@ -33,8 +35,8 @@ async def _start(agent: Agent, log: str) -> int:
 
 async def append(agent: Agent, log: str, value: Encoded) -> None:
     length = await _length(agent, log)
-    agent.rows.put(entry_key(agent.prefix, log, length), value)
-    agent.rows.save(length_key(agent.prefix, log), length + 1)
+    agent.write(entry_key(agent.prefix, log, length), value)
+    agent.write(length_key(agent.prefix, log), records.dump(length + 1))
     agent.note_write(log_mark(log))
     agent.rows.tell("log", agent=agent.name, log=log)
 
@@ -42,9 +44,15 @@ async def append(agent: Agent, log: str, value: Encoded) -> None:
 async def trim(agent: Agent, log: str, keep: int) -> None:
     start, end = await _start(agent, log), await _length(agent, log) - keep
     if end > start:
-        agent.rows.save(start_key(agent.prefix, log), end)
-        if rest := await DropEntries(agent.name, log, start, end).apply(agent):
-            agent.rows.send(rest.job)
+        agent.write(start_key(agent.prefix, log), records.dump(end))
+        if end - start <= _TRIMMED_AT_ONCE:
+            for index in range(start, end):
+                agent.write(entry_key(agent.prefix, log, index), None)
+        else:
+            # Too many for one entry of the history to keep.
+            if agent.state.history is not None:
+                recording.cut(agent, agent.edit().history or agent.state.history)
+            agent.rows.send(DropEntries(agent.name, log, start, end))
         agent.note_write(log_mark(log))
         agent.rows.tell("log", agent=agent.name, log=log)
 

@@ -19,6 +19,8 @@ def evolution_key(prefix: str) -> str:
 
 # What a turn can read, as it is named in a conflict. An f-string would spell an enum otherwise.
 ALL_KEYS, EVOLUTION = "the memory", "the evolution data"
+# Every turn has read this.
+STATE_VERSION = "the state version"
 
 
 def key_mark(key: str) -> str:
@@ -30,14 +32,14 @@ def log_mark(log: str) -> str:
 
 
 def write(agent: Agent, key: str, value: Encoded | None) -> None:
-    agent.rows.writes[memory_key(agent.prefix, key)] = value
+    agent.write(memory_key(agent.prefix, key), value)
     if agent.lease is not None:
         agent.note_write(key_mark(key), ALL_KEYS)
     agent.rows.tell("memory", agent=agent.name, key=key)
 
 
 def evolve(agent: Agent, data: Encoded) -> None:
-    agent.rows.put(evolution_key(agent.prefix), data)
+    agent.write(evolution_key(agent.prefix), data)
     agent.edit().counters.learning_sessions += 1
     agent.note_write(EVOLUTION)
     agent.rows.tell("evolution", agent=agent.name)
@@ -55,19 +57,6 @@ class Remember(ForAgent[None]):
     async def apply(self, agent: Agent) -> None:
         agent.require()
         write(agent, self.key, self.value)
-
-
-@operation("forget", "member", tool=True)
-class Forget(ForAgent[None]):
-    """Remove a key from an agent's memory, if it is there."""
-
-    agent: str
-    key: str
-    idempotency_key: str | None = None
-
-    async def apply(self, agent: Agent) -> None:
-        agent.require()
-        write(agent, self.key, None)
 
 
 @operation("recall", "read-only", tool=True)

@@ -8,6 +8,9 @@ from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import Wait, operation
 from perdure.actors.core.records import Message, Source
 from perdure.actors.core.retention import Retained
+from perdure.actors.history import entries
+from perdure.actors.history.reading import views
+from perdure.actors.streams import EndStream, stream_prefix
 from perdure.actors.waits import parked as parking
 from perdure.actors.waits.children import Answer
 from perdure.actors.waits.records import Outcome
@@ -16,6 +19,8 @@ from perdure.persist.values import records
 from perdure.persist.values.records import NULL, Encoded
 
 CANCELLED = "it was cancelled"
+# What marks an awaited message that has a stream.
+_STREAM = b"true"
 
 
 def answer(agent: Agent, message: Message[Encoded], outcome: Outcome) -> None:
@@ -28,13 +33,28 @@ async def conclude(
 ) -> None:
     answer(agent, message, outcome := Outcome(result, error))
     if message.awaited:
-        agent.rows.delete(awaited_key(agent.prefix, message.id))
+        has_stream = await agent.rows.get(key := awaited_key(agent.prefix, message.id)) == _STREAM
+        # One that was a dead letter may have a stream from before.
+        has_stream |= message.seed is not None
+        agent.rows.delete(key)
         agent.rows.wake(message.id)
-        await keep(agent, message, outcome)
+        await keep(agent, message.id, outcome, has_stream=has_stream)
+        if has_stream:
+            agent.rows.send(EndStream(agent.name, message.id, outcome))
 
 
-async def keep(agent: Agent, message: Message[Encoded], outcome: Outcome) -> None:
-    await Retained(agent, "outcome").put(message.id, records.dump(outcome))
+async def keep(
+    agent: Agent, message_id: str, outcome: Outcome, *, has_stream: bool = False
+) -> None:
+    streams = [stream_prefix(agent.name, message_id)] * has_stream
+    await Retained(agent, "outcome").put(message_id, records.dump(outcome), *streams)
+
+
+def attach(agent: Agent, row: str, message: Message[Encoded]) -> None:
+    """Have the message's end added to its stream."""
+    if not message.awaited:
+        agent.amend(row, replace(message, awaited=True))
+    agent.rows.put(awaited_key(agent.prefix, message.id), _STREAM)
 
 
 def bury(agent: Agent, message: Message[Encoded], reason: str, attempts: int = 0) -> None:
@@ -59,20 +79,31 @@ class WaitForMessage(ForAgent[Outcome | None]):
         agent.require()
         if await agent.rows.get(key := awaited_key(agent.prefix, self.message_id)):
             return Wait(self.message_id)
-        text = await Retained(agent, "outcome").get(self.message_id)
-        outcome = None if text is None else records.load(text, Outcome)
-        if outcome is not None and outcome.error in (None, CANCELLED):
-            return outcome
-        # One that has failed may have been retried since.
-        if (found := await _find(agent, self.message_id)) is None:
-            if outcome is not None:
-                return outcome
-            raise NotFound(
-                f"{agent.name!r} has no message {self.message_id!r}, and keeps no result of one"
-            )
+        if isinstance(found := await fate_of(agent, self.message_id), Outcome):
+            return found
         agent.amend(found[0], replace(found[1], awaited=True))
         agent.rows.put(key, NULL)
         return Wait(self.message_id)
+
+
+async def fate_of(agent: Agent, message_id: str) -> Outcome | tuple[str, Message[Encoded]]:
+    """Its outcome, or else the row in which it waits."""
+    agent.require()
+    text = await Retained(agent, "outcome").get(message_id)
+    outcome = None if text is None else records.load(text, Outcome)
+    if outcome is not None and outcome.error in (None, CANCELLED):
+        return outcome
+    # One that has failed may have been retried since.
+    if found := await _find(agent, message_id) or outcome:
+        return found
+    own = {
+        n: e
+        for n, e in (await entries.of_input(agent, message_id)).items()
+        if e.input_id == message_id
+    }
+    if own and (last := (await views(agent, {max(own): own[max(own)]}))[0]).outcome != "waiting":
+        return Outcome(last.result, last.error)
+    raise NotFound(f"{agent.name!r} has no message {message_id!r}, and keeps no result of one")
 
 
 async def _find(agent: Agent, message_id: str) -> tuple[str, Message[Encoded]] | None:

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perdure.actors.agents import outcomes
-from perdure.actors.agents.agent import STATES, Agent, AgentState, ForAgent, inbox_key
+from perdure.actors.agents.agent import STATES, Agent, ForAgent, inbox_key
 from perdure.actors.agents.outcomes import CANCELLED
+from perdure.actors.agents.state import AgentState
 from perdure.actors.core.machine import ROOM, read_record
 from perdure.actors.core.operation import Address, Continue, Operation, letter
 from perdure.actors.core.records import Message
@@ -71,8 +72,8 @@ class Retract(ForAgent[bool]):
                 rows.delete(key)
                 drop_steps(rows, message.seed)
                 await outcomes.conclude(agent, message, error=reason)
-                if self.sender is None and message.parent is None:
-                    await outcomes.keep(agent, message, Outcome(error=reason))
+                if self.sender is None and not (message.parent or message.awaited):
+                    await outcomes.keep(agent, message.id, Outcome(error=reason))
                 removed += 1
             elif removed:
                 rows.delete(key)

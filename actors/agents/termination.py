@@ -3,26 +3,21 @@
 from dataclasses import replace
 
 from perdure.actors.agents import outcomes
-from perdure.actors.agents.agent import (
-    TERMINATED,
-    TURN,
-    Agent,
-    ForAgent,
-    Held,
-    awaited_key,
-    profile_key,
-    state_key,
-)
+from perdure.actors.agents.agent import TURN, Agent, ForAgent, awaited_key, profile_key, state_key
 from perdure.actors.agents.retraction import RetractEverywhere
+from perdure.actors.agents.state import TERMINATED, Held
 from perdure.actors.core.dead_letters import PurgeSome, Sieve
 from perdure.actors.core.machine import ROOM, read_record
 from perdure.actors.core.operation import Continue, letter, operation
 from perdure.actors.core.records import Message
 from perdure.actors.core.retention import SPANS, span_prefix
 from perdure.actors.core.steps import drop_steps
+from perdure.actors.history.recording import failure_of
+from perdure.actors.history.spending import spent_key
 from perdure.actors.queues.disbanding import Disband
 from perdure.actors.queues.membership import Enroll
 from perdure.actors.queues.task_queue import queue_of
+from perdure.actors.streams import DropStreams
 from perdure.actors.topics import Enlist
 from perdure.actors.turns import handover
 from perdure.actors.turns.release import interrupt
@@ -100,9 +95,11 @@ class DeleteAgent(ForAgent[None]):
             agent.let_go(held)
         rows.delete(profile_key(agent.name))
         rows.delete(state_key(agent.name))
+        rows.delete(spent_key(agent.name))
         rows.letters += [Enlist(topic, agent.name, False) for topic in profile.topics]
         rows.letters += [Enroll(queue, agent.name, None) for queue in profile.queues]
         rows.send(Disband(agent.name, self.purge))
+        rows.send(DropStreams(agent.name))
         rows.tell("agent", agent=agent.name, status="deleted")
         rows.wake(ROOM)
         agent.start_over()
@@ -129,11 +126,13 @@ class Dismantle(ForAgent[None]):
             rows.delete(key)
         if last is not None:
             return Continue(self)
-        spans = SPANS + span_prefix(agent)
+        spans, history = SPANS + span_prefix(agent), agent.prefix + "history/"
         found, last = await rows.page(agent.prefix, apart[0], spans, after=self.after)
         for key, text in found:
             if key.startswith(agent.prefix + "inbox/") and key not in rows.writes:
                 self.give_up(agent, read_record(key, text, Message[Encoded]))
+            elif key.startswith(history) and (failure := failure_of(agent.name, key, text)):
+                rows.delete(failure)
             elif key.startswith(awaited):
                 rows.wake(keys.unescape(key.removeprefix(awaited)))
             rows.delete(key)

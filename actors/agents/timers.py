@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from perdure.actors.agents.agent import Agent, ForAgent, Held
+from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.agents.schedules import NewTimer, next_due
+from perdure.actors.agents.state import Held
 from perdure.actors.agents.timer_index import TimerIndex
 from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import operation

@@ -155,6 +155,8 @@ class Actor:
                         outcome = await apply_for_receipt(op, mail.receipt, machine)
                     else:
                         outcome = await op.apply(machine)
+                    if machine.has_unrecorded:
+                        await machine.record_change()
                     machine.settle()
                 except Exception as error:
                     self._refuse(mail, error)
@@ -182,7 +184,9 @@ class Actor:
         elif type(outcome) is Continue:
             self._continue(mail, outcome)
         elif isinstance(mail, Letter):
-            if mail.asker is not None:
+            if mail.asker is not None and type(outcome) is Refuse:
+                mail.asker.error = outcome.error
+            elif mail.asker is not None:
                 mail.asker.value = outcome
             self._consume(mail)
         elif type(outcome) is Forward:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from perdure.actors.core.actor import Actor
@@ -13,8 +13,11 @@ if TYPE_CHECKING:
     from perdure.actors.core.limits import Limits
     from perdure.actors.core.mail import Call, Mail
     from perdure.actors.core.meters import Meters
+    from perdure.actors.core.operation import Operation
     from perdure.persist.backend import Backend
     from perdure.persist.store import Store
+
+R = TypeVar("R")
 
 
 class ActorContext(Protocol):
@@ -76,3 +79,5 @@ class JobContext(Protocol):
 
     @property
     def node(self) -> ActorContext | None: ...
+
+    async def call(self, op: Operation[R]) -> R: ...

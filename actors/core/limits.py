@@ -14,6 +14,9 @@ class Limits:
     retention: float = 7 * 24 * 3600
     retention_count: int = 100_000
     retention_bytes: int = 256 * 1024**2
+    # For each agent: how many entries, and how many bytes of them.
+    history: int = 1000
+    history_bytes: int = 16 * 1024**2
     passivate_after: float = 5
     max_attempts: int = 5
     retry_delay: float = 0.5

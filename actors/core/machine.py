@@ -12,7 +12,7 @@ from perdure.actors.core.operation import Operation
 from perdure.persist import keys
 from perdure.persist.backend import Backend, Row
 from perdure.persist.errors import DAMAGE_CURE, StoreDamaged
-from perdure.persist.store import SYNCED, Batch, Page
+from perdure.persist.store import PAGE_ROWS, SYNCED, Batch, Page
 from perdure.persist.values import records
 
 if TYPE_CHECKING:
@@ -97,12 +97,12 @@ class Rows:
         """The rows under `prefix` as they were before this change."""
         return await self._node.store.scan(prefix, after=after, limit=limit, gate=self.gate)
 
-    async def page(self, *prefixes: str, after: str | None) -> Page:
+    async def page(self, *prefixes: str, after: str | None, limit: int = PAGE_ROWS) -> Page:
         """Like `scan`, for one piece of a job. The prefixes are taken in key order."""
         rows: list[Row] = []
         for prefix in sorted(prefixes):
             if after is None or after < keys.end_of(prefix):
-                found, last = await self._node.store.page(prefix, after, self.gate)
+                found, last = await self._node.store.page(prefix, after, self.gate, limit)
                 rows += found
                 if last is not None:
                     return rows, last
@@ -139,6 +139,10 @@ class Machine:
     table: ClassVar[str]
     # Whether its operations await anything but rows.
     may_wait: ClassVar[bool] = False
+    # How many times the `retention` setting its retained rows last.
+    retention_factor: ClassVar[int] = 1
+    # Whether `record_change` must follow the operation under way.
+    has_unrecorded = False
 
     def __init_subclass__(cls) -> None:
         if "table" in vars(cls):
@@ -156,6 +160,13 @@ class Machine:
 
     async def load(self) -> None:
         """Read what is kept in memory."""
+
+    async def record_change(self) -> None:
+        """Add to a change whatever must be read first."""
+
+    async def expire_series(self, series: str) -> bool | None:
+        """For a series that it keeps in a way of its own: whether more are left to expire."""
+        return None
 
     def settle(self) -> None:
         """Finish a change that is about to be staged."""

@@ -54,6 +54,8 @@ class Message(Generic[V]):
     seed: str | None = None
     # The input of the sender's turn that waits for its result, if one does.
     parent: str | None = None
+    # Names the inputs that have led to it, whose totals its spending counts for.
+    lineage: str = ""
 
 
 @_record
@@ -80,6 +82,7 @@ class Task(Generic[V]):
     trace: str | None = None
     seed: str | None = None
     parent: str | None = None
+    lineage: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from perdure.actors.core.machine import MACHINES, Machine, Singleton, read_record
-from perdure.actors.core.operation import Address, Operation, letter
+from perdure.actors.core.operation import Address, Continue, Operation, letter
 from perdure.persist import keys
 from perdure.persist.values.records import Encoded
 
@@ -50,8 +50,15 @@ def span_prefix(owner: Machine) -> str:
     return f"{owner.table}/{keys.escape(owner.name)}/"
 
 
-def _is_stale(at: float, owner: Machine) -> bool:
-    return at + owner.node.limits.retention <= owner.node.now()
+def is_stale(at: float, owner: Machine) -> bool:
+    return at + owner.node.limits.retention * owner.retention_factor <= owner.node.now()
+
+
+def sweep_if_due(owner: Machine, now: float) -> None:
+    node = owner.node
+    if now - node.swept_at > node.limits.retention / _SWEEPS_PER_RETENTION:
+        node.swept_at = now
+        owner.rows.send(Sweep())
 
 
 class Retained:
@@ -70,7 +77,7 @@ class Retained:
 
     async def get(self, name: str) -> Encoded | None:
         kept = await self._rows.load(self._key(name), Kept)
-        return None if kept is None or _is_stale(kept.at, self._owner) else kept.value
+        return None if kept is None or is_stale(kept.at, self._owner) else kept.value
 
     async def remove(self, name: str) -> None:
         if kept := await self._rows.load(self._key(name), Kept):
@@ -82,7 +89,7 @@ class Retained:
                 self._rows.save(self._span_key, span)
 
     async def put(self, name: str, value: Encoded, *companions: str) -> None:
-        """Keep `value`. The rows `companions` are deleted together with it."""
+        """Keep `value`. The rows `companions` go with it, or all under one that ends in `/`."""
         rows, node = self._rows, self._owner.node
         now = node.now()
         await self.remove(name)
@@ -96,9 +103,7 @@ class Retained:
         )
         span.tail += 1
         rows.save(self._span_key, span)
-        if now - node.swept_at > node.limits.retention / _SWEEPS_PER_RETENTION:
-            node.swept_at = now
-            rows.send(Sweep())
+        sweep_if_due(self._owner, now)
 
     async def expire(self) -> bool:
         """Returns whether more are left to expire."""
@@ -109,21 +114,24 @@ class Retained:
             self._rows.delete(self._span_key)
             return False
         self._rows.save(self._span_key, span)
-        return too_large or _is_stale(span.oldest, self._owner)
+        return too_large or is_stale(span.oldest, self._owner)
 
     async def _shorten(self, span: Span, count_max: int, removals_max: int) -> bool:
         """Returns whether older rows must still go to make room."""
         bytes_max = self._owner.node.limits.retention_bytes
         for _ in range(min(removals_max, span.tail - span.head)):
             surplus = span.tail - span.head > count_max or span.size_bytes > bytes_max
-            if not (surplus or _is_stale(span.oldest, self._owner)):
+            if not (surplus or is_stale(span.oldest, self._owner)):
                 return False
             if place := await self._rows.load(self._place_key(span.head), Place):
                 span.oldest = place.at
-                if not (surplus or _is_stale(place.at, self._owner)):
+                if not (surplus or is_stale(place.at, self._owner)):
                     return False
                 for key in (*place.keys, self._place_key(span.head)):
-                    self._rows.delete(key)
+                    if key.endswith("/") and key != place.keys[0]:
+                        self._rows.send(Erase(key))
+                    else:
+                        self._rows.delete(key)
                 span.size_bytes -= place.size_bytes
             span.head += 1
         return span.size_bytes > bytes_max and span.head < span.tail
@@ -145,7 +153,7 @@ class Sweep(Operation[None]):
     async def apply(self, sweeper: Sweeper) -> None:
         page = await sweeper.rows.scan(SPANS, after=self.after, limit=_SWEEP_STEP)
         for key, text in page:
-            if _is_stale(read_record(key, text, Span).oldest, sweeper):
+            if is_stale(read_record(key, text, Span).oldest, sweeper):
                 sweeper.rows.send(Expire(*map(keys.unescape, key.split("/")[1:])))
         if len(page) == _SWEEP_STEP:
             sweeper.rows.send(Sweep(page[-1][0]))
@@ -164,5 +172,26 @@ class Expire(Operation[None]):
         return MACHINES[self.table], self.name
 
     async def apply(self, owner: Machine) -> None:
-        if await Retained(owner, self.shelf).expire():
+        more = await owner.expire_series(self.shelf)
+        if await Retained(owner, self.shelf).expire() if more is None else more:
             owner.rows.send(self)
+
+
+@letter("erase")
+class Erase(Operation[None]):
+    """Of all the rows under a prefix, which begins with their owner's."""
+
+    background: ClassVar[bool] = True
+
+    prefix: str
+    after: str | None = None
+
+    def owner(self) -> Address:
+        table, name, _ = self.prefix.split("/", 2)
+        return MACHINES[table], keys.unescape(name)
+
+    async def apply(self, owner: Machine) -> Continue | None:
+        found, last = await owner.rows.page(self.prefix, after=self.after)
+        for key, _ in found:
+            owner.rows.delete(key)
+        return None if last is None else Continue(Erase(self.prefix, last))

@@ -16,6 +16,10 @@ class Step:
     result: Encoded
     # What its function buffered, in the worker's own form.
     effects: Sequence[Opaque] = ()
+    # None if it is the step's identity.
+    name: str | None = None
+    seconds: float | None = None
+    part: int = 0
 
 
 class Steps(Machine):

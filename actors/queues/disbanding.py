@@ -33,7 +33,8 @@ class Disband(ForQueue[None]):
         for key, text in found:
             rows.delete(key)
             if key.startswith(queue.prefix + "result-order/"):
-                rows.writes.update(dict.fromkeys(read_record(key, text, Place).keys))
+                companions = read_record(key, text, Place).keys
+                rows.writes.update({row: None for row in companions if row.startswith("task-ids/")})
         return None if last is None else Continue(replace(self, after=last))
 
     async def _give_up_some(self, queue: TaskQueue) -> None:

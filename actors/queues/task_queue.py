@@ -18,10 +18,12 @@ from perdure.actors.core.operation import Address, Operation
 from perdure.actors.core.records import Message, Profile, Task, TaskPriority, TaskStatus
 from perdure.actors.core.retention import Retained
 from perdure.actors.core.steps import drop_steps
+from perdure.actors.history.spending import lineage_after
 from perdure.actors.scheduling import hints
 from perdure.actors.scheduling.backlog import Backlog, Members
 from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.hints import QueueHint
+from perdure.actors.streams import EndStream, stream_prefix
 from perdure.actors.waits.records import Outcome
 from perdure.persist import keys
 from perdure.persist.errors import NotFound
@@ -85,6 +87,7 @@ class Slot:
     seed: str | None = None
     # Whether its taker has committed a part of its turn.
     is_underway: bool = False
+    has_stream: bool = False
 
 
 def _slot_key(prefix: str, slot: Slot) -> str:
@@ -326,8 +329,17 @@ class TaskQueue(Machine):
         task = _changed(
             task, status=status, result=result, error=error, finished_at=self.node.now()
         )
+        slot = self.slots.get(token_of(task.ref))
+        # One that was a dead letter may have a stream from before.
+        has_stream = (slot is not None and slot.has_stream) or task.seed is not None
         self._remove(task)
-        await self._results.put(token_of(task.ref), records.dump(task), *_alias_keys(task))
+        await self.keep_result(task, has_stream=has_stream)
+        if has_stream:
+            self.rows.send(EndStream(self.name, task.ref, Outcome(result, error)))
+
+    async def keep_result(self, task: Task[Encoded], *, has_stream: bool) -> None:
+        companions = [*_alias_keys(task), *[stream_prefix(self.name, task.ref)] * has_stream]
+        await self._results.put(token_of(task.ref), records.dump(task), *companions)
 
     def abandon(self, task: Task[Encoded], error: str) -> None:
         """Fail a task, and keep no row of it."""
@@ -354,7 +366,8 @@ class TaskQueue(Machine):
         if finished.notify and finished.sender is not None:
             outcome, by = Outcome(finished.result, finished.error), finished.agent or self.name
             told = outcome_message(finished.id, by, finished.status, outcome, self.node)
-            told = replace(told, trace=finished.trace) if finished.trace else told
+            lineage = lineage_after(finished.lineage, self.name, finished.ref)
+            told = replace(told, trace=finished.trace, lineage=lineage)
             self.rows.send(Deliver(finished.sender, told, for_turn=finished.parent))
 
     async def discard(self, task: Task[Encoded], status: TaskStatus, error: str) -> None:

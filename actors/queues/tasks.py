@@ -4,7 +4,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, TypeVar, cast
 
-from perdure.actors.agents.agent import AgentState, state_key
+from perdure.actors.agents.agent import state_key
+from perdure.actors.agents.state import AgentState
 from perdure.actors.core import caps, dead_letters
 from perdure.actors.core.context import JobContext
 from perdure.actors.core.dead_letters import Bury

@@ -3,17 +3,10 @@
 from dataclasses import replace
 
 from perdure.actors.agents import logs, memory
-from perdure.actors.agents.agent import (
-    PROFILES,
-    Agent,
-    AgentState,
-    Held,
-    awaited_key,
-    hint_of,
-    state_key,
-)
+from perdure.actors.agents.agent import PROFILES, Agent, awaited_key, state_key
 from perdure.actors.agents.retraction import Retract
 from perdure.actors.agents.schedules import EVERY_S_MIN
+from perdure.actors.agents.state import AgentState, Held, hint_of
 from perdure.actors.core.bus import job_key, letter_text
 from perdure.actors.core.records import Message, Task
 from perdure.actors.repair.table import Table, last_name, number_of

@@ -7,22 +7,30 @@ from zoneinfo import ZoneInfoNotFoundError
 
 import orjson
 
-from perdure.actors.agents.agent import AgentState
+from perdure.actors.agents.state import AgentState
 from perdure.actors.core.dead_letters import Bury, Tally
 from perdure.actors.core.letter_crashes import Tries
+from perdure.actors.core.lines import Ends
 from perdure.actors.core.receipts import Receipt
 from perdure.actors.core.records import Message, Profile, Skill, Task, Timer
 from perdure.actors.core.retention import Kept, Place, Span
 from perdure.actors.core.steps import Step
+from perdure.actors.history.records import Amounts, Stored
 from perdure.actors.kb import base, history, mounts
 from perdure.actors.kb.records import Snapshot
+from perdure.actors.limits import Grant, Limit
 from perdure.actors.pages import layout
-from perdure.actors.pages.records import Audit, Change, Child, Entry
+from perdure.actors.pages.records import Audit, Change, Entry
+from perdure.actors.pages.records import Child as PageChild
 from perdure.actors.queues.task_queue import QueueState, Slot
 from perdure.actors.registry.tokens import Token
 from perdure.actors.scheduling.hints import AgentHint, QueueHint
+from perdure.actors.streams import Head
 from perdure.actors.structures.checkpoints_layout import Tombstone
-from perdure.actors.waits.records import Outcome
+from perdure.actors.waits import signals
+from perdure.actors.waits.approvals import OpenApproval
+from perdure.actors.waits.parked import Child, Parked
+from perdure.actors.waits.records import Outcome, WaitOutcome
 from perdure.persist.errors import TooLarge
 from perdure.persist.values import codec, records
 from perdure.persist.values.records import Encoded, Opaque
@@ -33,9 +41,12 @@ _OWNERS = (*SINGLETONS, "agent/*", "kb/*", "pages/*", "queue/*", "topic/*")
 RETAINED: dict[str, Any] = {
     "agent/*/commit": Encoded,
     "agent/*/outcome": Outcome,
+    "agent/*/decision": Encoded,
+    "ledger/*/total": Amounts,
     "queue/*/result": Task[Encoded],
     **{f"{owner}/receipt": Receipt for owner in _OWNERS},
 }
+_LINES: dict[str, Any] = {"signals": signals.Kept, "signals-named/*": int, "signal-waiters/*": str}
 
 # `*` is a segment, `**` any number of them, and `#` a counter.
 _SHAPES: dict[str, Any] = {
@@ -49,6 +60,27 @@ _SHAPES: dict[str, Any] = {
     "agent/*/inbox/#": Message[Encoded],
     "agent/*/timer/*": Timer[Encoded],
     "agent/*/input": Message[Encoded] | Task[Encoded],
+    "agent/*/parked-input/*": Message[Encoded] | Task[Encoded],
+    "agent/*/due/*/*": float,
+    "agent/*/child/*/*": Child,
+    "agent/*/awaited-children/*": list[str],
+    **{f"agent/*/{line}/ends": Ends for line in _LINES},
+    **{f"agent/*/{line}/item/#": shape for line, shape in _LINES.items()},
+    "agent/*/history/#": Stored,
+    "agent/*/history-index/#": list[str],
+    "agent/*/forked": str,
+    "parked/*/*": Parked,
+    "approvals/*/*": OpenApproval,
+    "failures/#/*/#": str,
+    "spent/*": Amounts,
+    "limits/*": Limit,
+    "limit/*/grant/*": Grant,
+    "stream/*/of/*/head": Head,
+    "stream/*/of/*/events/#": list[tuple[str, list[Encoded]]],
+    "stream/*/of/*/value/#": Encoded,
+    "steps/*/part/#": Opaque,
+    "steps/*/outcome/#": WaitOutcome | None,
+    "wake/at/#/*": AgentHint,
     "agent/*/once/*": Encoded,
     "agent/*/awaited/*": Any,
     "deleted-threads/*": Tombstone,
@@ -84,7 +116,7 @@ _SHAPES: dict[str, Any] = {
     "page-audits/*/record/#": Audit,
     "page-audits/*/count": int,
     "pages/*/page/**": Entry,
-    "pages/*/child/*/*": Child,
+    "pages/*/child/*/*": PageChild,
     "pages/*/deleted/*": Change,
     "pages/*/content/*": str,
     "pages/*/holders/*": layout.Holders,

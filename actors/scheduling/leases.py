@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from perdure.actors.core.alarms import Alarms
 from perdure.actors.core.limits import Limits
+from perdure.actors.core.steps import Step
 from perdure.actors.scheduling.backlog import Backlog
 
 SILENT = "the worker stopped renewing its lease"
@@ -43,6 +44,12 @@ class Lease:
     rule: Rule = NO_RULE
     # Whether its turn only waits, and so does not count among those that run.
     paused: bool = False
+    started_at: float = 0
+    # For the history: the steps of the present part, and the outcome of the wait before it.
+    saved: dict[str, Step] | None = None
+    resumed: object = None
+    # How many events its attempt has emitted.
+    emitted: int = 0
     # While its clock is stopped, the time that it has left.
     left_s: float | None = None
     # The keys of the input's saved steps.
@@ -81,7 +88,7 @@ class Leases:
 
     def start(self, lease: Lease) -> None:
         now = self.clock()
-        lease.started, lease.expires = True, now + lease.length_s
+        lease.started, lease.started_at, lease.expires = True, now, now + lease.length_s
         lease.deadline = now + self._limits.turn_timeout
 
     def set_stopped(self, lease: Lease, stopped: bool) -> None:

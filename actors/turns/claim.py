@@ -12,16 +12,8 @@ from functools import partial
 from typing import Any, ClassVar
 
 from perdure.actors.agents import memory, timers
-from perdure.actors.agents.agent import (
-    CRASHED,
-    REJOIN,
-    TERMINATED,
-    TURN,
-    Agent,
-    ForAgent,
-    Held,
-    no_such_agent,
-)
+from perdure.actors.agents.agent import CRASHED, REJOIN, TURN, Agent, ForAgent, no_such_agent
+from perdure.actors.agents.state import TERMINATED, Held
 from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Forward, Operation, Refuse, Wait, operation, step
 from perdure.actors.core.records import Message, Ref

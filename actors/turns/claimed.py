@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from perdure.actors.agents.agent import Agent, Held
+from perdure.actors.agents.agent import Agent
+from perdure.actors.agents.state import Held
 from perdure.actors.core.records import Message, Source
 from perdure.actors.scheduling.leases import Lease
 from perdure.actors.turns import steps
@@ -47,6 +48,8 @@ class Claimed:
     parts: Sequence[FinishedPart] = ()
     stale: Sequence[str] = ()
     park_after: float = 0
+    # Names the inputs that have led to this one.
+    lineage: str = ""
 
 
 async def describe(
@@ -68,6 +71,7 @@ async def describe(
         attempt=held.failures + 1,
         seed=held.seed,
         trace=item.trace,
+        lineage=item.lineage,
         turn=item.id if held.source == "timer" else held.name,
         began=held.began or agent.node.now(),
         park_after=agent.node.limits.park_after,
@@ -80,10 +84,12 @@ async def describe(
         claimed.parts = [FinishedPart(Opaque(NULL), rejoined)]
     elif held.stepped:
         saved, claimed.parts = await steps.load(agent, lease, held)
+        lease.saved = {name: step for name, step in saved.items() if step.part == held.part}
         claimed.once = {identity: step.result for identity, step in saved.items()}
         claimed.effects = {
             identity: [*step.effects] for identity, step in saved.items() if step.effects
         }
     if held.course is not None:
+        lease.resumed = claimed.parts[-1].outcome if claimed.parts else None
         claimed.part, claimed.stale = held.course.part, held.course.stale
     return claimed

@@ -4,15 +4,19 @@ import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import field, replace
+from typing import Any
 
 from perdure.actors.agents import logs, memory, outcomes, timers
-from perdure.actors.agents.agent import Agent, ForAgent, Held, Input
+from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.agents.schedules import NewTimer
+from perdure.actors.agents.state import Held, Input
 from perdure.actors.core import caps
 from perdure.actors.core.machine import ROOM
 from perdure.actors.core.operation import Forward, Refuse, Wait, operation
 from perdure.actors.core.records import Ref, Task, Text
 from perdure.actors.core.retention import Retained
+from perdure.actors.history import spending
+from perdure.actors.history.records import Amounts
 from perdure.actors.queues.task_queue import queue_of
 from perdure.actors.registry.kinds import note_migration
 from perdure.actors.turns.claim import Claim
@@ -30,8 +34,9 @@ from perdure.actors.turns.effects import (
     digest_of,
 )
 from perdure.actors.turns.handover import Finish
-from perdure.actors.turns.outgoing import outgoing_of
+from perdure.actors.turns.outgoing import Outgoing, outgoing_of
 from perdure.actors.turns.release import interrupt, record, rerun, rerun_with_stale
+from perdure.actors.turns.streaming import emit
 from perdure.actors.waits import parking
 from perdure.actors.waits.parked import cancel_all
 from perdure.actors.waits.records import NewWait, Outcome
@@ -82,6 +87,14 @@ class Commit(ForAgent[Claimed | None]):
     part: int = 0
     wait: NewWait | None = None
     expect: Sequence[Expected] = ()
+    # The last events, and how many the attempt has emitted before them.
+    emit: Sequence[Encoded] = ()
+    emitted: int = 0
+    # What the attempt has spent in all, and what of that no step has recorded.
+    spent: Amounts | None = None
+    unrecorded: Amounts | None = None
+    # For the release that takes its place if it is refused.
+    lineage: str = ""
 
     @property
     def is_patient(self) -> bool:
@@ -105,7 +118,8 @@ class Commit(ForAgent[Claimed | None]):
         if self.set_timers:
             await self._check_timers(agent)
         if lease.changed and (
-            stale := lease.changed & lease.read.union(map(memory.key_mark, self.reads))
+            stale := lease.changed
+            & lease.read.union(map(memory.key_mark, self.reads), [memory.STATE_VERSION])
         ):
             await rerun(agent, held, stale, stale.intersection(self.own_writes))
             return Refuse(Conflict(f"{min(stale)} changed during the turn, which must run again"))
@@ -122,6 +136,16 @@ class Commit(ForAgent[Claimed | None]):
             cancel_all(agent, [(queue_of(ref) or "", ref) for ref in self.cancel])
         if self.repeatable:
             await Retained(agent, "commit").put(self.lease, NULL)
+        if self.unrecorded:
+            await spending.add_for(agent, held, self.unrecorded)
+        if self.state_version is None:
+            await self._record(agent, held, out)
+            if self.emit or self.wait or held.streaming:
+                waiting = parking.as_event(agent, held, self.wait) if self.wait else None
+                await emit(
+                    agent, lease, held, self.emitted, self.emit, waiting=waiting, commits=True
+                )
+                item = await agent.read_input(held)
         if self.wait is not None:
             record(agent, "waiting")
             await parking.park(agent, held, item, self.wait, out.children)
@@ -139,6 +163,16 @@ class Commit(ForAgent[Claimed | None]):
         # The same token each time, so that a repeat finds the turn that the first one opened.
         successor = hashlib.sha256(self.lease.encode()).hexdigest()[:20]
         return Forward(replace(self.next, lease=successor), optional=True)
+
+    async def _record(self, agent: Agent, held: Held, out: Outgoing) -> None:
+        entry: dict[str, Any] = {"sent": out.sent} if out.sent else {}
+        if self.spent:
+            entry["spent"] = self.spent
+        if self.wait is not None:
+            entry |= {"outcome": "waiting", "waits": (self.wait.kind, self.wait.name)}
+        elif out.result != NULL:
+            entry["result"] = out.result
+        await agent.record_attempt(held, entry, last=self.wait is None)
 
     async def _outdated(self, agent: Agent) -> list[str]:
         outdated = []
@@ -195,8 +229,8 @@ async def _consume(agent: Agent, held: Held, item: Input, result: Encoded) -> No
         agent.state.counters.tasks_completed += 1
     elif item.awaited or item.parent is not None:
         await outcomes.conclude(agent, item, result)
-    elif course is not None or (result != NULL and item.timer is None and item.topic is None):
-        await outcomes.keep(agent, item, Outcome(result))
+    elif result != NULL and item.timer is None and not agent.node.limits.history:
+        await outcomes.keep(agent, item.id, Outcome(result))
     if held.source == "timer":
         await timers.advance(agent, held)
     record(agent, "committed")
@@ -205,7 +239,9 @@ async def _consume(agent: Agent, held: Held, item: Input, result: Encoded) -> No
 
 async def _migrated(agent: Agent, held: Held, version: int, *, apart: bool) -> None:
     """The input's own turn is still to come."""
-    agent.set_profile(profile := replace(agent.require(), state_version=version))
+    former = agent.require()
+    agent.set_profile(profile := replace(former, state_version=version))
+    await agent.record_entry({"was_version": former.state_version})
     await note_migration(profile.kind, version, agent)
     if not apart:
         agent.drop_steps(held)

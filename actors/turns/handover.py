@@ -2,7 +2,8 @@
 
 from typing import Any, ClassVar
 
-from perdure.actors.agents.agent import TERMINATED, Agent, ForAgent, Held
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.agents.state import TERMINATED, Held
 from perdure.actors.core.operation import Forward, Operation, letter, step
 from perdure.actors.core.records import Task
 from perdure.actors.core.steps import drop_steps

@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from perdure.actors.agents.agent import Agent, Held, Input
+from perdure.actors.agents.agent import Agent
 from perdure.actors.agents.inbox import Deliver
 from perdure.actors.agents.spawning import SpawnByTurn
+from perdure.actors.agents.state import Held, Input
 from perdure.actors.core.dead_letters import Bury
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import Message, Task
+from perdure.actors.history.spending import lineage_after
 from perdure.actors.kb.changes import ChangeByTurn
 from perdure.actors.queues.tasks import Enqueue
 from perdure.actors.topics import Announce
@@ -31,10 +33,15 @@ class Outgoing:
     letters: list[Operation[Any]] = field(default_factory=list)
     # The tasks and asks whose outcomes are kept for the turn, since it stays open.
     children: dict[str, Child] = field(default_factory=dict)
+    # For the history: the kind, the receiver and the id of each.
+    sent: list[tuple[str, str, str]] = field(default_factory=list)
+    lineage: str = ""
 
 
 def outgoing_of(commit: "Commit", agent: Agent, held: Held, item: Input) -> Outgoing:
     out = Outgoing(commit.result)
+    if commit.send or commit.assign:
+        out.lineage = lineage_after(item.lineage, agent.name, turn_of(item))
     if commit.spawn:
         out.letters += [SpawnByTurn(**vars(new)) for new in commit.spawn]
     if commit.send:
@@ -43,6 +50,7 @@ def outgoing_of(commit: "Commit", agent: Agent, held: Held, item: Input) -> Outg
         _add_tasks(out, commit, agent, held, item)
     if commit.signal:
         out.letters += [SignalByTurn(new.to, new.name, new.value) for new in commit.signal]
+        out.sent += [("signal", new.to, new.name) for new in commit.signal]
     if commit.edit_kbs:
         out.letters += [ChangeByTurn(new.kb, new.edits) for new in commit.edit_kbs if new.edits]
     return out
@@ -72,7 +80,12 @@ def _add_messages(out: Outgoing, commit: "Commit", agent: Agent, held: Held, ite
             # A worker with no tracer passes on the trace that it was given.
             trace=commit.trace or item.trace,
             parent=turn_of(item) if is_asked else None,
+            lineage=out.lineage,
         )
+        if new.to is None and new.topic is not None:
+            out.sent.append(("publication", new.topic, message_id))
+        elif (to := item.sender if new.to is None else new.to) is not None:
+            out.sent.append(("message", to, message_id))
         if new.to is not None:
             out.letters.append(Deliver(new.to, message, kind=new.kind))
             if is_asked:
@@ -111,7 +124,9 @@ def _add_tasks(out: Outgoing, commit: "Commit", agent: Agent, held: Held, item: 
             metadata=new.metadata,
             trace=commit.trace or item.trace,
             parent=None if commit.wait is None else turn_of(item),
+            lineage=out.lineage,
         )
+        out.sent.append(("task", new.to, ref))
         out.letters.append(Enqueue(task, new.kind or spawned.get(new.to)))
         if commit.wait is not None:
             out.children[ref] = Child(new.to, is_task=True)

@@ -2,14 +2,19 @@
 
 import logging
 import random
-from dataclasses import replace
+from dataclasses import field, replace
+from typing import Any
 
 from perdure.actors.agents import outcomes, timers
-from perdure.actors.agents.agent import Agent, ForAgent, Held
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.agents.state import Held
 from perdure.actors.core.meters import TurnOutcome
 from perdure.actors.core.operation import operation, step
 from perdure.actors.core.records import Message, Text
+from perdure.actors.core.retention import Retained
 from perdure.actors.core.steps import outcome_key
+from perdure.actors.history import spending
+from perdure.actors.history.records import Amounts
 from perdure.actors.scheduling.leases import NO_RULE
 from perdure.actors.turns.handover import Finish
 from perdure.actors.waits import cancellation, parking
@@ -48,6 +53,7 @@ def interrupt(agent: Agent) -> None:
         agent.edit()
         held.holder = None
         agent.vacate(held)
+        agent.retract(held)
         if held.superseded:
             agent.let_go(held)
     agent.end_lease()
@@ -85,11 +91,15 @@ async def rerun_with_stale(agent: Agent, held: Held, outdated: list[str]) -> Non
     await rerun(agent, held, set(outdated), set())
 
 
-async def fail(agent: Agent, held: Held, error: str, *, for_good: bool = False) -> None:
+async def fail(
+    agent: Agent, held: Held, error: str, *, for_good: bool = False, **more: Any
+) -> None:
     state, rule = agent.edit(), agent.lease.rule if agent.lease else NO_RULE
     state.last_active, state.failing = agent.node.now(), state.failing + 1
     held.failures, held.error = held.failures + 1, error
-    if for_good or held.failures >= attempts_of(agent):
+    is_last = for_good or held.failures >= attempts_of(agent)
+    await agent.record_attempt(held, {"outcome": "failed", "error": error, **more}, last=is_last)
+    if is_last:
         await give_up(agent, held)
         return
     first_s = agent.node.limits.retry_delay if rule.delay is None else rule.delay
@@ -102,10 +112,11 @@ async def give_up(agent: Agent, held: Held) -> None:
     reason, item = held.error or "", await agent.read_input(held)
     logger.error("%r gave up %s after %d attempts: %s", agent.name, item.id, held.failures, reason)
     await parking.close(agent, held)
+    agent.retract(held)
     if isinstance(item, Message):
         await outcomes.give_up(agent, replace(item, seed=held.seed), reason, held.failures)
         if not (item.awaited or item.parent or item.timer):
-            await outcomes.keep(agent, item, Outcome(error=reason))
+            await outcomes.keep(agent, item.id, Outcome(error=reason))
     else:
         agent.rows.send(Finish(held.name, held.failures, error=reason, seed=held.seed))
         agent.edit().counters.tasks_failed += 1
@@ -129,9 +140,20 @@ class Release(ForAgent[None]):
     retry_after: float | None = None
     # Whether the turn's last wait is to be made again, once its dead letter is retried.
     wait_afresh: bool = False
+    traceback: Text | None = None
+    # What the attempt has spent in all, and what of that no step has recorded.
+    spent: Amounts = field(default_factory=dict)
+    unrecorded: Amounts = field(default_factory=dict)
+    # Names the input and those that have led to it, for a turn that has lost its lease.
+    lineage: str = ""
 
     async def apply(self, agent: Agent) -> None:
         lease, held = agent.lease, agent.state.held
+        told = Retained(agent, "commit") if self.unrecorded else None
+        if told and not (await told.get(f"spent {self.lease}") or await told.get(self.lease)):
+            await spending.add(agent, self.lineage, self.unrecorded)
+            if agent.profile is not None:
+                await told.put(f"spent {self.lease}", NULL)
         if lease is None or lease.token != self.lease:
             return
         if held is not None and held.course is not None and held.course.is_doomed:
@@ -140,7 +162,14 @@ class Release(ForAgent[None]):
             if self.wait_afresh and held.part:
                 agent.rows.put(outcome_key(held.seed, held.part - 1), NULL)
             if self.error is not None:
-                await fail(agent, held, self.error, for_good=self.give_up)
+                await fail(
+                    agent,
+                    held,
+                    self.error,
+                    for_good=self.give_up,
+                    traceback=self.traceback,
+                    spent=self.spent,
+                )
                 return
             if self.retry_after is not None:
                 held.retry_at = agent.node.now() + self.retry_after

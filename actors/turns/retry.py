@@ -10,6 +10,7 @@ from perdure.actors.core.dead_letters import Bury, DeadLetters, ForDeadLetters, 
 from perdure.actors.core.operation import LETTERS, Continue, Operation, letter, operation
 from perdure.actors.core.records import Ref
 from perdure.actors.queues.tasks import Enqueue
+from perdure.actors.streams import ReopenStream
 from perdure.persist.values import records
 
 
@@ -49,6 +50,9 @@ class RetrySome(ForDeadLetters[int]):
     async def apply(self, dead_letters: DeadLetters) -> int | Continue:
         def retry(burial: Bury) -> bool:
             if revived := _revive(burial):
+                if burial.source != "letter":
+                    item_id = burial.task.ref if burial.task else burial.item.id
+                    dead_letters.rows.send(ReopenStream(burial.to, item_id))
                 dead_letters.rows.send(revived)
             return revived is not None
 

@@ -1,12 +1,15 @@
 """Saving a turn's steps, and finding them again for a later attempt."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import field, replace
 
-from perdure.actors.agents.agent import Agent, Course, ForAgent, Held
+from perdure.actors.agents.agent import Agent, ForAgent
+from perdure.actors.agents.state import Course, Held
 from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import operation
 from perdure.actors.core.steps import Step, Steps, outcome_key, part_key, step_key
+from perdure.actors.history import spending
+from perdure.actors.history.records import Amounts
 from perdure.actors.scheduling.leases import Lease
 from perdure.actors.waits.records import FinishedPart, WaitOutcome
 from perdure.persist import keys
@@ -55,6 +58,8 @@ class SaveOnce(ForAgent[Encoded]):
     value: Encoded
     arguments: str | None = None
     effects: Sequence[Opaque] = ()
+    seconds: float | None = None
+    spent: Amounts = field(default_factory=dict)
 
     @property
     def is_patient(self) -> bool:
@@ -62,11 +67,16 @@ class SaveOnce(ForAgent[Encoded]):
 
     async def apply(self, agent: Agent) -> Encoded:
         lease, held = agent.require_lease(self.lease)
-        key = step_key(held.seed, identity_of(self.name, self.arguments))
+        key = step_key(held.seed, identity := identity_of(self.name, self.arguments))
         lease.steps = lease.steps or set()
         if key in lease.steps and (first := await agent.rows.peek(key, Step)):
             return first.result
-        agent.rows.save(key, Step(len(lease.steps), self.value, self.effects))
+        step = Step(len(lease.steps), self.value, self.effects, self.name, self.seconds, held.part)
+        agent.rows.save(key, step)
+        lease.saved = lease.saved or {}
+        lease.saved[identity] = step
+        if self.spent:
+            await spending.add_for(agent, held, self.spent)
         lease.steps.add(key)
         if not held.stepped:
             agent.edit()

@@ -23,10 +23,6 @@ class OpenApproval:
     turn: str
 
 
-def new_id(agent: Agent) -> str:
-    return f"{agent.node.new_id('approval')}@" + agent.name
-
-
 def ask(agent: Agent, wait: ParkedTurn, request: Encoded) -> None:
     approval = Approval(
         id=wait.target or "",

@@ -9,9 +9,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from perdure.actors.agents import outcomes
-from perdure.actors.agents.agent import Agent, Course, ForAgent, Held
+from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.agents.outcomes import CANCELLED
 from perdure.actors.agents.retraction import Retract
+from perdure.actors.agents.state import Course, Held
 from perdure.actors.core.machine import Machine
 from perdure.actors.core.operation import Address, Continue, Operation, letter
 from perdure.actors.core.records import Message
@@ -137,10 +138,14 @@ async def end(agent: Agent, turn: str) -> bool:
     else:
         message = await agent.rows.require(held.row, Message[Encoded])
         await outcomes.conclude(agent, message, error=CANCELLED)
-        await outcomes.keep(agent, message, Outcome(error=CANCELLED))
+        if not message.awaited:
+            await outcomes.keep(agent, message.id, Outcome(error=CANCELLED))
         agent.amend(held.row, replace(message, awaited=False, parent=None))
     if held is agent.state.held or (parked := await rows_of.load(agent, turn)) is None:
         await parking.close(agent, held, cancel=True)
+        if held.holder is not None or held.failures or held.part:
+            held.failures += 1
+            await agent.record_attempt(held, {"outcome": "failed", "error": CANCELLED}, last=True)
         agent.let_go(held)
         return True
     await rows_of.end_wait(agent, parked, "cancelled")

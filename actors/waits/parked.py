@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from perdure.actors.agents.agent import Agent, Held, Waits
+from perdure.actors.agents.agent import Agent
+from perdure.actors.agents.state import Held, Waits
 from perdure.actors.core.lines import Line
 from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import letter_named
@@ -163,7 +164,7 @@ async def end_wait(
     if wait.kind == "approval" and wait.target is not None and parked.outcome is None:
         await Retained(agent, "decision").put(wait.target, value)
     taken = await _take_children(agent, parked, decisive)
-    parked.outcome = WaitOutcome(status, now, value, taken)
+    parked.outcome = WaitOutcome(status, now, value, taken, wait.kind, wait.name, wait.since)
     # One that has timed out keeps its place among the agent's inputs.
     await save(agent, parked, min(now, parked.due or now))
     agent.rows.tell("wait", agent=agent.name, id=wait.id, status=status)

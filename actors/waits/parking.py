@@ -1,10 +1,12 @@
 """Ending a part of a turn with a wait, going on from it, and closing a turn that has waited."""
 
+import hashlib
 from dataclasses import replace
 
 from perdure.actors.agents import timers
-from perdure.actors.agents.agent import Agent, Course, Held, Input
+from perdure.actors.agents.agent import Agent
 from perdure.actors.agents.inbox import Deliver
+from perdure.actors.agents.state import Course, Held, Input
 from perdure.actors.core.records import Message, Task
 from perdure.actors.core.steps import outcome_key, part_key
 from perdure.actors.queues.task_queue import outcome_message, queue_of
@@ -16,6 +18,8 @@ from perdure.actors.waits.parked import Child, Parked, child_key, end_wait
 from perdure.actors.waits.records import NewWait, ParkedTurn
 from perdure.persist import keys
 from perdure.persist.errors import Invalid
+from perdure.persist.values import records
+from perdure.persist.values.records import Encoded
 
 
 def turn_of(item: Input) -> str:
@@ -34,11 +38,24 @@ def check(wait: NewWait) -> None:
         raise Invalid("a wait for tasks names them by their refs")
 
 
+def _target_of(agent: Agent, held: Held, wait: NewWait) -> str | None:
+    if wait.kind == "approval":
+        name = f"{held.seed} {held.part} {held.began}"
+        return f"approval_{hashlib.sha256(name.encode()).hexdigest()[:20]}@" + agent.name
+    return wait.target or (wait.children[0] if len(wait.children) == 1 else None)
+
+
+def as_event(agent: Agent, held: Held, wait: NewWait) -> Encoded:
+    about = {"kind": wait.kind, "name": wait.name, "target": _target_of(agent, held, wait)}
+    return records.dump(about | {"request": wait.request})
+
+
 async def park(
     agent: Agent, held: Held, item: Input, wait: NewWait, begun: dict[str, Child]
 ) -> None:
     """`begun` are the tasks and asks of this part."""
     rows, now, turn = agent.rows, agent.node.now(), turn_of(item)
+    target = _target_of(agent, held, wait)
     if held.row != input_key(agent.prefix, turn):
         await _set_input_aside(agent, held, item)
     course = held.course = held.course or Course()
@@ -51,13 +68,12 @@ async def park(
     for child_id, child in begun.items():
         rows.save(child_key(agent, turn, child_id), child)
 
-    only_child = wait.children[0] if len(wait.children) == 1 else None
     about = ParkedTurn(
         agent=agent.name,
         id=turn,
         kind=wait.kind,
         name=wait.name,
-        target=approvals.new_id(agent) if wait.kind == "approval" else wait.target or only_child,
+        target=target,
         since=now,
         until=wait.until if wait.timeout is None else now + wait.timeout,
         hold=wait.hold,

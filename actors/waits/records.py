@@ -49,6 +49,10 @@ class WaitOutcome:
     value: Encoded = NULL
     # Of the children that had finished, by id. The one that ended the wait comes first.
     children: dict[str, Outcome] = field(default_factory=dict)
+    # Of the wait.
+    kind: str = ""
+    name: str = ""
+    since: float = 0
 
 
 @dataclass(frozen=True)

@@ -2,19 +2,31 @@
 
 from pathlib import Path
 
+from perdure.actors.agents.agent import STATES
+from perdure.actors.agents.state import AgentState
+from perdure.actors.core.machine import read_named
 from perdure.actors.core.operation import Operation, operation
+from perdure.actors.history.erasing import EraseForgotten
 from perdure.admin.progress import Report, reporting, require_in_use
 from perdure.engine import Engine
 
 
 @operation("compact", "admin")
 class Compact(Operation[Report]):
-    """Rewrite the store's files, so that nothing purged or deleted is left in them."""
+    """Rewrite the store's files, so that nothing purged or deleted is left in them.
+
+    The earlier values of forgotten keys go from the history too, unless it is to be kept.
+    """
+
+    keep_history: bool = False
 
     async def perform(self, engine: Engine) -> Report:
         require_in_use(engine)
         with reporting(engine, "compacting") as progress:
             progress(0, 1)
+            async for name, state in read_named(engine.backend, STATES, AgentState):
+                if state.history and state.history.forgot and not self.keep_history:
+                    await engine.call(EraseForgotten(name))
             await engine.backend.compact()
         path = engine.opened.path
         kept = sorted(p for p in path.parent.iterdir() if _is_kept_copy(p, path)) if path else []

@@ -1,5 +1,7 @@
 """The handle of one agent."""
 
+from __future__ import annotations
+
 import datetime as dt
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
@@ -8,9 +10,12 @@ from typing import Any
 from perdure.actors import topics
 from perdure.actors.agents import inbox, lifecycle, logs, memory, termination, timers
 from perdure.actors.core.records import AgentInfo, Message, Task, Timer
+from perdure.actors.history import erasing, reading, rewinding, spending
+from perdure.actors.history.records import HistoryEntry
 from perdure.actors.queues import membership, tasks
 from perdure.actors.waits.listing import ListWaits
 from perdure.actors.waits.records import ParkedTurn
+from perdure.api.history import decoded_entry
 from perdure.api.times import Duration, seconds, unix_time, zone_name
 from perdure.api.turns.leasing import local_claim
 from perdure.api.turns.places import current_seat
@@ -68,16 +73,27 @@ class Agent:
         await self._link.call(memory.Remember(self._name, key, encode(value), idempotency_key))
         self._wrote(memory.key_mark(key), memory.ALL_KEYS)
 
-    async def recall(self, key: str, default: Any = None, *, as_type: Any = None) -> Any:
-        found = await self._link.call(memory.Recall(self._name, key))
+    async def recall(
+        self, key: str, default: Any = None, *, as_type: Any = None, at: int | None = None
+    ) -> Any:
+        """With `at`, as it was after that entry of the history."""
+        read = (
+            memory.Recall(self._name, key) if at is None else reading.RecallAt(self._name, at, key)
+        )
+        found = await self._link.call(read)
         return decode(found[key], as_type, what=f"the key {key!r}") if found else default
 
-    async def forget(self, key: str, *, idempotency_key: str | None = None) -> None:
-        await self._link.call(memory.Forget(self._name, key, idempotency_key))
+    async def forget(
+        self, key: str, *, purge: bool = False, idempotency_key: str | None = None
+    ) -> None:
+        """With `purge`, its earlier values are erased from the history too."""
+        await self._link.call(erasing.Forget(self._name, key, idempotency_key, purge))
         self._wrote(memory.key_mark(key), memory.ALL_KEYS)
 
-    async def memory(self) -> dict[str, Any]:
-        found = await self._link.call(memory.ReadMemory(self._name))
+    async def memory(self, *, at: int | None = None) -> dict[str, Any]:
+        """With `at`, as it was after that entry of the history."""
+        read = memory.ReadMemory(self._name) if at is None else reading.RecallAt(self._name, at)
+        found = await self._link.call(read)
         return {key: decode(text) for key, text in found.items()}
 
     async def append(self, log: str, value: Any, *, idempotency_key: str | None = None) -> None:
@@ -145,6 +161,31 @@ class Agent:
     async def timers(self) -> list[Timer]:
         """The next to fire comes first."""
         return [*map(decoded, await self._link.call(timers.ListTimers(self._name)))]
+
+    async def history(
+        self, *, last: int | None = None, before: int | None = None, key: str | None = None
+    ) -> list[HistoryEntry]:
+        """Its entries, oldest first: the `last` ones, `before` a seq, that changed a `key`."""
+        found = await self._link.call(reading.ReadHistory(self._name, last, before, key))
+        return [*map(decoded_entry, found)]
+
+    async def fork(
+        self, name: str, *, at: int | None = None, idempotency_key: str | None = None
+    ) -> Agent:
+        """A new agent with this one's kind and state, as of the entry `at` or of now.
+
+        It gets no inputs, timers or subscriptions.
+        """
+        await self._link.call(rewinding.Fork(self._name, name, at, idempotency_key))
+        return Agent(self._link, name, self._deps)
+
+    async def rewind(self, seq: int, *, idempotency_key: str | None = None) -> None:
+        """Set its state back to after that entry, as a new entry. What was sent stays sent."""
+        await self._link.call(rewinding.Rewind(self._name, seq, idempotency_key))
+
+    async def spent(self) -> dict[str, float]:
+        """What its turns have spent, failed and cancelled ones too."""
+        return spending.total(await self._link.call(spending.SpentBy(self._name)))
 
     async def waits(self) -> list[ParkedTurn]:
         """What its parked turns wait for, oldest first."""

@@ -2,7 +2,8 @@
 
 import datetime as dt
 import os
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from perdure.actors import limits, topics
@@ -11,12 +12,16 @@ from perdure.actors.core import dead_letters
 from perdure.actors.core.checks import check_fields
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import DeadLetter, MessagePriority, Skill, Task, TaskPriority
+from perdure.actors.history import spending, surveys
+from perdure.actors.history.records import Amounts, HistoryEntry
 from perdure.actors.kb.records import DEFAULT
 from perdure.actors.limits import Limit
 from perdure.actors.queues import tasks
 from perdure.actors.queues.task_queue import queue_of
 from perdure.actors.registry import skills
+from perdure.actors.streams import StreamEvent
 from perdure.actors.turns import cancelling, retry, working
+from perdure.actors.turns.streaming import ReadStream
 from perdure.actors.waits import approvals, signals
 from perdure.actors.waits.listing import ListWaits
 from perdure.actors.waits.records import Approval, ParkedTurn
@@ -24,6 +29,7 @@ from perdure.admin.backup import Backup
 from perdure.admin.compact import Compact
 from perdure.admin.status import GetStatus, Status
 from perdure.api.agent import Agent
+from perdure.api.history import decoded_entry
 from perdure.api.kb import KnowledgeBase
 from perdure.api.pages import Pages
 from perdure.api.times import Duration, seconds, unix_time
@@ -31,7 +37,7 @@ from perdure.api.turns.places import waiting_for_the_runtime
 from perdure.api.turns.tracing import current_trace
 from perdure.api.turns.workers import Workers
 from perdure.links.link import Link
-from perdure.persist.errors import TaskFailed, TimedOut
+from perdure.persist.errors import Invalid, NotFound, TaskFailed, TimedOut
 from perdure.persist.local.location import as_path
 from perdure.persist.postgres.address import is_postgres
 from perdure.persist.values.codec import decode, encode
@@ -295,6 +301,57 @@ class Runtime:
     async def limits(self) -> list[Limit]:
         return await self._link.call(limits.ListLimits())
 
+    async def stream(self, to: str, id: str, *, after: int = 0) -> AsyncIterator[StreamEvent]:
+        """The events of a message or a task that follow a seq, up to its end.
+
+        After a `retract`, drop the events whose seq is above its value.
+        """
+        check_fields(read := ReadStream(to, id, after))
+        read = ReadStream(*await self._input_named(to, id), after)
+        while excerpt := await self._wait(read):
+            for event in excerpt.events:
+                yield decoded(event)
+            if excerpt.has_ended:
+                return
+            read = ReadStream(read.to, read.id, excerpt.events[-1].seq, is_attached=True)
+
+    async def _input_named(self, to: str, id: str) -> tuple[str, str]:
+        """A task that its assigner has given an id is known by its ref."""
+        if _is_message(id) and not id.startswith("msg_"):
+            with suppress(NotFound):
+                id = (await self._link.call(tasks.GetTask(id))).ref
+        return queue_of(id) or to, id
+
+    async def trace(self, to: str, id: str) -> list[HistoryEntry]:
+        """The entries that a message or a task has caused on all agents, causes first."""
+        return [*map(decoded_entry, await self._link.call(surveys.Trace(to, id)))]
+
+    async def failures(
+        self,
+        *,
+        since: dt.datetime | float | None = None,
+        kind: str | None = None,
+        limit: int = 100,
+        before: HistoryEntry | None = None,
+    ) -> list[HistoryEntry]:
+        """The failed attempts of all agents, newest first. The next page is `before` the last."""
+        start = unix_time(since, "since") if isinstance(since, dt.datetime) else since
+        place = () if before is None else (before.agent, before.seq, before.at)
+        found = await self._link.call(surveys.ListFailures(start, kind, limit, *place))
+        return [*map(decoded_entry, found)]
+
+    async def spent(self, to: str | None = None, id: str | None = None) -> dict[str, float]:
+        """What all agents have spent, or one, or one of its inputs with all that it caused."""
+        op: Operation[Amounts] = spending.SpentByAll()
+        if to is not None and id is not None:
+            check_fields(spending.SpentOn(to, id))
+            op = spending.SpentOn(*await self._input_named(to, id))
+        elif to is not None:
+            op = spending.SpentBy(to)
+        elif id is not None:
+            raise Invalid("an id goes with the agent or queue that it was sent to")
+        return spending.total(await self._link.call(op))
+
     async def dead_letters(self, *, limit: int | None = None) -> list[DeadLetter]:
         return [*map(decoded, await self._link.call(dead_letters.ListDeadLetters(limit=limit)))]
 
@@ -319,9 +376,12 @@ class Runtime:
     async def status(self) -> Status:
         return await self._link.call(GetStatus())
 
-    async def compact(self) -> None:
-        """Rewrite the store's files, so that nothing purged or deleted is left in them."""
-        await self._link.call(Compact())
+    async def compact(self, *, keep_history: bool = False) -> None:
+        """Rewrite the store's files, so that nothing purged or deleted is left in them.
+
+        The earlier values of forgotten keys go from the history too, unless it is to be kept.
+        """
+        await self._link.call(Compact(keep_history))
 
     async def backup(self, target: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a consistent copy of the store to one file, while writes go on."""

@@ -9,6 +9,7 @@ from perdure.actors.agents import inbox, lifecycle, memory, spawning, terminatio
 from perdure.actors.core import dead_letters
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import Skill
+from perdure.actors.history import erasing
 from perdure.actors.queues import tasks
 from perdure.actors.registry.skills import ListSkills, in_force
 from perdure.actors.turns import retry
@@ -103,7 +104,7 @@ def memory_command(
     elif value is not None:
         op = memory.Remember(agent, key, value_from(value, parse=parse))
     else:
-        op = (memory.Forget if forget else memory.Recall)(agent, key)
+        op = (erasing.Forget if forget else memory.Recall)(agent, key)
     found = call(op, settings_from(flags))
     if isinstance(op, memory.Recall) and not found:
         raise NotFound(f"the agent {agent!r} has no key {key!r}")

@@ -8,9 +8,10 @@ from typing import Any
 import click
 import trio
 
-from perdure.actors.agents.agent import DEFAULT_KIND, TERMINATED
+from perdure.actors.agents.agent import DEFAULT_KIND
 from perdure.actors.agents.lifecycle import GetAgent
 from perdure.actors.agents.spawning import Spawn
+from perdure.actors.agents.state import TERMINATED
 from perdure.actors.agents.timers import ListTimers
 from perdure.actors.core.records import AgentInfo
 from perdure.actors.turns.claim import Claim

@@ -3,7 +3,7 @@
 Its handles are derived from those of `api`. May import `opening` and the layers below it.
 """
 
-from perdure.sync.behaviors import Behavior
+from perdure.sync.behaviors import Behavior, current_turn
 from perdure.sync.handles import Agent, KnowledgeBase, Pages, Runtime, Turn, TurnKnowledgeBase
 from perdure.sync.runtime import connect, open_runtime
 
@@ -16,5 +16,6 @@ __all__ = [
     "Turn",
     "TurnKnowledgeBase",
     "connect",
+    "current_turn",
     "open_runtime",
 ]

@@ -10,7 +10,7 @@ from typing import Any
 
 import trio
 
-from perdure.api.turns import behaviors
+from perdure.api.turns import behaviors, places
 from perdure.api.turns.attempt import Unwound
 from perdure.api.turns.turn import Turn as AsyncTurn
 from perdure.links.link import BlockingLink
@@ -79,3 +79,8 @@ async def _in_a_thread(function: Callable[..., Any], *arguments: Any) -> Any:
     except BaseException as error:
         # It came from the behavior's thread, so it is no request to stop this one.
         raise RuntimeError(f"the behavior raised {error!r}") from error
+
+
+def current_turn() -> Turn:
+    """The turn that the caller is a part of, for a tool that is given none."""
+    return Turn(places.current_turn())

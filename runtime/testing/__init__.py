@@ -6,5 +6,6 @@ all but `cli`.
 
 from perdure.testing.crashing import crash_everywhere
 from perdure.testing.disk import SimulatedDisk
+from perdure.testing.replaying import replay
 
-__all__ = ["SimulatedDisk", "crash_everywhere"]
+__all__ = ["SimulatedDisk", "crash_everywhere", "replay"]

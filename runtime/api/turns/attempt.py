@@ -4,24 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from perdure.actors.agents import memory
 from perdure.actors.core.operation import Operation
+from perdure.actors.history.records import Amounts
 from perdure.actors.turns.claim import Claim
 from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.effects import NewEdits, NewEvolution, token_at
 from perdure.actors.turns.release import Release
-from perdure.api.turns.buffer import Buffer, Forgotten, NewEdit, NewResult, Remembered, signature_of
+from perdure.api.turns.buffer import (
+    Buffer,
+    Emitted,
+    Forgotten,
+    NewEdit,
+    NewResult,
+    Remembered,
+    signature_of,
+)
+from perdure.api.turns.emitting import Emitter
 from perdure.api.turns.kb import PendingEdit, TurnKnowledgeBase, checked_edits
 from perdure.api.turns.notes import question_of
 from perdure.api.turns.past import Past, step_act
 from perdure.api.turns.saved_errors import rebuild_error
 from perdure.api.turns.seen import Seen
 from perdure.api.turns.steps import Run, Steps, derive
+from perdure.api.turns.tab import Tab
 from perdure.api.turns.tracing import current_trace
 from perdure.links.futures import outcome_of, sleep
 from perdure.links.link import Link
@@ -69,6 +80,8 @@ class Attempt:
     queues_waits = has_clashed = False
     waits_in_line: Any = None
     limit_waits = 0
+    # For a replay of the history: gives the result of a step, which then is not run.
+    stand_in: Callable[[str], Encoded] | None = None
     is_over = False
 
     def __init__(
@@ -104,6 +117,8 @@ class Attempt:
         self.readings: list[tuple[Run | None, Any, Any]] = []
         self.failures: list[tuple[str, Exception]] = []
         self._tokens = 0
+        self.emitter: Emitter | None = None
+        self.tab: Tab | None = None
 
     def require_open(self) -> None:
         if self.is_parked:
@@ -223,6 +238,22 @@ class Attempt:
             if run := self.steps.current:
                 run.effects.append(result)
 
+    def emit(self, value: Encoded, *, is_saved: bool = False) -> None:
+        if self.is_parked or self.migration is not None:
+            return
+        self.require_open()
+        if is_saved or not self.is_replaying:
+            lease = self.claimed.lease if self.suspension is None else None
+            self.emitter = self.emitter or Emitter(self.claimed.agent, lease)
+            self.emitter.add(value, self.link)
+            if not is_saved and (run := self.steps.current):
+                run.effects.append(Emitted(value))
+
+    def spend(self, amounts: Amounts) -> None:
+        if not (self.is_parked or self.is_replaying):
+            self.tab = self.tab or Tab()
+            self.tab.add(self.steps.current, amounts)
+
     def _next_token(self, run: Run | None) -> str:
         """A step counts its own, so that its ids stay whatever else another attempt does."""
         if run is not None:
@@ -298,6 +329,10 @@ class Attempt:
             more["edit_kbs"] = [NewEdits(n, await checked_edits(kb)) for n, kb in self.kbs.items()]
         if self.seen is not None:
             more["expect"] = self.seen.expectations(self)
+        if self.emitter is not None:
+            more |= self.emitter.close()
+        if self.tab is not None:
+            more |= self.tab.as_arguments(claimed)
         return _VettedCommit(
             claimed.agent,
             claimed.lease,
@@ -313,6 +348,12 @@ class Attempt:
             apart=True,
             part=self.part,
         )
+
+    def releasing(self, release: Release) -> Release:
+        """With what it has spent. It emits no more."""
+        if self.emitter is not None:
+            self.emitter.close()
+        return replace(release, **self.tab.as_arguments(self.claimed)) if self.tab else release
 
     async def finish(self, next: Claim | None = None) -> Commit:
         if self.past is not None and (error := self.past.divergence_at(None)):

@@ -49,6 +49,11 @@ class NewResult:
 
 
 @dataclass
+class Emitted:
+    value: Encoded
+
+
+@dataclass
 class NewEdit:
     kb: str
     edit: Edit
@@ -83,6 +88,7 @@ _EFFECTS: dict[str, type] = {
     "spawn": NewAgent,
     "cancel": CancelledTask,
     "part": InPart,
+    "emit": Emitted,
     "result": NewResult,
     "edit": NewEdit,
     "step": InnerStep,

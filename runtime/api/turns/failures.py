@@ -11,6 +11,7 @@ from perdure.persist.errors import GiveUp, RetryAfter
 E = TypeVar("E", bound=BaseException)
 
 _REASON_CHARS_MAX = 4000
+_TRACEBACK_CHARS_MAX = 16_000
 _FINAL, _PART = "_perdure_final", "_perdure_part"
 
 
@@ -43,6 +44,12 @@ def reason_of(error: BaseException) -> str:
     return text.encode(errors="backslashreplace").decode()[:_REASON_CHARS_MAX]
 
 
+def traceback_of(error: BaseException) -> str:
+    """Its end, if it is long. It holds lines of code, and no variables."""
+    text = "".join(traceback.format_exception(error))
+    return text.encode(errors="backslashreplace").decode()[-_TRACEBACK_CHARS_MAX:]
+
+
 def release_after(
     error: BaseException, claimed: Claimed, give_up_on: tuple[type[BaseException], ...] = ()
 ) -> Release:
@@ -53,4 +60,11 @@ def release_after(
     ends = any(isinstance(leaf, (GiveUp, *give_up_on)) or hasattr(leaf, _FINAL) for leaf in leaves)
     afresh = any(getattr(leaf, _PART, None) == claimed.part for leaf in leaves)
     reason = reason_of(error)
-    return Release(claimed.agent, claimed.lease, reason, give_up=ends, wait_afresh=afresh)
+    return Release(
+        claimed.agent,
+        claimed.lease,
+        reason,
+        give_up=ends,
+        wait_afresh=afresh,
+        traceback=traceback_of(error),
+    )

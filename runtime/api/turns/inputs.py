@@ -7,6 +7,8 @@ from typing import Any
 from perdure.actors.agents import lifecycle, logs, memory
 from perdure.actors.core.checks import check_name
 from perdure.actors.core.records import AgentInfo, Skill, Source
+from perdure.actors.history import spending
+from perdure.actors.history.records import Amounts
 from perdure.actors.registry.skills import ListSkills, skills_of
 from perdure.actors.turns.claimed import Claimed
 from perdure.api.turns.attempt import Attempt
@@ -185,6 +187,16 @@ class TurnReads:
     async def info(self) -> AgentInfo:
         info: AgentInfo = decoded(await self._attempt.call(lifecycle.GetAgent(self.agent_name)))
         return info
+
+    async def spent(self) -> dict[str, float]:
+        """What its agent has spent so far, this attempt included."""
+        attempt = self._attempt
+
+        async def fetch() -> Amounts:
+            stored = await attempt.link.call(spending.SpentBy(self.agent_name))
+            return spending.total(stored, *(attempt.tab.unrecorded.values() if attempt.tab else ()))
+
+        return spending.total(await attempt.read("spent", Amounts, fetch))
 
     async def skills(self) -> list[Skill]:
         """The agent's own skills, as they are defined now."""

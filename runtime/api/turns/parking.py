@@ -23,6 +23,7 @@ from perdure.api.turns.places import Places
 from perdure.api.turns.saved_errors import save_error
 from perdure.api.turns.seen import Seen
 from perdure.api.turns.steps import Run
+from perdure.api.turns.tab import release_for
 from perdure.links.futures import outcome_of, sleep
 from perdure.persist.errors import (
     Conflict,
@@ -146,6 +147,8 @@ async def _park(attempt: Attempt, new: NewWait, note: WaitNote | None) -> WaitOu
             ):
                 again.once, attempt.claimed, attempt.part = claimed.once, again, again.part
                 goes_on, attempt.ending = True, None
+                if attempt.emitter is not None:
+                    attempt.emitter.attach(again.lease, attempt.link)
                 return outcome
             await give_back(attempt.link, Release(again.agent, again.lease))
         raise Unwound
@@ -177,10 +180,12 @@ async def _commit_and_rejoin(attempt: Attempt, commit: Commit) -> Claimed | None
         async with seat.vacated(link) if seat else nullcontext():
             again = await link.call(commit)
             attempt.ending = Release(again.agent, again.lease) if again else None
-    except (Conflict, StoreUnavailable, OutcomeUnknown):
+    except OutcomeUnknown:
         pass
+    except (Conflict, StoreUnavailable):
+        attempt.ending = release_for(commit)
     except Error as error:
-        attempt.ending = Release(commit.agent, commit.lease, reason_of(error))
+        attempt.ending = release_for(commit, reason_of(error))
     return again
 
 

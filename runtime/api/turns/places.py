@@ -16,7 +16,7 @@ from perdure.actors.turns.working import Pause
 from perdure.api.turns.cancel_scope import TurnScope
 from perdure.links.futures import outcome_of
 from perdure.links.link import Link, shielded
-from perdure.persist.errors import Error
+from perdure.persist.errors import Error, Invalid
 
 if TYPE_CHECKING:
     from perdure.api.turns.turn import Turn
@@ -137,3 +137,10 @@ async def waiting_for_the_runtime(link: Link) -> AsyncIterator[None]:
     else:
         async with seat.vacated(link):
             yield
+
+
+def current_turn() -> Turn:
+    """The turn that the caller is a part of, for a tool that is given none."""
+    if (seat := current_seat.get()) is None:
+        raise Invalid("current_turn is for code that a behavior calls, and no turn is running here")
+    return seat.turn

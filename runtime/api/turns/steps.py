@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import hashlib
 import threading
+import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from inspect import isawaitable
 from random import Random
 from typing import TYPE_CHECKING, Any
 
 from perdure.actors.turns.steps import SaveOnce, identity_of
 from perdure.api.turns import captures
-from perdure.api.turns.buffer import InnerStep, InPart, NewEdit, NewResult, dump_effect, load_effect
+from perdure.api.turns.buffer import (
+    Emitted,
+    InnerStep,
+    InPart,
+    NewEdit,
+    NewResult,
+    dump_effect,
+    load_effect,
+)
 from perdure.api.turns.failures import final
 from perdure.api.turns.kb import PendingEdit, buffer_edit, checked_edit
 from perdure.api.turns.notes import owner_of
@@ -106,6 +115,8 @@ class Steps:
         if attempt.past and (error := attempt.past.failure(identity, attempt.owners())):
             self._failures[identity] = self._failures.get(identity, 0) + 1
             raise rebuild_error(error)
+        if attempt.stand_in is not None and identity not in saved:
+            saved[identity] = attempt.stand_in(name)
         while identity not in saved:
             with self._lock:
                 run = self._runs.get(identity)
@@ -131,7 +142,7 @@ class Steps:
     async def _run(
         self, attempt: Attempt, run: Run, digest: str | None, function: Any, call: Callable[[], Any]
     ) -> None:
-        entered = _current.set(run)
+        entered, began = _current.set(run), time.monotonic()
         try:
             result = stored(await _awaitable(run.name, call()), f"the step {run.name!r}")
             self._works[run.identity] = captures.without_outputs(
@@ -146,7 +157,11 @@ class Steps:
                 save = SaveOnce(
                     claimed.agent, claimed.lease, self.prefix + run.name, result, digest, notes
                 )
-                result = await attempt.link.call(save)
+                spent = attempt.tab.unrecorded.get(run, {}) if attempt.tab else {}
+                seconds = round(time.monotonic() - began, 6)
+                result = await attempt.link.call(replace(save, seconds=seconds, spent=spent))
+            if attempt.tab is not None:
+                attempt.tab.unrecorded.pop(run, None)
             self._applied.add(run.identity)
             attempt.claimed.once[run.identity], run.is_open = result, False
             self.running.discard(run)
@@ -165,7 +180,10 @@ class Steps:
         finally:
             _current.reset(entered)
 
-    def _apply(self, attempt: Attempt, identity: str) -> None:
+    def has_applied(self, identity: str) -> bool:
+        return identity in self._applied
+
+    def _apply(self, attempt: Attempt, identity: str, *, emits: bool = True) -> None:
         if identity in self._applied:
             return
         self._applied.add(identity)
@@ -175,7 +193,10 @@ class Steps:
             if not (self.prefix or part == attempt.part or isinstance(effect, NewResult)):
                 continue
             if isinstance(effect, InnerStep):
-                self._apply(attempt, effect.identity)
+                self._apply(attempt, effect.identity, emits=emits)
+            elif isinstance(effect, Emitted):
+                if emits:
+                    attempt.emit(effect.value, is_saved=True)
             elif isinstance(effect, NewEdit):
                 buffer_edit(attempt.kb(effect.kb), effect.edit)
             else:
@@ -187,7 +208,7 @@ class Steps:
         for identity in attempt.claimed.effects:
             is_migrations = identity.startswith(_MIGRATION)
             if identity.startswith(self.prefix) and is_migrations == bool(self.prefix):
-                self._apply(attempt, identity)
+                self._apply(attempt, identity, emits=False)
         attempt.claimed.effects = {}
         attempt.buffer.extend(later)
 

@@ -48,9 +48,8 @@ async def take_turn(link: Link, claim: Claim, deps: Any = None) -> AsyncIterator
     except BaseException as error:
         attempt.is_over, claimed = True, attempt.claimed
         stop = Release(claimed.agent, claimed.lease)
-        await give_back(
-            link, release_after(error, claimed) if isinstance(error, Exception) else stop
-        )
+        release = release_after(error, claimed) if isinstance(error, Exception) else stop
+        await give_back(link, attempt.releasing(release))
         raise
 
 

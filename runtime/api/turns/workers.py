@@ -30,6 +30,7 @@ from perdure.api.turns.failures import reason_of, release_after
 from perdure.api.turns.leasing import give_back, local_claim
 from perdure.api.turns.migrating import Migration
 from perdure.api.turns.places import Places, Seat, current_seat
+from perdure.api.turns.tab import release_for
 from perdure.api.turns.taking import attempt_at, behave
 from perdure.api.turns.tracing import span_of
 from perdure.api.turns.turn import Turn
@@ -295,12 +296,14 @@ class Workers:
                 )
                 return
             if isinstance(error, Conflict):
+                if op.unrecorded:
+                    await give_back(self._link, release_for(op))
                 self._open.discard(op.lease)
                 return
         if not isinstance(error, StoreUnavailable | OutcomeUnknown):
             self._complain(f"a turn could not be claimed or committed: {error}")
             if isinstance(op, Commit):
-                await give_back(self._link, Release(op.agent, op.lease, reason_of(error)))
+                await give_back(self._link, release_for(op, reason_of(error)))
         if not isinstance(op, Claim):
             self._open.discard(op.lease)
         await anyio.sleep(_PAUSE_S)
@@ -332,12 +335,13 @@ class Workers:
             reason = overtime(claimed.time_limit)
             if self.clock() >= scope.deadline:
                 logger.warning("%r was cancelled: %s", turn, reason)
-            return Release(claimed.agent, attempt.claimed.lease, reason)
+            return attempt.releasing(Release(claimed.agent, attempt.claimed.lease, reason))
         except GeneratorExit:
             raise
         except BaseException as error:
             if self._is_stop(error):
-                await give_back(self._link, Release(claimed.agent, attempt.claimed.lease))
+                stop = Release(claimed.agent, attempt.claimed.lease)
+                await give_back(self._link, attempt.releasing(stop))
                 raise
             if attempt.is_parked:
                 return self._parking(attempt, claim)
@@ -347,7 +351,7 @@ class Workers:
             elif not isinstance(error, LeaseLost):
                 logger.warning("%r failed", turn, exc_info=error)
             fatal = behavior.retry.give_up_on if behavior.retry else ()
-            return release_after(error, attempt.claimed, fatal)
+            return attempt.releasing(release_after(error, attempt.claimed, fatal))
         finally:
             attempt.is_over, attempt.seat = True, None
             seat.leave()

@@ -3,11 +3,13 @@
 import datetime as dt
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from decimal import Decimal
 from typing import Any
 
 from perdure.actors.agents.schedules import NewTimer
 from perdure.actors.core.checks import ITEMS_MAX, check_fields, check_name
 from perdure.actors.core.records import TaskPriority
+from perdure.actors.history import spending
 from perdure.actors.kb.records import DEFAULT
 from perdure.actors.queues.task_queue import queue_of
 from perdure.actors.turns.effects import (
@@ -182,6 +184,16 @@ class TurnWrites(TurnReads):
         if queue_of(task_id) is None:
             raise Invalid(f"{task_id!r:.80} is not an id that `assign` has returned")
         self._add(cancellation)
+
+    def emit(self, value: Any) -> None:
+        """Add an event to the stream of this input, soon and without waiting for the commit."""
+        self._attempt.emit(encode(value))
+
+    def spend(self, **amounts: float) -> None:
+        """Record tokens or money. It counts even if the attempt fails or is cancelled."""
+        given = {name: float(n) if isinstance(n, Decimal) else n for name, n in amounts.items()}
+        spending.check(given)
+        self._attempt.spend(given)
 
     def kb(self, name: str = DEFAULT) -> TurnKnowledgeBase:
         """A knowledge base whose edits are checked at once, and made only if the turn commits."""

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from perdure.actors.agents.agent import MAILBOX_KIND
-from perdure.actors.agents.memory import Forget, ReadMemory, Recall, Remember
+from perdure.actors.agents.memory import ReadMemory, Recall, Remember
 from perdure.actors.agents.spawning import Spawn
 from perdure.actors.core.checks import check_name
+from perdure.actors.history.erasing import Forget
 from perdure.actors.pages.browsing import LISTING_MAX, Listing
 from perdure.actors.pages.paths import ROOT
 from perdure.actors.pages.records import PAGE_BYTES_MAX, Child
