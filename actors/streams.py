@@ -21,7 +21,7 @@ R = TypeVar("R")
 
 EventKind = Literal["data", "waiting", "retract", "end"]
 
-_EVENTS_IN_A_ROW = 32
+EVENTS_IN_A_ROW = 32
 # A larger value has a row of its own, so that it is written once.
 _INLINE_BYTES_MAX = 512
 _READ_AT_ONCE = 1024
@@ -60,8 +60,8 @@ class Streams(Machine):
     ) -> None:
         rows, prefix = self.rows, stream_prefix(self.name, input_id)
         for kind, value in events:
-            key = f"{prefix}events/{keys.counter(head.last // _EVENTS_IN_A_ROW)}"
-            so_far = await rows.get(key) if head.last % _EVENTS_IN_A_ROW else None
+            key = f"{prefix}events/{keys.counter(head.last // EVENTS_IN_A_ROW)}"
+            so_far = await rows.get(key) if head.last % EVENTS_IN_A_ROW else None
             head.last += 1
             event = b'["%b",[%b]]' % (kind.encode(), value)
             if len(value) > _INLINE_BYTES_MAX:
@@ -77,7 +77,7 @@ class Streams(Machine):
         prefix, size = stream_prefix(self.name, input_id), 0
         events: list[StreamEvent[Encoded]] = []
         while after < last and len(events) < _READ_AT_ONCE:
-            number, skip = divmod(after, _EVENTS_IN_A_ROW)
+            number, skip = divmod(after, EVENTS_IN_A_ROW)
             key = f"{prefix}events/{keys.counter(number)}"
             row = await self.rows.require(key, list[tuple[EventKind, list[Encoded]]])
             for kind, inline in row[skip:]:

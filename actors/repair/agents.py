@@ -9,8 +9,12 @@ from perdure.actors.agents.schedules import EVERY_S_MIN
 from perdure.actors.agents.state import AgentState, Held, hint_of
 from perdure.actors.core.bus import job_key, letter_text
 from perdure.actors.core.records import Message, Task
+from perdure.actors.history.recording import FAILURES
+from perdure.actors.repair.history import repair_history
 from perdure.actors.repair.table import Table, last_name, number_of
+from perdure.actors.repair.waits import drop_broken_turns, open_inputs, repair_waits
 from perdure.actors.scheduling import hints
+from perdure.actors.waits.parking import input_key
 from perdure.persist import keys
 from perdure.persist.values.records import NULL
 
@@ -20,20 +24,30 @@ def repair_agents(table: Table) -> None:
     for op in table.letters:
         if isinstance(op, Retract) and (key := job_key(op.owner())) in table:
             table.put(key, letter_text(replace(op, after=None, removed=0)))
-    wanted = {}
+    wanted: dict[str, bytes] = {}
+    agents = []
     for profile in table.under(PROFILES).values():
         name, prefix = profile.name, Agent.prefix_of(profile.name)
         state = table.get(state_key(name)) or AgentState()
         _repair_timers(table, prefix, state)
         _repair_held(table, prefix, state)
+        drop_broken_turns(table, name, state)
         _repair_inbox(table, prefix, state)
         _repair_logs(table, prefix)
         _repair_item_list(table, prefix)
+        wanted |= repair_history(table, profile, state)
+        agents.append((name, profile, state))
+    inputs = open_inputs(table)
+    for name, profile, state in agents:
+        repair_waits(table, name, state, inputs)
         if state != AgentState() or state_key(name) in table:
             table.save(state_key(name), state)
         if hint := hint_of(profile, state):
-            wanted[hints.key(hints.AGENTS, name)] = hints.text(hint)
-    table.replace(hints.AGENTS, wanted)
+            # Format 2 has every hint under one prefix, where it may stay.
+            is_near = hint == table.get(key := hints.key(hints.AGENTS, name))
+            wanted[key if is_near else hints.key_of_agent(name, hint)] = hints.text(hint)
+    for prefix in (hints.AGENTS, hints.LATER, FAILURES):
+        table.replace(prefix, {key: wanted[key] for key in wanted if key.startswith(prefix)})
 
 
 def _repair_timers(table: Table, prefix: str, state: AgentState) -> None:
@@ -47,7 +61,7 @@ def _repair_timers(table: Table, prefix: str, state: AgentState) -> None:
 
 
 def _is_there(table: Table, prefix: str, held: Held) -> bool:
-    is_own = held.row == prefix + "input" or held.row.startswith(prefix + "inbox/")
+    is_own = held.row.startswith((prefix + "input", prefix + "inbox/", input_key(prefix, "")))
     match table.get(held.row) if is_own else None:
         case Task(ref=name):
             return (held.source, held.name) == ("task", name)
@@ -88,10 +102,10 @@ def _repair_inbox(table: Table, prefix: str, state: AgentState) -> None:
         state.inbox_tail = number_of(inbox[-1]) + 1
     state.inbox_tail = max(state.inbox_tail, 0)
     state.inbox_head = state.inbox_tail - len(waiting)
-    messages = [table.get(key) for key in inbox]
+    inputs = [table.get(key) for key in (*inbox, *table.keys(input_key(prefix, "")))]
     table.close_gaps(prefix + "inbox/", waiting, state.inbox_head)
-    awaited = {awaited_key(prefix, message.id): NULL for message in messages if message.awaited}
-    table.replace(awaited_key(prefix, ""), awaited)
+    awaited = [awaited_key(prefix, m.id) for m in inputs if isinstance(m, Message) and m.awaited]
+    table.replace(awaited_key(prefix, ""), {k: table.found.rows.get(k, NULL) for k in awaited})
 
 
 def _repair_logs(table: Table, prefix: str) -> None:

@@ -35,7 +35,11 @@ def _repair_series(table: Table, series: str, shape: Any) -> None:
             continue
         kept[key] = row
         aliases = aliases_of(value) if isinstance(value, Task) else []
-        places[key] = Place(row.at, [key, *aliases], len(row.value))
+        # A stream goes with its input's outcome.
+        place = table.get(f"{series}-order/{keys.counter(row.number)}")
+        is_its_own = place is not None and place.keys[:1] == [key]
+        streams = [each for each in place.keys if each.endswith("/")] if is_its_own else []
+        places[key] = Place(row.at, [key, *aliases, *streams], len(row.value))
 
     span, stored = table.get(span_key), table.under(series + "-order/")
     in_place = {number_of(key): (place.at, place.keys) for key, place in stored.items()}

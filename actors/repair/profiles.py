@@ -18,7 +18,7 @@ from perdure.persist import keys
 from perdure.persist.values.records import NULL, Encoded
 
 # Receipts are left out, since that of a deletion outlives its agent.
-_PARTS = ("memory", "evolution", "log/", "inbox", "timer", "input")
+_PARTS = ("memory", "evolution", "log/", "inbox", "timer", "input", "parked-input", "signals/")
 
 
 def repair_profiles(table: Table, now: float) -> None:

@@ -22,6 +22,7 @@ from perdure.actors.scheduling import hints
 from perdure.actors.turns.cancelling import Drop
 from perdure.actors.turns.handover import Finish, Hand, HandBack
 from perdure.actors.waits.cancellation import Cancelled
+from perdure.actors.waits.parked import PARKED
 from perdure.persist import keys
 from perdure.persist.values import records
 from perdure.persist.values.records import NULL, Encoded
@@ -36,6 +37,9 @@ def recover_tasks(table: Table) -> None:
     copies = [op.task for op in table.letters if isinstance(op, Hand)]
     for name in sorted(table.names("agent/", "input")):
         copies.append(table.get(agent.Agent.prefix_of(name) + "input"))
+    for parked in table.under(PARKED).values():
+        if not (parked.held.course and parked.held.course.is_cancelled):
+            copies.append(table.get(parked.held.row))
     dropped = {op.ref for op in table.letters if isinstance(op, Drop)}
     for task in copies:
         is_open = isinstance(task, Task) and task.ref not in dropped
@@ -81,6 +85,9 @@ def _takers(table: Table) -> dict[str, str | None]:
     for key, state in table.under(agent.STATES).items():
         if state.held and state.held.source == "task":
             takers[state.held.name] = last_name(key)
+    for parked in table.under(PARKED).values():
+        if parked.held.source == "task":
+            takers[parked.held.name] = parked.wait.agent
     return takers
 
 

@@ -2,6 +2,7 @@
 
 from perdure.actors.repair.agents import repair_agents
 from perdure.actors.repair.checkpoints import repair_checkpoints
+from perdure.actors.repair.history import repair_streams
 from perdure.actors.repair.indexes import repair_dead_letters, repair_retention
 from perdure.actors.repair.knowledge import repair_knowledge
 from perdure.actors.repair.pages import repair_projects
@@ -24,6 +25,7 @@ async def reconcile(found: Findings, now: float) -> list[str]:
     repair_checkpoints(table, now)
     repair_queues(table)
     repair_steps(table)
+    repair_streams(table)
     await repair_knowledge(table, now)
     await repair_projects(table, now)
     return sorted(table.mended)

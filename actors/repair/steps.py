@@ -5,15 +5,15 @@ import re
 from perdure.actors.core.steps import Steps
 from perdure.actors.repair.table import Table
 
-# An input names its seed wherever it is: held, queued, dead, or in a letter.
+# An input names its seed wherever it is: held, parked, queued, dead, or in a letter.
 _SEED = re.compile(rb'"seed":\s*"([0-9a-f]+)"')
-_FINISHED_TASK = re.compile("queue/[^/]*/result/")
+_PAST = re.compile("queue/[^/]*/result/|agent/[^/]*/history/")
 
 
 def repair_steps(table: Table) -> None:
     orphans = table.names(f"{Steps.table}/")
     for key, text in table.found.rows.items() if orphans else ():
-        if not _FINISHED_TASK.match(key):
+        if not _PAST.match(key):
             orphans.difference_update(seed.decode() for seed in _SEED.findall(text))
     for seed in sorted(orphans):
         for key in table.keys(Steps.prefix_of(seed)):

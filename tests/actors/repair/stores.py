@@ -83,7 +83,8 @@ async def rows_of(store):
 
 async def needs_no_repair(rows):
     found = Findings(dict(rows))
-    assert (await reconcile(found, 0), found.lost) == ([], [])
+    changed = {key: (dict(rows).get(key), found.rows.get(key)) for key in await reconcile(found, 0)}
+    assert not (changed or found.lost), (changed, found.lost)
 
 
 def files_in(folder):
