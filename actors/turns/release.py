@@ -147,6 +147,11 @@ class Release(ForAgent[None]):
     # Names the input and those that have led to it, for a turn that has lost its lease.
     lineage: str = ""
 
+    @property
+    def is_patient(self) -> bool:
+        """If it were refused, its agent would stay leased to nobody."""
+        return True
+
     async def apply(self, agent: Agent) -> None:
         lease, held = agent.lease, agent.state.held
         told = Retained(agent, "commit") if self.unrecorded else None

@@ -1,6 +1,6 @@
-"""The workload that runs without `--app`: a writer for each kind of state, the bank and bulk work.
+"""The workload that runs without `--app`: writers of all state, the bank, brokers and bulk work.
 
-An acknowledgement is the name of a writer or a teller, and the number of its write.
+An acknowledgement is the name of a writer, a teller or a dealer, and the number of its write.
 """
 
 import importlib.util
@@ -12,7 +12,7 @@ from typing import Any
 import trio
 
 from perdure.api.runtime import Runtime
-from perdure.chaos import bank, bulk, writers
+from perdure.chaos import bank, brokers, bulk, writers
 from perdure.chaos.app import App
 from perdure.chaos.run import Life
 from perdure.chaos.violations import assert_once, require
@@ -20,6 +20,7 @@ from perdure.chaos.violations import assert_once, require
 CLAUSES = "clauses-0"
 # More would outrun the accounts, and each check would have to work off the backlog.
 TELLERS = ["teller-0", "teller-1"]
+DEALERS = ["dealer-0", "dealer-1", "dealer-2"]
 WRITERS: dict[str, type[writers.Writer]] = {CLAUSES: writers.Clauses} | {
     f"{writer.kind}-{number}": writer
     for writer in (
@@ -46,13 +47,16 @@ def has_prolog() -> bool:
 
 
 async def workload(rt: Runtime, life: Life) -> None:
-    async def keep_writing(name: str, write: Callable[[int], Awaitable[None]]) -> None:
+    async def keep_writing(name: str, write: Callable[[int], Awaitable[object]]) -> None:
         for number in count(last.get(name, -1) + 1):
             await write(number)
             life.acknowledge((name, number))
 
     def teller(name: str) -> Callable[[int], Awaitable[None]]:
         return lambda number: bank.place(rt, (name, number))
+
+    def dealer(name: str) -> Callable[[int], Awaitable[str]]:
+        return lambda number: brokers.place(rt, (name, number))
 
     last, names = dict(life.acknowledged), list(WRITERS)
     if has_prolog() and (CLAUSES not in last or life.random.random() < _PROLOG_SHARE):
@@ -76,6 +80,8 @@ async def workload(rt: Runtime, life: Life) -> None:
             nursery.start_soon(keep_writing, name, WRITERS[name](rt, name).write)
         for name in TELLERS:
             nursery.start_soon(keep_writing, name, teller(name))
+        for name in DEALERS:
+            nursery.start_soon(keep_writing, name, dealer(name))
         for name, write in bulk.WRITERS.items() if in_bulk else ():
             nursery.start_soon(keep_writing, name, partial(write, rt))
 
@@ -90,6 +96,7 @@ async def invariant(rt: Runtime, acknowledged: list[Any]) -> None:
     written = {name: await WRITERS[name](rt, name).read() for name in spawned}
     debits = await bank.read_log(rt, "debits")
     found = [(name, number) for name, numbers in written.items() for number in numbers]
+    found += await brokers.audit(rt)
     assert_once([ack for ack in acknowledged if ack[0] not in bulk.WRITERS], found + debits)
 
     last = dict(acknowledged)
@@ -107,7 +114,7 @@ async def invariant(rt: Runtime, acknowledged: list[Any]) -> None:
 app = App(
     workload=workload,
     invariant=invariant,
-    behaviors={"account": bank.account},
+    behaviors={"account": bank.account, **brokers.BEHAVIORS},
     # Nobody takes the writers' messages and tasks.
-    settings={"queue_cap": 10**9},
+    settings={"queue_cap": 10**9, **brokers.SETTINGS},
 )

@@ -18,6 +18,7 @@ from tests.model.world import (
 )
 
 TOPICS = ("news", "a/b")
+WAITS = ("sleep", "approval", "signal", "ask", "gather", "first")
 VALUES = [
     *(None, True, 1, 1.0, float("nan"), 2**70, Decimal("0.10"), datetime(2030, 1, 2, tzinfo=UTC)),
     *("", 'tab\t"line"\n}}', "λ\ud800", "long " * 400, b"\0\xff"),
@@ -143,8 +144,12 @@ class Dealer:
                 f"{token}.{place}", shared=target == QUEUE, timers=timers and verb != "timer"
             )
             then.append((verb, target, child))
+        wait = None
+        if not shared and token.count(".") < 2 and rng.random() < 0.2:
+            wait = (rng.choice(WAITS), rng.choice(WORKERS), self._job(f"{token}.w", timers=timers))
         return {
             "token": token,
+            "wait": wait,
             "shared": shared,
             "key": self._key(rng.choice(CLIENTS)),
             "dawdle": rng.choice([0, 0, 3, 30]),

@@ -105,6 +105,7 @@ class Trial:
 
     def open(self):
         options = {"behaviors": {"worker": self.worker}, **SETTINGS}
+        options["park_after"] = self.rng.choice([0, 2])
         if self.mode == "sqlite":
             return perdure.open_runtime(self.folder / "state.db", control_socket=False, **options)
         if self.mode == "nodes":

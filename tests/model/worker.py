@@ -4,6 +4,7 @@ from itertools import count
 
 import trio
 
+import perdure
 from tests.model.world import DAY_S
 
 
@@ -39,7 +40,10 @@ class Worker:
             return await self._record(turn, turn.type)
         job = turn.body
         self.shown.add(job["token"].partition(".")[0])
-        if job["shared"]:
+        if job["wait"]:
+            await self._record(turn, f"before {job['token']}", job.get("stamp"))
+            await self._record(turn, f"{job['token']} got {await self._wait(turn, *job['wait'])}")
+        elif job["shared"]:
             turn.append("shared", job["token"])
         else:
             await self._record(turn, job["token"], job.get("stamp"))
@@ -54,6 +58,26 @@ class Worker:
         if turn.attempt <= job["failures"]:
             raise PlannedFailure
         return {"token": job["token"], "saw": repr(saw)}
+
+    async def _wait(self, turn, kind, target, child):
+        """Those that wait for a time do so for none, since `idle` would not wait with them."""
+        try:
+            match kind:
+                case "sleep":
+                    return await turn.sleep(0)
+                case "approval":
+                    return (await turn.approval(None, timeout=0)).expired
+                case "signal":
+                    turn.signal(turn.agent_name, turn.id, child["token"])
+                    return await turn.wait_for(turn.id)
+                case "ask":
+                    return (await turn.ask(target, child | {"stamp": next(self._stamps)}))["token"]
+                case "gather":
+                    return (await turn.gather([turn.assign(target, child)]))[0]["token"]
+                case "first":
+                    return (await turn.first([turn.assign(target, child)]))[1]["token"]
+        except perdure.TaskFailed:
+            return "a failure"
 
     async def _record(self, turn, token, stamp=None):
         lane = (turn.sender, turn.topic) if stamp and turn.source == "message" else None

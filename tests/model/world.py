@@ -75,11 +75,16 @@ class World:
                 self.deliver(name, job)
 
     def _work(self, name, job):
-        if job["failures"] == ALWAYS or (name != QUEUE and name not in self.agents):
+        is_there, token = name == QUEUE or name in self.agents, job["token"]
+        if is_there and job["wait"]:
+            # A finished part stands, whatever becomes of the next.
+            self.agents[name].done[f"before {token}"] += 1
+            token += f" got {self._wait(*job['wait'])}"
+        if job["failures"] == ALWAYS or not is_there:
             self.dead[name, job["token"]] += 1
             return False
         done = self.shared_done if name == QUEUE else self.agents[name].done
-        done[job["token"]] += 1
+        done[token] += 1
         for verb, target, child in job["then"]:
             if verb == "send":
                 self.deliver(target, child)
@@ -91,6 +96,11 @@ class World:
             else:
                 self.agents[name].timers[child["token"]] = Alarm(child, self.day + target)
         return True
+
+    def _wait(self, kind, target, child):
+        if kind in ("ask", "gather", "first"):
+            return child["token"] if self.deliver(target, child) else "a failure"
+        return {"sleep": None, "approval": True, "signal": child["token"]}[kind]
 
     def pass_days(self, days):
         """Each timer that falls due fires once, so more than one day passes only in downtime."""

@@ -22,6 +22,7 @@ from perdure.api.turns.buffer import (
     Forgotten,
     NewEdit,
     NewResult,
+    Recalled,
     Remembered,
     signature_of,
 )
@@ -111,6 +112,7 @@ class Attempt:
         self.keys: dict[str, Encoded | None] = {}
         # The stored memory and evolution data, if it has read those.
         self.whole_reads: dict[str, Any] = {}
+        self.saved_reads: Recalled | None = None
         self.own_writes: list[str] = []
         # For its notes, should it end in a wait.
         self.acts: list[tuple[Run | None, Any]] = []

@@ -1,7 +1,7 @@
 """A turn's effects, in order, until they are folded into its commit."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import orjson
@@ -73,6 +73,15 @@ class InPart:
     number: int
 
 
+@dataclass
+class Recalled:
+    """Digests of what a step has read, which an attempt that is given its result then knows too."""
+
+    keys: dict[str, str | None] = field(default_factory=dict)
+    saw_all: bool = False
+    evolution: str | None = None
+
+
 # Saved steps hold their effects under these names, which are thus part of the store's format.
 _EFFECTS: dict[str, type] = {
     "remember": Remembered,
@@ -92,6 +101,7 @@ _EFFECTS: dict[str, type] = {
     "result": NewResult,
     "edit": NewEdit,
     "step": InnerStep,
+    "recalled": Recalled,
 }
 _NAMES = {cls: name for name, cls in _EFFECTS.items()}
 
@@ -100,10 +110,10 @@ def signature_of(effect: Any) -> str:
     """Its kind and its target, which no later code may change in a finished part."""
     if isinstance(effect, NewMessage) and effect.to is None:
         return "reply" if effect.topic is None else f"publish {effect.topic!r}"
-    for field in ("to", "key", "log", "agent", "kb", "ref", "name"):
-        if hasattr(effect, field):
+    for target in ("to", "key", "log", "agent", "kb", "ref", "name"):
+        if hasattr(effect, target):
             signal = f" {effect.name!r}" if isinstance(effect, NewSignal) else ""
-            return f"{_NAMES[type(effect)]} {getattr(effect, field)!r}{signal}"
+            return f"{_NAMES[type(effect)]} {getattr(effect, target)!r}{signal}"
     return _NAMES[type(effect)]
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from perdure.actors.agents import memory
 from perdure.actors.turns.effects import Expected, digest_of
+from perdure.api.turns.buffer import Recalled
 from perdure.api.turns.failures import final
 from perdure.api.turns.notes import Notes
 from perdure.persist.errors import Conflict
@@ -34,24 +35,24 @@ class Seen:
 
     def fill_in(self, notes: Notes, attempt: Attempt) -> None:
         """What the part that ends has read, as its own writes leave it."""
-        buffer, whole = attempt.buffer, attempt.whole_reads
-        known = {**whole.get(ALL_MEMORY, {}), **attempt.keys}
-        notes.saw_all = ALL_MEMORY in whole
+        buffer, read = attempt.buffer, unsaved_reads(attempt, Recalled())
+        add_reads(read, attempt.saved_reads or Recalled())
+        notes.seen, notes.saw_all, notes.evolution = read.keys, read.saw_all, read.evolution
         for key, text in buffer.memory.items():
-            if notes.saw_all or self._saw_all or key in known or key in self._keys:
-                known[key] = text
-        notes.seen = {key: digest_of(text) for key, text in known.items()}
-        if buffer.evolution and (self._evolution or EVOLUTION in whole):
+            if read.saw_all or self._saw_all or key in read.keys or key in self._keys:
+                notes.seen[key] = digest_of(text)
+        if buffer.evolution and (self._evolution or read.evolution):
             notes.evolution = digest_of(buffer.evolution.data)
-        else:
-            notes.evolution = digest_of(whole.get(EVOLUTION))
 
     def expectation(self, attempt: Attempt, key: str | None) -> Expected | None:
         """None if the present part has read it, or no part has."""
+        saved = attempt.saved_reads or Recalled()
         if key is None:
-            is_old = self._evolution is not None and EVOLUTION not in attempt.whole_reads
-            return Expected(None, self._evolution) if is_old else None
-        if key in attempt.keys or ALL_MEMORY in attempt.whole_reads:
+            is_read = saved.evolution is not None or EVOLUTION in attempt.whole_reads
+            return None if is_read or not self._evolution else Expected(None, self._evolution)
+        if key in attempt.keys or key in saved.keys:
+            return None
+        if saved.saw_all or ALL_MEMORY in attempt.whole_reads:
             return None
         return Expected(key, self._keys.get(key)) if self._saw_all or key in self._keys else None
 
@@ -74,6 +75,21 @@ class Seen:
                 "read it again after the wait, or wait with hold=True"
             )
         )
+
+
+def unsaved_reads(attempt: Attempt, saved: Recalled) -> Recalled:
+    whole = attempt.whole_reads
+    known = {**whole.get(ALL_MEMORY, {}), **attempt.keys}
+    keys = {key: digest_of(text) for key, text in known.items() if key not in saved.keys}
+    return Recalled(keys, ALL_MEMORY in whole, digest_of(whole.get(EVOLUTION)))
+
+
+def add_reads(reads: Recalled, earlier: Recalled) -> Recalled:
+    for key, digest in earlier.keys.items():
+        reads.keys.setdefault(key, digest)
+    reads.saw_all |= earlier.saw_all
+    reads.evolution = reads.evolution or earlier.evolution
+    return reads
 
 
 def _mark(key: str | None) -> str:

@@ -22,6 +22,7 @@ from perdure.api.turns.buffer import (
     InPart,
     NewEdit,
     NewResult,
+    Recalled,
     dump_effect,
     load_effect,
 )
@@ -29,6 +30,7 @@ from perdure.api.turns.failures import final
 from perdure.api.turns.kb import PendingEdit, buffer_edit, checked_edit
 from perdure.api.turns.notes import owner_of
 from perdure.api.turns.saved_errors import rebuild_error
+from perdure.api.turns.seen import add_reads, unsaved_reads
 from perdure.links.futures import outcome_of
 from perdure.links.link import shielded
 from perdure.persist.errors import Invalid, TooLarge, UnsupportedValue
@@ -143,6 +145,7 @@ class Steps:
         self, attempt: Attempt, run: Run, digest: str | None, function: Any, call: Callable[[], Any]
     ) -> None:
         entered, began = _current.set(run), time.monotonic()
+        readings, read_before = attempt.readings, len(attempt.readings)
         try:
             result = stored(await _awaitable(run.name, call()), f"the step {run.name!r}")
             self._works[run.identity] = captures.without_outputs(
@@ -152,6 +155,9 @@ class Steps:
             # It has been paid for by now.
             with shielded(attempt.link):
                 effects = await _checked(run.effects)
+                has_read = attempt.readings is not readings or len(readings) > read_before
+                reads = has_read and unsaved_reads(attempt, attempt.saved_reads or Recalled())
+                effects += [reads] * (bool(reads) and reads != Recalled())
                 effects[:0] = [InPart(attempt.part)] * bool(effects and attempt.part)
                 claimed, notes = attempt.claimed, [*map(dump_effect, effects)]
                 save = SaveOnce(
@@ -160,6 +166,8 @@ class Steps:
                 spent = attempt.tab.unrecorded.get(run, {}) if attempt.tab else {}
                 seconds = round(time.monotonic() - began, 6)
                 result = await attempt.link.call(replace(save, seconds=seconds, spent=spent))
+            if reads:
+                attempt.saved_reads = add_reads(attempt.saved_reads or Recalled(), reads)
             if attempt.tab is not None:
                 attempt.tab.unrecorded.pop(run, None)
             self._applied.add(run.identity)
@@ -197,6 +205,8 @@ class Steps:
             elif isinstance(effect, Emitted):
                 if emits:
                     attempt.emit(effect.value, is_saved=True)
+            elif isinstance(effect, Recalled):
+                attempt.saved_reads = add_reads(attempt.saved_reads or Recalled(), effect)
             elif isinstance(effect, NewEdit):
                 buffer_edit(attempt.kb(effect.kb), effect.edit)
             else:

@@ -338,3 +338,33 @@ async def test_a_shared_limit_holds_for_rate_and_concurrency(opened):
             assert spans == [(f"a{n}", began + start) for n, start in enumerate(starts)]
         with pytest.raises(perdure.TaskFailed, match="no limit named 'typo'"):
             await rt.ask("a0", "typo")
+
+
+@pytest.mark.parametrize("reads_again", [True, False])
+async def test_what_a_saved_step_has_read_counts_as_read(opened, reads_again):
+    async def behave(turn):
+        async def count(part):
+            turn.remember("n", await turn.recall("n", 0) + 1)
+
+        async def fail_once():
+            if turn.attempt == 1 and not turn.replaying:
+                raise OSError
+
+        await turn.once("count", count, 0)
+        await fail_once()
+        await turn.wait_for("go")
+        await (turn.once("count", count, 1) if reads_again else turn.sleep(0))
+        await fail_once()
+        if not reads_again:
+            turn.remember("n", 2)
+
+    async with opened({"k": behave}) as rt:
+        await rt.assign("a", None, kind="k")
+        await rt.idle()
+        await rt.agent("a").remember("n", 100)
+        await rt.signal("a", "go")
+        await rt.idle()
+        assert await rt.agent("a").recall("n") == 100 + reads_again
+        assert ["Conflict" in dead.reason for dead in await rt.dead_letters()] == [True][
+            reads_again:
+        ]
