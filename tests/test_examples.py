@@ -39,3 +39,14 @@ def test_the_fastapi_app_keeps_carts_through_a_restart():
             for item in items:
                 reply = client.post(f"/carts/ada?item={item}", headers={"Idempotency-Key": item})
             assert reply.json() == items
+
+
+def test_the_support_desk_waits_from_one_process_to_the_next():
+    def desk(*arguments):
+        command = [sys.executable, EXAMPLES / "support_desk.py", *arguments]
+        return subprocess.check_output(command, text=True, timeout=60).splitlines()
+
+    waiting = "customer/ann waits for a decision on {'refund': 34}"
+    assert desk("refund", "ann", "17") == ["customer/ann: order 17 is being reviewed", waiting]
+    assert desk("refund", "ann", "2")[1:] == ["customer/ann: order 2 is refunded", waiting]
+    assert desk("approve") == ["paying 34 for order 17", "customer/ann: order 17 is refunded"]
