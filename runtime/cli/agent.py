@@ -5,16 +5,19 @@ from typing import Any, NoReturn
 
 import click
 
+from perdure.actors import limits
 from perdure.actors.agents import inbox, lifecycle, memory, spawning, termination, timers
 from perdure.actors.core import dead_letters
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.records import Skill
-from perdure.actors.history import erasing
+from perdure.actors.history import erasing, reading, rewinding, spending, surveys
 from perdure.actors.queues import tasks
 from perdure.actors.registry.skills import ListSkills, in_force
 from perdure.actors.turns import retry
 from perdure.actors.turns.cancelling import Cancel
-from perdure.cli import showing
+from perdure.actors.waits import approvals, signals
+from perdure.actors.waits.listing import ListWaits
+from perdure.cli import history, showing
 from perdure.cli.chat import chat
 from perdure.cli.common import (
     json_option,
@@ -82,6 +85,8 @@ def skills_command(as_json: bool, **flags: Any) -> None:
 @click.argument("key", required=False)
 @click.argument("value", required=False)
 @click.option("--forget", is_flag=True, help="Remove KEY.")
+@click.option("--purge", is_flag=True, help="With --forget: erase its earlier values too.")
+@click.option("--at", type=int, metavar="SEQ", help="As it was after this entry of the history.")
 @parse_option
 @store_options
 @json_option
@@ -91,6 +96,8 @@ def memory_command(
     key: str | None,
     value: str | None,
     forget: bool,
+    purge: bool,
+    at: int | None,
     parse: bool,
     as_json: bool,
     **flags: Any,
@@ -98,20 +105,24 @@ def memory_command(
     """Show an agent's memory or one KEY of it, or store a VALUE there."""
     if forget and (key is None or value is not None):
         raise click.UsageError("--forget takes a KEY and no VALUE")
+    if (purge and not forget) or (at is not None and (forget or value is not None)):
+        raise click.UsageError("--purge goes with --forget, and --at with reading")
     op: Operation[Any]
-    if key is None:
+    if at is not None:
+        op = reading.RecallAt(agent, at, key)
+    elif key is None:
         op = memory.ReadMemory(agent)
     elif value is not None:
         op = memory.Remember(agent, key, value_from(value, parse=parse))
     else:
-        op = (erasing.Forget if forget else memory.Recall)(agent, key)
+        op = erasing.Forget(agent, key, purge=purge) if forget else memory.Recall(agent, key)
     found = call(op, settings_from(flags))
-    if isinstance(op, memory.Recall) and not found:
+    if key is not None and found == {}:
         raise NotFound(f"the agent {agent!r} has no key {key!r}")
     if as_json:
         print_json(found)
-    elif isinstance(op, memory.Recall):
-        print_text(showing.value(found[op.key]))
+    elif key is not None and found is not None:
+        print_text(showing.value(found[key]))
     elif found is not None:
         showing.memory(found)
 
@@ -161,6 +172,20 @@ _STYLES: Styles = {
     dead_letters.ListDeadLetters: Style(showing.dead_letters),
     retry.RetryDeadLetters: Style(showing.saying("Queued {:,}."), ["id"]),
     dead_letters.PurgeDeadLetters: Style(showing.saying("Purged {:,}."), ["id"]),
+    signals.Signal: Style(showing.saying("Signalled."), ["to", "name", "value"]),
+    approvals.ListApprovals: Style(showing.approvals, ["agent"]),
+    approvals.Decide: Style(
+        showing.saying("Decided."), summary="Answer an approval. APPROVED is yes or no."
+    ),
+    ListWaits: Style(showing.waits, ["agent"]),
+    limits.SetLimit: Style(showing.saying("Set.")),
+    limits.ListLimits: Style(showing.limits),
+    reading.ReadHistory: Style(history.history),
+    surveys.Trace: Style(history.trace),
+    surveys.ListFailures: Style(history.failures),
+    spending.SpentBy: Style(history.spent),
+    rewinding.Fork: Style(showing.saying("Forked.")),
+    rewinding.Rewind: Style(showing.saying("Rewound.")),
 }
 
 for _command in commands_of("agent dead-letters", _STYLES):

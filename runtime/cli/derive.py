@@ -40,11 +40,18 @@ _UNOFFERED = {"bindings": NULL, "metadata": NULL, "trace": None}
 _HELP = {
     "after": "Start after the agent with this id.",
     "all": "Remove every clause whose head unifies.",
+    "at": "As it was after this entry of the history.",
+    "before": "Only the entries before this one.",
+    "by": "Who decides.",
+    "expires": "Keep it for so many seconds at most.",
     "idempotency_key": "Makes the command safe to repeat.",
+    "key": "Only the entries that changed this key.",
+    "last": "Only so many of the newest.",
     "limit": "List this many at most.",
     "offset": "Skip this many.",
     "projects": "Limit it to this project. May be repeated.",
     "sender": "Who it is from.",
+    "since": "From this Unix time on.",
     "snapshot": "Print this snapshot instead.",
     "source": "Where its facts come from.",
     "with_files": "Name the file of each loaded clause in a comment.",
@@ -118,7 +125,7 @@ def _derive(name: str, declared: type[Operation[Any]], style: Style) -> click.Co
         if field.default is dataclasses.MISSING and n not in _DEFAULTS
     ]
     values = [n for n in fields if hints[n] is Encoded]
-    params = [_argument(fields[n]) for n in arguments] + [
+    params = [_argument(fields[n], hints[n]) for n in arguments] + [
         _option(field, hints[n], _DEFAULTS.get(n))
         for n, field in fields.items()
         if n not in arguments
@@ -138,9 +145,9 @@ def _derive(name: str, declared: type[Operation[Any]], style: Style) -> click.Co
     return click.command(name, params=params, help=summary)(parse_option(run) if values else run)
 
 
-def _argument(field: "dataclasses.Field[Any]") -> click.Parameter:
+def _argument(field: "dataclasses.Field[Any]", hint: Any) -> click.Parameter:
     if field.default is dataclasses.MISSING:
-        return click.Argument([field.name])
+        return click.Argument([field.name], type=hint if hint in (int, bool) else str)
 
     def one_at_most(context: click.Context, _: click.Parameter, words: Sequence[str]) -> str | None:
         if len(words) > 1:

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 import click
 
 from perdure.actors.core.records import AgentInfo, DeadLetter, Message, Profile, Skill, Task, Timer
+from perdure.actors.limits import Limit
+from perdure.actors.waits.records import Approval, ParkedTurn
 from perdure.cli.common import print_table
 from perdure.persist.values.codec import decode, plain
 from perdure.persist.values.records import Encoded
@@ -90,7 +92,7 @@ def memory(found: dict[str, Encoded]) -> None:
 
 
 def timers(found: list[Timer[Encoded]]) -> None:
-    rows = ((t.name, moment(t.due), t.every or "-", value(t.body)) for t in found)
+    rows = ((t.name, moment(t.due), t.every or t.cron or "-", value(t.body)) for t in found)
     listing("timers", ("NAME", "DUE", "EVERY", "BODY"), rows)
 
 
@@ -102,3 +104,39 @@ def skills(found: list[Skill]) -> None:
 def dead_letters(found: list[DeadLetter[Encoded]]) -> None:
     rows = ((d.id, d.to, d.source, d.attempts, d.reason, value(d.body)) for d in found)
     listing("dead letters", ("ID", "TO", "SOURCE", "ATTEMPTS", "REASON", "BODY"), rows)
+
+
+def _deadline(at: float | None) -> str:
+    return "-" if at is None else moment(at)
+
+
+def approvals(found: list[Approval[Encoded]]) -> None:
+    rows = ((a.id, moment(a.asked_at), _deadline(a.expires_at), value(a.request)) for a in found)
+    listing("approvals", ("ID", "ASKED", "EXPIRES", "REQUEST"), rows)
+
+
+def waits(found: list[ParkedTurn]) -> None:
+    rows = (
+        (
+            w.agent,
+            w.id,
+            w.name + " (holds)" * w.hold,
+            moment(w.since),
+            _deadline(w.until),
+            w.version,
+        )
+        for w in found
+    )
+    listing("waits", ("AGENT", "INPUT", "WAIT", "SINCE", "UNTIL", "VERSION"), rows)
+
+
+def limits(found: list[Limit]) -> None:
+    rows = (
+        (
+            each.name,
+            f"{each.rate:g} in {each.per:g} s" if each.rate else "-",
+            each.concurrency or "-",
+        )
+        for each in found
+    )
+    listing("limits", ("NAME", "RATE", "CONCURRENCY"), rows)

@@ -233,14 +233,15 @@ def migrate(
 
 
 @click.command()
+@click.option("--keep-history", is_flag=True, help="Keep the earlier values of forgotten keys.")
 @store_options
 @json_option
 @reporting_errors
-def compact(as_json: bool, **flags: Any) -> None:
+def compact(keep_history: bool, as_json: bool, **flags: Any) -> None:
     """Rewrite the store's files, so that nothing purged or deleted is left in them."""
     if is_missing(settings := settings_from(flags)):
         raise NotFound(f"there is no store at {settings.shown_location}")
-    _tell(report := _perform(Compact(), settings), "Compacted {path}: {rows}", as_json)
+    _tell(report := _perform(Compact(keep_history), settings), "Compacted {path}: {rows}", as_json)
     for warning in report.warnings:
         click.echo(f"Warning: {warning}", err=True)
 
