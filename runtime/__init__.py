@@ -6,6 +6,12 @@ are internal. This module may import any of them, and none imports it.
 
 import sys as _sys
 
+if _sys.platform == "win32":
+    raise ImportError(
+        "perdure runs on Linux and macOS. On Windows, run it in WSL 2 or a container; "
+        "Windows programs can reach that over HTTP or MCP."
+    )
+
 from perdure import sync as sync
 from perdure.actors.core.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.actors.history.records import HistoryEntry, Sent, StepEntry

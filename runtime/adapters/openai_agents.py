@@ -54,8 +54,10 @@ class PerdureSession(SessionABC):
         return f"{KIND}:{self.session_id}"
 
     async def get_items(self, limit: int | None = None) -> list[TResponseInputItem]:
-        """The last `limit` items, oldest first."""
+        """The last `limit` items, oldest first. A negative one gives all, as in `SQLiteSession`."""
         last = resolve_session_limit(limit, self.session_settings)
+        if isinstance(last, int) and last < 0:
+            last = None
         return self._decode(await self._link.call(ReadItems(self._agent, last, VERSION)))
 
     async def add_items(self, items: list[TResponseInputItem]) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 from langgraph.checkpoint.base import WRITES_IDX_MAP
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.checkpoint.serde.types import _TranscriptRef, _TranscriptWrite
 
 from perdure.actors.structures.checkpoints_layout import Checkpoint, Entry, Pointer, Write
 from perdure.actors.structures.checkpoints_transcripts import Addition
@@ -15,6 +14,7 @@ from perdure.adapters.langgraph.chunking import new_in
 from perdure.adapters.langgraph.classes import lost_classes
 from perdure.adapters.langgraph.pieces import Packed
 from perdure.adapters.langgraph.threads import Recent, Thread, Writes, facts_of
+from perdure.adapters.langgraph.transcripts import TranscriptRef, TranscriptWrite
 from perdure.persist.errors import Invalid, UnsupportedValue
 
 
@@ -50,13 +50,13 @@ class Packer:
             if lost := lost_classes(self._plain, new):
                 raise UnsupportedValue(
                     f"{what} cannot be stored, since LangGraph's serializer could not rebuild its "
-                    f"{lost[0]}. It needs classes at the top of a module, and no tuples in a set"
+                    f"{lost[0]}. {lost[0].why_lost()}"
                 )
         return packed
 
     def unpack(self, packed: Packed, what: str, *, strict: bool = True) -> Any:
         type = packed.value.type
-        if strict and type == "msgpack" and (lost := lost_classes(self._serde, packed.data)):
+        if strict and type == "msgpack" and (lost := lost_classes(self._plain, packed.data)):
             raise UnsupportedValue(
                 f"{what} of the thread {self._thread.id!r} holds a {lost[0]}, which cannot be "
                 "rebuilt: the class is gone, has other fields, or is not allowed by the "
@@ -100,7 +100,7 @@ class Packer:
         before = last.channels if (last := self._thread.recent.get(namespace)) else {}
         channels, pointers, additions = {}, {}, []
         for name, value in checkpoint["channel_values"].items():
-            if isinstance(value, _TranscriptRef | _TranscriptWrite):
+            if isinstance(value, TranscriptRef | TranscriptWrite):
                 pointers[name] = Pointer(value.transcript_id, value.head)
                 additions.append(self._addition(name, value, name in changed, values))
             elif name in unchanged and name not in changed:
@@ -137,11 +137,11 @@ class Packer:
     def _addition(
         self,
         channel: str,
-        given: _TranscriptRef | _TranscriptWrite,
+        given: TranscriptRef | TranscriptWrite,
         changed: bool,
         values: list[Packed],
     ) -> Addition:
-        if isinstance(given, _TranscriptRef):
+        if isinstance(given, TranscriptRef):
             return Addition(channel=channel, base=given.head, changed=changed)
         entries = []
         for entry in given.entries:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, DeltaChannelHistory, writes_sort_key
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.types import _Transcript, _TranscriptEntry, _TranscriptRef
 
 from perdure.actors.structures.checkpoints import (
     Found,
@@ -23,6 +22,7 @@ from perdure.actors.structures.checkpoints_transcripts import ReadTranscript
 from perdure.adapters.langgraph.packing import Packer
 from perdure.adapters.langgraph.pieces import PieceMissing
 from perdure.adapters.langgraph.threads import Recent, Thread, Threads
+from perdure.adapters.langgraph.transcripts import Transcript, TranscriptEntry, TranscriptRef
 from perdure.links.link import Link
 from perdure.persist.errors import Conflict, StoreDamaged
 
@@ -41,8 +41,8 @@ def _in_order(writes: list[Write]) -> list[Write]:
     return sorted(writes, key=lambda w: writes_sort_key(w.path, w.task, w.signed_index))
 
 
-def _pointers(record: Checkpoint) -> dict[str, _TranscriptRef]:
-    return {name: _TranscriptRef(p.transcript, p.head) for name, p in record.transcripts.items()}
+def _pointers(record: Checkpoint) -> dict[str, TranscriptRef]:
+    return {name: TranscriptRef(p.transcript, p.head) for name, p in record.transcripts.items()}
 
 
 async def _despite_trims(thread: Thread, read: Callable[[], Awaitable[T]]) -> T:
@@ -220,19 +220,19 @@ class Reader:
         history["writes"] = [(w.task, name, value) for w, value in zip(writes, values, strict=True)]
         return history
 
-    async def transcript(self, thread_id: Any, namespace: str, ref: _TranscriptRef) -> _Transcript:
+    async def transcript(self, thread_id: Any, namespace: str, ref: TranscriptRef) -> Transcript:
         thread = self.threads.get(thread_id)
 
-        async def read() -> _Transcript:
+        async def read() -> Transcript:
             excerpt = await self.link.call(ReadTranscript(thread.agent, namespace, *ref))
             stored = [(e.value, f"the message {e.message_id!r}") for e in excerpt.entries]
             entries = [
-                _TranscriptEntry(entry.seq, entry.message_id, value)
+                TranscriptEntry(entry.seq, entry.message_id, value)
                 for entry, value in zip(
                     excerpt.entries, await self._unpack(thread, stored), strict=True
                 )
             ]
-            return _Transcript(ref.transcript_id, entries, excerpt.has_later_entries)
+            return Transcript(ref.transcript_id, entries, excerpt.has_later_entries)
 
         return await _despite_trims(thread, read)
 

@@ -15,13 +15,11 @@ from langgraph.checkpoint.base import (
     CheckpointMetadata,
     CheckpointTuple,
     DeltaChannelHistory,
-    TranscriptConflictError,
     get_checkpoint_id,
     get_checkpoint_metadata,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
 
 from perdure.actors.core.checks import check_fields
 from perdure.actors.structures.checkpoints import CopyThread, ListThreads, SaveCheckpoint
@@ -38,6 +36,11 @@ from perdure.adapters.langgraph.expiry import Expiry
 from perdure.adapters.langgraph.packing import Packer
 from perdure.adapters.langgraph.reading import Migration, Reader, config_of
 from perdure.adapters.langgraph.threads import Thread, Threads, Writes
+from perdure.adapters.langgraph.transcripts import (
+    Transcript,
+    TranscriptConflictError,
+    TranscriptRef,
+)
 from perdure.links.link import BlockingLink, Link, finish
 from perdure.persist.errors import Invalid
 
@@ -172,10 +175,10 @@ class PerdureSaver(BaseCheckpointSaver[str]):
     ) -> Mapping[str, DeltaChannelHistory]:
         return await self._reader(self._link).delta_history(*_place(config), channels)
 
-    def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+    def get_transcript(self, *, config: RunnableConfig, ref: TranscriptRef) -> Transcript:
         return finish(self._reader(self._blocking).transcript(*_place(config)[:2], ref))
 
-    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+    async def aget_transcript(self, *, config: RunnableConfig, ref: TranscriptRef) -> Transcript:
         return await self._reader(self._link).transcript(*_place(config)[:2], ref)
 
     def _put(

@@ -34,14 +34,40 @@ _OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "$lt": partial(_ordered, operator.lt),
     "$lte": partial(_ordered, operator.le),
 }
+_LOGIC = {"$and": all, "$or": any}
+# Other query languages have these. Any other name, such as `$schema`, may be a field's.
+_FOREIGN = {"$not", "$nor", "$in", "$nin", "$exists", "$regex", "$expr", "$text", "$where"}
 
 
 def compile_filter(fields: dict[str, Any]) -> Test:
     """A field that an item lacks counts as None."""
-    tests = {name: _compile(wanted) for name, wanted in fields.items()}
-    return lambda value: (
-        isinstance(value, dict) and all(test(value.get(name)) for name, test in tests.items())
-    )
+    tests = [_of_field(name, wanted) for name, wanted in fields.items()]
+    return lambda value: isinstance(value, dict) and all(test(value) for test in tests)
+
+
+def _of_field(name: str, wanted: Any) -> Test:
+    if name in _LOGIC:
+        return _joined(name, wanted, compile_filter)
+    if name in _OPERATORS or name in _FOREIGN:
+        raise Invalid(f"a filter cannot begin with {name!r}; use a field, $and or $or")
+    test = _compile(wanted)
+    return lambda value: test(value.get(name))
+
+
+def _joined(name: str, parts: Any, compile: Callable[[Any], Test]) -> Test:
+    if not (isinstance(parts, list | tuple) and parts and all(isinstance(p, dict) for p in parts)):
+        raise Invalid(f"{name} takes a list of one or more filters, not {parts!r:.60}")
+    tests = [compile(part) for part in parts]
+    return lambda value: _LOGIC[name](test(value) for test in tests)
+
+
+def _of_operator(name: str, bound: Any) -> Test:
+    if name in _LOGIC:
+        return _joined(name, bound, _compile)
+    if name not in _OPERATORS:
+        known = ", ".join([*_OPERATORS, *_LOGIC])
+        raise Invalid(f"a filter has no operator {name!r}; use {known}")
+    return lambda value: _OPERATORS[name](value, bound)
 
 
 def _compile(wanted: Any) -> Test:
@@ -56,9 +82,8 @@ def _compile(wanted: Any) -> Test:
         return lambda value: bool(value == wanted)
     if not any(isinstance(name, str) and name.startswith("$") for name in wanted):
         return compile_filter(wanted)
-    if unknown := [name for name in wanted if name not in _OPERATORS]:
-        raise Invalid(f"a filter has no operator {unknown[0]!r}; use {', '.join(_OPERATORS)}")
-    return lambda value: all(_OPERATORS[name](value, bound) for name, bound in wanted.items())
+    tests = [_of_operator(name, bound) for name, bound in wanted.items()]
+    return lambda value: all(test(value) for test in tests)
 
 
 def matches(condition: MatchCondition, namespace: tuple[str, ...]) -> bool:

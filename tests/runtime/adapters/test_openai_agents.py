@@ -42,7 +42,7 @@ async def test_every_flavour_of_runtime_keeps_the_protocol(any_rt):
     items = [said("a\0b"), {"output": b"\xff\xfe"}, said("\ud800")]
     await session.add_items(items)
     await other.add_items([said("other")])
-    for limit, wanted in [(None, items), (0, []), (2, items[1:]), (9, items)]:
+    for limit, wanted in [(None, items), (0, []), (2, items[1:]), (9, items), (-1, items)]:
         assert await session.get_items(limit) == wanted
     assert await session.pop_item() == items[2]
     await session.add_items([said("last")])
@@ -88,7 +88,7 @@ async def test_a_bad_item_keeps_out_those_beside_it(blocking_rt):
     with pytest.raises(perdure.UnsupportedValue, match="content"):
         await session.add_items([said("fine"), said(print)])
     with pytest.raises(perdure.Invalid):
-        await session.get_items(-1)
+        await session.get_items(1.5)
     with pytest.raises(perdure.Invalid, match="session_id"):
         PerdureSession(blocking_rt, None)
     assert await session.get_items() == []

@@ -370,3 +370,20 @@ def test_the_first_layout_still_opens():
         [found] = items.search(("users",), query="tea")
         assert (found.namespace, found.key, found.score) == (NS, "drink", 1)
         assert found.value == {"text": "tea", "at": Place("London")}
+
+
+def test_filters_are_joined_with_and_and_or(items):
+    for key, shelf, left in (("tea", "top", 4), ("rice", "low", 9), ("salt", "top", 1)):
+        items.put(("pantry",), key, {"shelf": shelf, "left": left, "$schema": key})
+    low, few = {"shelf": "low"}, {"left": {"$lt": 2}}
+    for wanted, found in [
+        ({"$or": [low, few]}, ["rice", "salt"]),
+        ({"$and": [{"shelf": "top"}, {"$or": [low, few]}]}, ["salt"]),
+        ({"$or": [low, few], "shelf": "low"}, ["rice"]),
+        ({"left": {"$or": [{"$lt": 2}, {"$eq": 4}]}}, ["salt", "tea"]),
+        ({"$schema": "tea"}, ["tea"]),
+    ]:
+        assert sorted(keys(items.search((), filter=wanted))) == found, wanted
+    for wanted in ({"$or": []}, {"$and": low}, {"$or": [1]}, {"$not": low}, {"$gt": 1}):
+        with pytest.raises(perdure.Invalid):
+            items.search((), filter=wanted)
