@@ -2,7 +2,8 @@
 
 :- module(kb_clauses,
           [own/3, own_variant/2, note/3, is_note/2,
-           predicate/2, is_own/1, row/2, origin/2, declared/2, parts/3,
+           predicate/2, is_own/1, row/2, origin/2, declared/2, parts/3, with_parts/4,
+           is_matching/1, matching/3,
            written/2, rule_source/2, insert/4, remove/1, rebridge/2, rebridge_all/0]).
 
 :- use_module(guard).
@@ -13,11 +14,20 @@
     row/2,          % Ref, Number
     origin/2,       % Ref, File
     rule_source/2,  % Ref, Rule: as it was before its translation
+    matching/3,     % Name, Arity, Ref: a => rule, in their order
     noted/3,        % Hash, Kind, Ref: Prolog's own indexes do not reach far enough into a note
     bridge/3,       % Name, Arity, Ref
     called/2.       % Name, Arity: while it had no clauses
 
+is_matching(Clause) :- Clause = (_ => _).
+
 %!  parts(+Clause, -Head, -Body) is det.
+%   The body of a => rule is its guard, if it has one, a cut, and the rest.
+parts((Left => Rest), Head, Body) :- !,
+    (   nonvar(Left), Left = (H, Guard)
+    ->  Head-Body = H-(Guard, !, Rest)
+    ;   Head-Body = Left-(!, Rest)
+    ).
 parts(Clause, Head, Body) :-
     (   Clause = (_ --> _)
     ->  dcg_translate_rule(Clause, Plain)
@@ -27,6 +37,14 @@ parts(Clause, Head, Body) :-
     ->  Head-Body = H-B
     ;   Head-Body = Plain-true
     ).
+
+%!  with_parts(+Like, +Head, +Body, -Clause) is det.
+with_parts((Left => _), Head, Body, Clause) :- !,
+    (   Left = (_, _)
+    ->  Body = (Guard, !, Rest), Clause = (Head, Guard => Rest)
+    ;   Body = (!, Rest), Clause = (Head => Rest)
+    ).
+with_parts(_, Head, Body, Clause) :- ( Body == true -> Clause = Head ; Clause = (Head :- Body) ).
 
 %!  own(+Head, ?Body, -Ref) is nondet.
 own(Head, Body, Ref) :-
@@ -91,6 +109,11 @@ insert(Clause, Number, File, Ref) :-
             assertz(noted(Hash, Name, Ref))
         ;   true
         )
+    ;   is_matching(Clause)
+    ->  matcher(Clause, Number, Matcher),
+        assertz(kb:Matcher, Ref),
+        assertz(matching(Name, Arity, Ref)),
+        assertz(rule_source(Ref, Clause))
     ;   guard(Body, Safe),
         assertz(kb:(Inner :- Safe), Ref),
         assertz(rule_source(Ref, Clause))
@@ -101,6 +124,24 @@ insert(Clause, Number, File, Ref) :-
     ;   assertz(origin(Ref, File))
     ).
 
+% A => rule as an ordinary clause. Prolog's own would fix the predicate's kind for good, though
+% its clauses may go and give way to others or to a bridge.
+matcher((Left => Rest), Number, (Inner :- ( Matches, SafeGuard -> !, SafeRest ; Unmatched ))) :-
+    ( Left = (Head, Guard) -> true ; Head-Guard = Left-true ),
+    functor(Head, Name, Arity),
+    functor(Call, Name, Arity),
+    inner(Call, Inner),
+    Matches = (subsumes_term(Head, Call), Head = Call),
+    Unmatched = kb_clauses:unmatched(Call, Number),
+    guard(Guard, SafeGuard),
+    guard(Rest, SafeRest).
+
+% It is an error if the last rule does not match either.
+unmatched(Call, Number) :-
+    functor(Call, Name, Arity),
+    \+ ( matching(Name, Arity, Ref), row(Ref, Later), Later > Number ),
+    throw(error(existence_error(matching_rule, Call), _)).
+
 %!  remove(+Refs) is det.
 remove(Refs) :-
     findall(Name/Arity,
@@ -110,6 +151,7 @@ remove(Refs) :-
            (   erase(Ref),
                retractall(row(Ref, _)),
                retractall(origin(Ref, _)),
+               retractall(matching(_, _, Ref)),
                retractall(noted(_, _, Ref)),
                retractall(rule_source(Ref, _))
            )),

@@ -50,15 +50,34 @@ directive(use_module(Files)) --> each(library, Files).
 directive(use_module(File, _)) --> library(File).
 directive(ensure_loaded(Files)) --> each(library, Files).
 directive(module(_, Exports)) --> { is_list(Exports) }, each(export, Exports).
-directive(discontiguous(_)) --> [].
-directive(style_check(_)) --> [].
-directive(multifile(_)) --> [].
-directive(meta_predicate(_)) --> [].
+directive(dynamic(Specs, Options)) --> { is_list(Options) }, specs(dynamic, plain, Specs).
+directive(thread_local(Specs)) --> specs(dynamic, plain, Specs).
+directive(autoload(Files)) --> each(library, Files).
+directive(autoload(File, _)) --> library(File).
+directive(Hint) --> { callable(Hint), functor(Hint, Name, Arity), hint(Name/Arity) }.
+directive(expects_dialect(Dialect)) --> { Dialect == swi }.
+directive(set_prolog_flag(Flag, _)) --> { atom(Flag), tuning_flag(Flag) }.
 directive(encoding(Name)) --> { memberchk(Name, [utf8, 'UTF-8', 'utf-8']) }.
 directive(set_prolog_flag(Flag, Value)) -->
     { Flag == double_quotes, atom(Value), memberchk(Value, [string, codes, chars, atom]),
       b_setval(double_quotes, Value)
     }.
+
+% These are for a compiler, a debugger, a cross-referencer or a reader, and give no answer.
+hint(Indicator) :-
+    memberchk(Indicator,
+              [ true/0, (discontiguous)/1, (multifile)/1, (meta_predicate)/1, style_check/1,
+                mode/1, (public)/1, (volatile)/1, det/1, non_terminal/1, noprofile/1, index/1,
+                hash/1, (module_transparent)/1, export/1, require/1, predicate_options/3,
+                license/1, license/2, license/3, no_style_check/1
+              ]).
+
+tuning_flag(Flag) :-
+    memberchk(Flag, [ optimise, optimise_unify, generate_debug_info, last_call_optimisation, gc,
+                      verbose, verbose_load, verbose_autoload, debug, debug_on_error, color_term,
+                      answer_write_options, debugger_write_options, toplevel_print_anon,
+                      warn_override_implicit_import
+                    ]).
 
 each(_, Var) --> { var(Var), !, fail }.
 each(_, []) --> !.

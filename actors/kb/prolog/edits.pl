@@ -79,7 +79,47 @@ prepare_all(Edits, Prepared) :-
              parts(Clause, _, Body),
              Body \== true
            ),
-           at_line(Line, (check_calls(Body), guard(Body, _)))).
+           at_line(Line, (check_calls(Body), guard(Body, _)))),
+    append(LinesOfEach, All),
+    (   ( matching(_, _, _) ; member(_-clause(Rule, _), All), is_matching(Rule) )
+    ->  check_necks(Prepared, All)
+    ;   true
+    ).
+
+% Plain swipl refuses a predicate that has both => rules and other clauses.
+check_necks(Prepared, Lines) :-
+    findall(Name/Arity-(Neck-Line),
+            (   member(Line-clause(Clause, _), Lines),
+                parts(Clause, Head, _),
+                functor(Head, Name, Arity),
+                neck(Clause, Neck)
+            ),
+            Found),
+    sort(1, @=<, Found, Sorted),
+    group_pairs_by_key(Sorted, Groups),
+    forall(member(Name/Arity-Necks, Groups),
+           (   ( staying_neck(Prepared, Name, Arity, First) -> true ; Necks = [First-_|_] ),
+               member(Other-Line, Necks), Other \== First
+           ->  at_line(Line, refuse(permission_error, "~q cannot mix => rules with other clauses",
+                                    [Name/Arity]))
+           ;   true
+           )).
+
+neck(Clause, Neck) :- ( is_matching(Clause) -> Neck = matching ; Neck = plain ).
+
+staying_neck(Prepared, Name, Arity, Neck) :-
+    functor(Head, Name, Arity),
+    own(Head, _, Ref),
+    \+ ( member(edit(Action, File, _, _)-Items, Prepared), takes_away(Action, File, Items, Ref) ),
+    written(Ref, Clause),
+    neck(Clause, Neck).
+
+takes_away(clear, _, _, _).
+takes_away(load, File, _, Ref) :- origin(Ref, File).
+takes_away(remove_all, _, [pattern(Head)], Ref) :- own(Head, _, Found), Found == Ref.
+takes_away(remove, _, Items, Ref) :-
+    member(pattern(Clause), Items), parts(Clause, Head, Body), once(own(Head, Body, Found)),
+    Found == Ref.
 
 prepared([Action, Text, Name, Bindings, Shape0, @(Required), @(Pattern)], Edit-Items, Lines) :-
     Edit = edit(Action, Name, Required, Pattern),

@@ -61,7 +61,16 @@ body((Either ; Or), Body) :- !,
     ->  ( \+ \+ checked(If) -> Body = (If, Then) ; Body = Or )
     ;   ( Body = Either ; Body = Or )
     ).
+body(Goal, Body) :-
+    functor(Goal, Name, Arity), matching(Name, Arity, _), !,
+    once(( matching(Name, Arity, Ref), written(Ref, Rule), applies(Rule, Goal) )),
+    parts(Rule, Goal, Body).
 body(Goal, Body) :- own(Goal, Body, _).
+
+applies((Left => _), Goal) :-
+    ( Left = (Head, Guard) -> true ; Head-Guard = Left-true ),
+    subsumes_term(Head, Goal),
+    \+ \+ ( Head = Goal, checked(Guard) ).
 
 conjuncts(Goal) --> { nonvar(Goal), Goal = (A, B) }, !, conjuncts(A), conjuncts(B).
 conjuncts(Goal) --> ( { Goal == true } -> [] ; [Goal] ).

@@ -121,7 +121,7 @@ changed(How, Number, Kind-change(Before, After, File)) :-
     ),
     map_calls(renamed_call(How), Body0, Body),
     Head-Body \== Head0-Body0,
-    ( Body == true -> After = Head ; After = (Head :- Body) ),
+    with_parts(Before, Head, Body, After),
     ( origin(Ref, File) -> true ; File = '' ).
 changed(how(Old, Arity, New, ''), Number, declaration-change((:- Before), (:- After), '')) :-
     declaration(Number, Before),
@@ -146,7 +146,8 @@ update(LastOperator, Number-(_-change(Before, After, File)), [Number, OldText, N
     clause_text(Before, sure, OldText),
     clause_text(After, Operators, NewText).
 
-rewrite(change(Before, (Head :- Body), _), py{head: HeadText, old_body: Old, new_body: New}) :-
+rewrite(change(Before, After, _), py{head: HeadText, old_body: Old, new_body: New}) :-
+    parts(After, Head, Body),
     parts(Before, _, OldBody),
     OldBody \=@= Body,
     head_text(Head, HeadText),

@@ -128,7 +128,9 @@ clause_text(Clause, Operators, Text) :-
         format(string(Plain), "~W", [Call, Last]),
         sub_string(Plain, 4, _, 0, Arguments),
         atomics_to_string([":- ", Name, Arguments], Line)
-    ;   Clause =.. [Neck, Head, Body], memberchk(Neck, [:-, -->])
+    ;   Clause =.. [Neck, Head, Body], memberchk(Neck, [:-, -->, =>]),
+        % A program may give => another priority.
+        ( Neck \== (=>) ; IgnoreOps == false, current_op(1200, xfx, kb:(=>)) )
     ->  format(string(Line), "~W ~w ~W", [Head, Options, Neck, Body, Last])
     ;   format(string(Line), "~W", [Clause, Last])
     ),

@@ -16,7 +16,7 @@ def indicator(name: str, arity: int) -> str:
 
 
 def bracketed_if_rule(clause: str) -> str:
-    is_rule = ":-" in _outermost(clause) and not clause.startswith(":-")
+    is_rule = re.search(":-|=>", _outermost(clause)) and not clause.startswith(":-")
     return f"({clause})" if is_rule else clause
 
 
