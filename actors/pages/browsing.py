@@ -1,5 +1,6 @@
 """Reading pages, their lists and their history. An unknown project reads as an empty one."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -7,8 +8,9 @@ from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import operation
 from perdure.actors.core.records import Text
 from perdure.actors.pages.layout import newest_first
+from perdure.actors.pages.links import Target, stem
 from perdure.actors.pages.paths import ROOT, normalize, page_path
-from perdure.actors.pages.project import ForProject, Project
+from perdure.actors.pages.project import AboutLinks, ForProject, Project
 from perdure.actors.pages.records import ABSENT, Change, Child, Entry, History, Page, Version
 from perdure.persist.errors import NotFound
 
@@ -60,14 +62,14 @@ class Get(ForProject[Page]):
 
 
 @operation("page_info", "read-only")
-class GetInfo(ForProject[Entry]):
+class GetInfo(AboutLinks[Entry]):
     """A page's title, frontmatter, trust and links."""
 
     project: str
     path: Text
 
-    async def apply(self, project: Project) -> Entry:
-        return await project.require(page_path(self.path))
+    async def answer(self, project: Project) -> Entry:
+        return await project.resolved(await project.require(page_path(self.path)))
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ class Tree:
 
 
 @operation("page_tree", "read-only")
-class ListTree(ForProject[Tree]):
+class ListTree(AboutLinks[Tree]):
     """Every page under a directory. If it is `truncated`, go on `after` the last path."""
 
     project: str
@@ -111,12 +113,13 @@ class ListTree(ForProject[Tree]):
     after: Text | None = None
     limit: int = LISTING_MAX
 
-    async def apply(self, project: Project) -> Tree:
+    async def answer(self, project: Project) -> Tree:
         if (path := normalize(self.path)) != ROOT and (entry := await project.entry(path)):
-            return Tree([entry], False)
+            return Tree([await project.resolved(entry)], False)
         after = self.after and project.keys.page(page_path(self.after))
         prefix = project.keys.page(path) + "/"
-        return Tree(*await some(project, prefix, Entry, after, self.limit, LISTING_MAX))
+        entries, more = await some(project, prefix, Entry, after, self.limit, LISTING_MAX)
+        return Tree([await project.resolved(entry) for entry in entries], more)
 
 
 @operation("page_deleted", "read-only")
@@ -163,7 +166,7 @@ class Backlink:
 
 
 @operation("page_backlinks", "read-only")
-class ListBacklinks(ForProject[list[Backlink]]):
+class ListBacklinks(AboutLinks[list[Backlink]]):
     """The pages that link to a path. If there are `limit`, go on `after` the last."""
 
     project: str
@@ -171,10 +174,34 @@ class ListBacklinks(ForProject[list[Backlink]]):
     after: Text | None = None
     limit: int = LISTING_MAX
 
-    async def apply(self, project: Project) -> list[Backlink]:
-        path = page_path(self.path)
-        after = self.after and project.keys.link(path, page_path(self.after))
-        sources, _ = await some(
-            project, project.keys.link(path), str, after, self.limit, LISTING_MAX
-        )
-        return [Backlink(source, (await project.require(source)).title) for source in sources]
+    async def answer(self, project: Project) -> list[Backlink]:
+        path, last = page_path(self.path), self.after and page_path(self.after)
+        name, limit = stem(path), max(1, min(self.limit, LISTING_MAX))
+        found, more = list[Backlink](), True
+        while more:
+            after = last and project.keys.link(name, last)
+            sources, more = await some(
+                project, project.keys.link(name), str, after, LISTING_MAX, LISTING_MAX
+            )
+            for last in sources:
+                entry = await project.require(last)
+                alike = [link for link in entry.links if stem(link) == name]
+                if any(t.path == path for t in (await project.places()).targets(last, alike)):
+                    found.append(Backlink(last, entry.title))
+                if len(found) == limit:
+                    return found
+        return found
+
+
+@operation("page_resolve", "read-only", internal=True)
+class Resolve(AboutLinks[dict[str, Target]]):
+    """Where some links of a page lead, or else all that are stored for it, by their forms."""
+
+    project: str
+    path: Text
+    links: Sequence[Text] | None = None
+
+    async def answer(self, project: Project) -> dict[str, Target]:
+        path, places = page_path(self.path), await project.places()
+        links = (await project.require(path)).links if self.links is None else self.links
+        return {link: places.resolve(path, link) for link in links}

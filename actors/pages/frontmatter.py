@@ -10,18 +10,42 @@ from perdure.persist.errors import Invalid
 CHARS_MAX = 16 * 1024
 DEPTH_MAX = 16
 
+_READ = {"type", "title", "description", "status", "tags", "stale_after", "verified", "sources"}
 _OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _COMMENT = re.compile(r"^#.*\n", re.MULTILINE)
 
 
-def split(content: str) -> tuple[str | None, str]:
-    """The YAML, if the page has any, and the rest."""
+def fenced(content: str) -> tuple[str | None, str]:
+    """What stands between two `---` lines at the top, whatever it is, and the rest."""
     opening = _OPENING.match(content)
     closing = opening and _CLOSING.search(content, opening.end())
     if not (opening and closing):
         return None, content.removeprefix("\ufeff")
     return content[opening.end() : closing.start()], content[closing.end() :]
+
+
+def divide(content: str) -> tuple[str | None, dict[str, Any] | Invalid, str]:
+    """The YAML if the page has any, its keys or why it has none, and the body.
+
+    A page may also begin with a rule. So a block that is no set of keys stays in the body.
+    """
+    text, body = fenced(content)
+    if text is None or not text.strip():
+        return text, {}, body
+    whole = content.removeprefix("\ufeff")
+    try:
+        keys = parse(text)
+    except Invalid as error:
+        return None, error, whole
+    # A heading reads as a comment, and a paragraph such as "Note: mind the gap" as a key.
+    is_prose = not keys or (not text.partition("\n")[0].strip() and _READ.isdisjoint(keys))
+    return (None, {}, whole) if is_prose else (text, keys, body)
+
+
+def split(content: str) -> tuple[str | None, str]:
+    text, _, body = divide(content)
+    return text, body
 
 
 def _require_plain(events: Iterable[object]) -> None:

@@ -17,6 +17,9 @@ class State:
     origin: str
     rows: int = 0
     bytes_used: int = 0
+    # The `reading.EDITION` that all its entries are of, and how far a newer one has come.
+    edition: int = 1
+    reread_to: str | None = None
 
 
 @dataclass
@@ -57,6 +60,9 @@ class Layout:
         """Directories stay segments here, so that a subtree is a range."""
         return f"{self.prefix}page" + "/".join(map(keys.escape, path.split("/")))
 
+    def path_of(self, page_key: str) -> str:
+        return "/".join(map(keys.unescape, page_key.removeprefix(f"{self.prefix}page").split("/")))
+
     def children(self, directory: str) -> str:
         return self._under("child", directory) + "/"
 
@@ -83,5 +89,5 @@ class Layout:
     def holders(self, version: str = "") -> str:
         return self._under("holders", version)
 
-    def link(self, target: str, source: str = "") -> str:
-        return f"{self._under('link', target)}/{keys.escape(source)}"
+    def link(self, stem: str, source: str = "") -> str:
+        return f"{self._under('link', stem)}/{keys.escape(source)}"

@@ -44,6 +44,15 @@ def page_path(given: str) -> str:
     return path
 
 
+def suggest(key: str) -> str:
+    """A valid path for a page about any key, with one `.md`."""
+    names = _FORBIDDEN.sub("-", re.sub(r"\A/(?:fs|kv)/", "", key)).split("/")
+    path = "/".join(name.strip() for name in names if name.strip(" ."))
+    room = PATH_BYTES_MAX - len(f"{ROOT}/.md")
+    base = re.sub(r"(?i)\.md\Z", "", path).encode()[:room].decode(errors="ignore")
+    return (base.rstrip("/") or "entry") + ".md"
+
+
 def parent(path: str) -> str:
     return path.rpartition("/")[0]
 

@@ -3,12 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from perdure.actors.core.machine import Machine
-from perdure.actors.core.operation import Address, Operation
+from perdure.actors.core.machine import Machine, read_record
+from perdure.actors.core.operation import Address, Forward, Operation
 from perdure.actors.pages import paths, reading
 from perdure.actors.pages.layout import Holders, Layout, State, Track, newest_first
+from perdure.actors.pages.links import Places, stem
 from perdure.actors.pages.records import (
     ABSENT,
     PAGE_BYTES_MAX,
@@ -23,6 +24,8 @@ from perdure.actors.pages.records import (
 from perdure.persist.errors import Conflict, Invalid, NotFound, ProjectFull, TooLarge
 
 R = TypeVar("R")
+
+_REREAD_PAGES = 20
 
 _SUMMARIES: dict[Op, str] = {
     "kb.put": "edited",
@@ -71,19 +74,28 @@ def _trust(found: reading.Reading, version: str, track: Track) -> Trust:
     return "machine_confirmed" if found.claims_machine else "unverified"
 
 
+def _as_read(found: reading.Reading, version: str, track: Track) -> dict[str, Any]:
+    """The fields of an entry that come from its content."""
+    same = {name: vars(found)[name] for name in ("title", "frontmatter", "links", "findings")}
+    return same | {"trust": _trust(found, version, track)}
+
+
 class Project(Machine):
     table = "pages"
+    # For a large page to be parsed.
+    may_wait = True
 
     async def load(self) -> None:
         self.keys = Layout(self.name)
         self.state = await self.rows.load(self.keys.state, State) or self._new_state()
+        self._places: Places | None = None
 
     def _new_state(self) -> State:
-        return State(origin=self.node.new_token())
+        return State(origin=self.node.new_token(), edition=reading.EDITION)
 
     def start_over(self) -> None:
         self.rows.delete(self.keys.state)
-        self.state = self._new_state()
+        self.state, self._places = self._new_state(), None
 
     def save_state(self) -> None:
         self.rows.save(self.keys.state, self.state)
@@ -97,6 +109,50 @@ class Project(Machine):
         if await self.rows.get(self.keys.child(path)):
             raise Invalid(f"{path} is a directory that has pages")
         raise NotFound(f"the project {self.name!r} has no page {path}")
+
+    async def places(self) -> Places:
+        """Read from the pages' keys at first need, and then kept in step with them."""
+        if self._places is None:
+            prefix, found, after = self.keys.page(paths.ROOT) + "/", dict[str, bool](), None
+            while True:
+                rows, after = await self.rows.page(prefix, after=after)
+                found |= {key: True for key, _ in rows}
+                if after is None:
+                    break
+            found |= {k: bool(text) for k, text in self.rows.writes.items() if k.startswith(prefix)}
+            self._places = Places(self.keys.path_of(key) for key in found if found[key])
+        return self._places
+
+    async def resolved(self, entry: Entry) -> Entry:
+        """The entry as callers get it."""
+        if not entry.links:
+            return entry
+        targets = (await self.places()).targets(entry.path, entry.links)
+        return replace(entry, links=tuple(target.path for target in targets))
+
+    async def reread_some(self) -> bool:
+        """Read a few more of the pages that an earlier release read. False if none were left."""
+        state = self.state
+        if state.edition >= reading.EDITION:
+            return False
+        after = state.reread_to and self.keys.page(state.reread_to)
+        prefix = self.keys.page(paths.ROOT) + "/"
+        rows = await self.rows.scan(prefix, after=after, limit=_REREAD_PAGES)
+        for key, text in rows:
+            before = read_record(key, text, Entry)
+            found = await reading.read(before.path, await self.content(before.version))
+            entry = replace(
+                before, **_as_read(found, before.version, await self.track(before.path))
+            )
+            self.rows.save(key, entry)
+            self._relink(entry.path, before.links, entry.links)
+            # Not charged, since the quota must not refuse it.
+            state.bytes_used += _link_bytes(entry) - _link_bytes(before)
+            state.reread_to = entry.path
+        if not rows:
+            state.edition, state.reread_to = reading.EDITION, None
+        self.save_state()
+        return True
 
     async def track(self, path: str) -> Track:
         return await self.rows.load(self.keys.track(path), Track) or Track()
@@ -122,8 +178,11 @@ class Project(Machine):
         if (size := len(encoded := content.encode())) > PAGE_BYTES_MAX:
             raise TooLarge(f"the page is {size:,} bytes; the limit is 1 MiB ({PAGE_BYTES_MAX:,})")
         version, before, track = version_of(encoded), await self.entry(path), await self.track(path)
+        found = await reading.read(path, content)
         if before is None:
             await self._add_child(Child(path, "file", size))
+            if self._places is not None:
+                self._places.add(path)
             self.rows.delete(self.keys.deleted(path))
         else:
             self.rows.save(self.keys.child(path), Child(path, "file", size))
@@ -131,18 +190,13 @@ class Project(Machine):
         summary = summary or _summary(op, before, version)
         change = self.log(op, path, actor, at, version, size, summary, track)
         self.rows.save(self.keys.kept(path, version), change.id)
-        found = reading.read(path, content)
         entry = Entry(
             path=path,
             version=version,
             size_bytes=size,
             actor=actor,
             at=change.at,
-            title=found.title,
-            frontmatter=found.frontmatter,
-            trust=_trust(found, version, track),
-            links=found.links,
-            findings=found.findings,
+            **_as_read(found, version, track),
         )
         self.rows.save(self.keys.page(path), entry)
         self._relink(path, before.links if before else (), entry.links)
@@ -150,11 +204,8 @@ class Project(Machine):
         return await self.describe(entry)
 
     async def describe(self, entry: Entry) -> Written:
-        broken = [
-            broken_link(entry.path, target)
-            for target in entry.links
-            if not await self.rows.get(self.keys.child(target))
-        ]
+        targets = (await self.places()).targets(entry.path, entry.links) if entry.links else []
+        broken = [broken_link(entry.path, target.path) for target in targets if not target.exists]
         used, quota = self.state.bytes_used, self.node.limits.project_quota
         return Written(
             path=entry.path,
@@ -171,6 +222,8 @@ class Project(Machine):
         path = entry.path
         self.rows.delete(self.keys.page(path))
         await self._remove_child(path)
+        if self._places is not None:
+            self._places.remove(path)
         self._relink(path, entry.links, ())
         self._charge(-_link_bytes(entry))
         change = self.log(
@@ -264,10 +317,15 @@ class Project(Machine):
                 await self._remove_child(above)
 
     def _relink(self, path: str, before: Sequence[str], after: Sequence[str]) -> None:
-        for target in set(before).difference(after):
-            self.rows.delete(self.keys.link(target, path))
-        for target in set(after).difference(before):
-            self.rows.save(self.keys.link(target, path), path)
+        old, new = set(map(stem, before)), set(map(stem, after))
+        gone, added = old - new, new - old
+        if self.state.edition == 1:
+            # Its rows may still be under the targets' whole paths.
+            gone, added = gone.union(before), new
+        for name in gone:
+            self.rows.delete(self.keys.link(name, path))
+        for name in added:
+            self.rows.save(self.keys.link(name, path), path)
 
 
 class ForProject(Operation[R]):
@@ -275,3 +333,13 @@ class ForProject(Operation[R]):
 
     def owner(self) -> Address:
         return Project, self.project
+
+
+class AboutLinks(ForProject[R]):
+    """An operation that needs every page to have been read by today's parser."""
+
+    async def apply(self, project: Project) -> R | Forward:
+        return Forward(self) if await project.reread_some() else await self.answer(project)
+
+    async def answer(self, project: Project) -> R:
+        raise NotImplementedError

@@ -13,7 +13,7 @@ from perdure.actors.pages.paths import ROOT, page_path
 from perdure.actors.pages.project import ForProject, Project
 from perdure.actors.pages.records import HUMAN, Audit, Purged
 from perdure.persist import keys
-from perdure.persist.errors import NotFound
+from perdure.persist.errors import Conflict, NotFound
 
 # Contents are deleted by name, so that they are never read.
 _TABLES = ("page", "child", "track", "deleted", "history", "kept", "holders", "link", "log")
@@ -27,9 +27,12 @@ async def _audit(
     path: str,
     versions: int,
     size_bytes: int,
+    shared: int = 0,
 ) -> Purged:
     """It is not an event on the stream, which agents can read."""
-    purged = Purged(path=path, versions_forgotten=versions, bytes_forgotten=size_bytes)
+    purged = Purged(
+        path=path, versions_forgotten=versions, bytes_forgotten=size_bytes, versions_shared=shared
+    )
     audit = Audit(
         **vars(purged), event=event, project=project.name, actor=actor, at=project.node.now()
     )
@@ -52,29 +55,34 @@ async def _scrub_receipts(project: Project, path: str, spared: str | None) -> No
 
 @operation("page_purge", "admin")
 class Purge(ForProject[Purged]):
-    """Drop the bytes of all of a page's versions but the current one. The rows stay."""
+    """Drop the bytes of all of a page's versions but the current one. The rows stay.
+
+    With `if_newest`, only while that is the id of the newest row of its history.
+    """
 
     project: str
     path: Text
     actor: str = HUMAN
     idempotency_key: str | None = None
+    if_newest: int | None = None
 
     async def apply(self, project: Project) -> Purged:
-        if not (await project.track(path := page_path(self.path))).rows:
+        if not (track := await project.track(path := page_path(self.path))).rows:
             raise NotFound(f"{path} has no history in the project {project.name!r}")
+        if self.if_newest not in (None, track.newest):
+            raise Conflict(f"{path} was written after row {self.if_newest:,} of its history")
         entry, prefix, sizes = await project.entry(path), project.keys.kept(path), []
         for key, _ in await project.rows.scan(prefix):
             version = keys.unescape(key.removeprefix(prefix))
             if entry is not None and entry.version == version:
                 continue
-            if (size := await project.release(path, version)) is not None:
-                sizes.append(size)
+            sizes.append(await project.release(path, version))
         project.rows.delete(project.keys.deleted(path))
         await _scrub_receipts(project, path, entry.version if entry else None)
         project.save_state()
-        return await _audit(
-            project, "kb_history_forgotten", self.actor, path, len(sizes), sum(sizes)
-        )
+        freed = [size for size in sizes if size is not None]
+        counts = len(freed), sum(freed), sizes.count(None)
+        return await _audit(project, "kb_history_forgotten", self.actor, path, *counts)
 
 
 @operation("project_delete", "admin")

@@ -1,32 +1,29 @@
-"""What a page says about itself: its frontmatter, its title and its links.
-
-These are patterns that take linear time, and not a Markdown parser, which takes seconds over a
-large page.
-"""
+"""What a page says about itself: its frontmatter, its title and its links."""
 
 import itertools
-import re
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
-from urllib.parse import unquote
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from perdure.actors.pages import frontmatter, paths
+from perdure.actors.pages import frontmatter, markdown, paths
 from perdure.actors.pages.records import HUMAN, Finding, Frontmatter
 from perdure.persist.errors import Invalid
+from perdure.persist.threads import in_thread
 from perdure.persist.values.codec import is_unicode
 
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+# Raise it when the same page would be read otherwise. Stored pages are then read again.
+EDITION = 2
 LINKS_MAX = 1000
 
 _FIELD_CHARS_MAX = 1000
-_FENCE = re.compile(r"^[ \t]*+(`{3,}+(?!.*`)|~{3,}+)(.*)", re.MULTILINE)
-_CODE = re.compile(r"(?<!`)(`{1,3}+)(?!`)(?:[^`\n]++|(?!\1(?!`))`++){1,50}+\1(?!`)")
-_IMAGE = re.compile(r"!\[[^\[\]]*+\]\([^()]*+\)")
-_HEADING = re.compile(r"^#{1,6}[ \t]++(.+)", re.MULTILINE)
-_TARGET = r"[ \t]*+(?:<([^<>\n]{1,1024}+)>|((?:[^\s()]|\([^\s()]{0,200}+\)){1,1024}+))"
-_INLINE = re.compile(r"(?<!!)\[[^\[\]]*+\]\(" + _TARGET)
-_DEFINED = re.compile(r"^ {0,3}\[[^\[\]\n^]++\]:" + _TARGET, re.MULTILINE)
-_ELSEWHERE = re.compile(r"[a-zA-Z][\w+.-]*:|//")
+# Most pages take less than this. The others go to a thread, and hold up only their project.
+_IN_PLACE_S = 0.02
+_IN_PLACE_CHARS_MAX = 32 * 1024
+_DEADLINE_S = 15
 # They list other pages, and need no frontmatter.
 _LISTS = ("index.md", "log.md")
 
@@ -42,16 +39,6 @@ class Reading:
     findings: list[Finding]
 
 
-def link_target(path: str, href: str) -> tuple[str, bool] | None:
-    """The page that a link on the page `path` leads to, and whether it tried to leave the tree."""
-    href = unquote(re.split("[#?]", href, maxsplit=1)[0]) if not _ELSEWHERE.match(href) else ""
-    if not href:
-        return None
-    if href.startswith("/"):
-        return paths.resolve(href.removeprefix(paths.ROOT + "/").split("/"))
-    return paths.resolve([*paths.parent(path).split("/")[2:], *href.split("/")])
-
-
 def _text(value: Any) -> str | None:
     usable = isinstance(value, str) and is_unicode(value)
     return (value.strip()[:_FIELD_CHARS_MAX] or None) if usable else None
@@ -61,35 +48,43 @@ def _items(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value] if value else []
 
 
-def _without_fences(body: str) -> str:
-    prose, start, opening = [], 0, ""
-    for fence in _FENCE.finditer(body):
-        if not opening:
-            prose.append(body[start : fence.start()])
-            opening = fence[1]
-        elif fence[1].startswith(opening) and not fence[2].strip():
-            start, opening = fence.end(), ""
-    return "".join(prose) + ("" if opening else body[start:])
+def links_in(path: str, tokens: list["Token"]) -> dict[tuple[str, bool], str]:
+    """What each link to a page says, by its form and whether it tried to leave the tree."""
+    inline = (child for token in tokens for child in token.children or ())
+    return {
+        link: str(token.meta.get("name") or token.attrs["href"])
+        for token in inline
+        if (link := markdown.link_in(path, token))
+    }
 
 
-def _hrefs(prose: str) -> Iterator[str]:
-    prose = _IMAGE.sub("", _CODE.sub("", prose))
-    for found in itertools.chain(_INLINE.finditer(prose), _DEFINED.finditer(prose)):
-        yield found[1] or found[2]
+def _heading(tokens: list["Token"]) -> str | None:
+    for opening, text in itertools.pairwise(tokens):
+        if opening.type == "heading_open" and opening.markup[0] == "#" and not opening.level:
+            return _text(text.content)
+    return None
 
 
-def read(path: str, content: str) -> Reading:
-    text, body = frontmatter.split(content)
-    keys: dict[str, Any] = {}
+async def _parse(body: str) -> list["Token"]:
+    if "[" not in body and "#" not in body:
+        return []
+    parse = partial(markdown.parse, body, links_only=True)
+    if len(body) <= _IN_PLACE_CHARS_MAX:
+        with suppress(markdown.Overdue):
+            return parse(seconds=_IN_PLACE_S)
+    return await in_thread(partial(parse, seconds=_DEADLINE_S))
+
+
+async def read(path: str, content: str) -> Reading:
+    text, keys, body = frontmatter.divide(content)
     findings = []
 
     def find(code: str, message: str) -> None:
         findings.append(Finding(code, path, message))
 
-    try:
-        keys = frontmatter.parse(text) if text else {}
-    except Invalid as error:
-        find("unparsed_frontmatter", str(error))
+    if isinstance(keys, Invalid):
+        find("unparsed_frontmatter", str(keys))
+        keys = {}
     if not (findings or _text(keys.get("type")) or paths.name_of(path) in _LISTS):
         if text is None:
             find("missing_frontmatter", "the page has no frontmatter")
@@ -98,14 +93,17 @@ def read(path: str, content: str) -> Reading:
     if "okf_version" in keys and path != paths.INDEX:
         find("okf_version_misplaced", f"okf_version belongs on {paths.INDEX} only")
 
-    prose = _without_fences(body)
-    links: dict[str, None] = {}
-    for href in itertools.islice(dict.fromkeys(_hrefs(prose)), LINKS_MAX):
-        if (target := link_target(path, href)) and target[1]:
-            find("link_escapes_bundle", f"the link to {href:.100} leaves {paths.ROOT}")
-        elif target and target[0] not in (path, paths.ROOT):
-            # No page has a longer path, so this much is enough to report it as broken.
-            links[target[0][: paths.PATH_BYTES_MAX + 1]] = None
+    try:
+        tokens = await _parse(body)
+    except markdown.Overdue:
+        tokens = []
+        find("unparsed_links", f"the page takes over {_DEADLINE_S} s to parse, so no link counts")
+    links = []
+    for (link, escapes), written in itertools.islice(links_in(path, tokens).items(), LINKS_MAX):
+        if escapes:
+            find("link_escapes_bundle", f"the link to {written:.100} leaves {paths.ROOT}")
+        else:
+            links.append(link)
 
     tags = keys.get("tags")
     tags = tags.split(",") if isinstance(tags, str) else _items(tags)
@@ -113,6 +111,5 @@ def read(path: str, content: str) -> Reading:
     known = Frontmatter(**fields | {"tags": [*filter(None, map(_text, tags[:100]))]})
     verifiers = [v.get("by") if isinstance(v, dict) else v for v in _items(keys.get("verified"))]
     humans = [(_text(by) or "").partition(":")[0] == HUMAN for by in verifiers]
-    heading = _HEADING.search(prose)
-    title = known.title or (heading and _text(heading[1])) or paths.name_of(path)
-    return Reading(title, known, any(humans), not all(humans), [*links], findings)
+    title = known.title or _heading(tokens) or paths.name_of(path)
+    return Reading(title, known, any(humans), not all(humans), links, findings)

@@ -49,6 +49,7 @@ class Entry:
     title: str
     frontmatter: Frontmatter
     trust: Trust
+    # The paths that it links to. In the store they have the form that `links.py` describes.
     links: Sequence[str]
     # What lint finds in the page itself, whatever other pages there are.
     findings: Sequence[Finding]
@@ -122,11 +123,12 @@ class Child:
 
 @dataclass(frozen=True, kw_only=True)
 class Purged:
-    """The counts leave out bytes that another page's history still reads."""
+    """Versions whose bytes another page's history still reads count only as `versions_shared`."""
 
     path: str
     versions_forgotten: int
     bytes_forgotten: int
+    versions_shared: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

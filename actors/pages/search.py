@@ -72,7 +72,7 @@ class Hits:
 
 @operation("page_search", "read-only")
 class Search(Operation[Hits]):
-    """The pages that have all of the words, best first, in some `projects` or else in all."""
+    """The pages that have all of the words or their starts, best first, in `projects` or all."""
 
     query: Text
     projects: Sequence[str] | None = None

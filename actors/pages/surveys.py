@@ -7,19 +7,22 @@ from dataclasses import dataclass
 
 from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import read_named, read_record
-from perdure.actors.core.operation import Operation, operation
+from perdure.actors.core.operation import Forward, Operation, operation, step
 from perdure.actors.core.records import Text
-from perdure.actors.pages import paths
+from perdure.actors.pages import paths, reading
 from perdure.actors.pages.browsing import HISTORY_ROWS, HISTORY_ROWS_MAX
 from perdure.actors.pages.layout import STATES, Layout, State, newest_first
-from perdure.actors.pages.project import broken_link
+from perdure.actors.pages.links import Places
+from perdure.actors.pages.project import AboutLinks, Project, broken_link
 from perdure.actors.pages.records import Change, Entry, Finding
 from perdure.persist.backend import Backend
 
 
 async def read_state(backend: Backend, keys: Layout) -> State:
     text = await backend.get(keys.state)
-    return read_record(keys.state, text, State) if text else State(origin="")
+    return (
+        read_record(keys.state, text, State) if text else State(origin="", edition=reading.EDITION)
+    )
 
 
 async def read_entries(backend: Backend, keys: Layout) -> list[Entry]:
@@ -132,11 +135,10 @@ class GetStats(Operation[Stats]):
 
 
 def lint(entries: list[Entry]) -> list[Finding]:
-    links = {entry.path: set(entry.links) for entry in entries}
-    linked, places = set().union(*links.values()), set(links)
-    for path in links:
-        while (path := paths.parent(path)) and path not in places:
-            places.add(path)
+    places = Places(entry.path for entry in entries)
+    targets = {entry.path: places.targets(entry.path, entry.links) for entry in entries}
+    links = {path: {target.path for target in found} for path, found in targets.items()}
+    linked = set().union(*links.values())
     findings = [
         Finding(code, path, f"there is no page {path}")
         for code, path in (("missing_index", paths.INDEX), ("missing_log", paths.LOG))
@@ -145,7 +147,7 @@ def lint(entries: list[Entry]) -> list[Finding]:
     for entry in entries:
         path = entry.path
         findings += entry.findings
-        findings += [broken_link(path, target) for target in entry.links if target not in places]
+        findings += [broken_link(path, each.path) for each in targets[path] if not each.exists]
         if paths.name_of(path) == "index.md" or path == paths.LOG:
             continue
         if path not in linked:
@@ -164,5 +166,19 @@ class Lint(Operation[list[Finding]]):
 
     project: str
 
-    async def perform(self, system: JobContext) -> list[Finding]:
-        return lint(await read_entries(system.backend, Layout(self.project)))
+    async def perform(self, system: JobContext) -> list[Finding] | Forward:
+        keys = Layout(self.project)
+        if (await read_state(system.backend, keys)).edition < reading.EDITION:
+            return Forward(_LintAfresh(self.project))
+        return lint(await read_entries(system.backend, keys))
+
+
+@step("page_lint")
+class _LintAfresh(AboutLinks[list[Finding]]):
+    """The entries that were just read again are not synced yet, so only the actor sees them."""
+
+    project: str
+
+    async def answer(self, project: Project) -> list[Finding]:
+        rows = await project.rows.scan(project.keys.page(paths.ROOT) + "/")
+        return lint([read_record(key, text, Entry) for key, text in rows])

@@ -213,6 +213,8 @@ def _confirm(question: str, *, yes: bool) -> None:
 
 def _purged(purged: Purged) -> None:
     say(f"Versions forgotten: {purged.versions_forgotten:,} ({purged.bytes_forgotten:,} bytes).")
+    if purged.versions_shared:
+        say(f"Also forgotten here, but in another page's history: {purged.versions_shared:,}.")
     say("Run `perdure compact` to erase them from the store. Backups and exports keep them.")
 
 

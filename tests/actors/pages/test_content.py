@@ -1,5 +1,7 @@
 """Paths, frontmatter, links, lint, review and search."""
 
+import re
+
 import pytest
 
 import perdure
@@ -154,3 +156,33 @@ async def test_search_ranks_whole_current_pages_and_follows_every_change(store):
         await write(rt, "title.md", TYPED + "oven"), await wiki.delete("long.md", actor="a")
         assert (await found("kiln"), await found("note oven")) == ([], ["title.md"])
         assert (await wiki.search("oven"))[0].snippet == "oven"
+
+
+async def test_search_finds_starts_of_words_and_unspaced_scripts_and_marks_them(rt, wiki):
+    async def marked(query):
+        hits = await wiki.search(query)
+        return [(h.path[4:], *(h.snippet[start:end] for start, end in h.marks)) for h in hits]
+
+    await write(rt, "a.md", "Généralisations about happiness, kilnwork and 退款政策 (SLA)")
+    await write(rt, "b.md", "---\ntags: [pottery]\n---\nOne kiln. 東京タワー, 서울에서, ภาษาไทย")
+    await write(rt, "c.md", " ".join(f"w{n:03}" for n in range(99)))
+    await write(rt, "d.md", "wz")
+    for query, hits in {
+        "generalisat happin": [("a.md", "Généralisations", "happiness")],
+        "kiln": [("b.md", "kiln"), ("a.md", "kilnwork")],
+        '"kiln"': [("b.md", "kiln")],
+        "款 sla": [("a.md", "款", "SLA")],
+        "東京 서울 ไทย": [("b.md", "東京", "서울", "ไทย")],
+        "potter": [("b.md", "pottery")],
+        "策政": [],
+        "_": [],
+    }.items():
+        assert await marked(query) == hits, query
+    assert {hit.path for hit in await wiki.search("w")} == {"/fs/c.md", "/fs/d.md"}
+
+
+async def test_a_snippet_is_plain_text_around_the_match(rt, wiki):
+    line = "[a long label](some/where/else.md) " * 30
+    await write(rt, "a.md", f"# Top\n\n{line}**the** `snake_case` [[Page|needle]] {line}")
+    [hit] = await wiki.search("needle")
+    assert re.fullmatch(r"…[a-z ]+ the snake_case needle [a-z ]+…", hit.snippet)
