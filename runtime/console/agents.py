@@ -1,6 +1,7 @@
 """The agents, and what each one holds."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from typing import Any
 from urllib.parse import quote
@@ -14,6 +15,7 @@ from perdure.actors.agents.logs import ReadLog
 from perdure.actors.agents.memory import ReadMemory, Recall
 from perdure.actors.agents.timers import ListTimers
 from perdure.actors.core.records import AgentInfo
+from perdure.actors.pages.paths import suggest
 from perdure.actors.pages.records import ABSENT
 from perdure.actors.pages.surveys import ListProjects
 from perdure.actors.pages.writing import Promote
@@ -21,8 +23,10 @@ from perdure.actors.queues.tasks import ListTasks
 from perdure.console.request import ASKED, ROWS, ConsoleRequest, Handlers, Paged
 from perdure.console.templating import text_of
 from perdure.console.urls import url
+from perdure.console.wiki import project_typed
 from perdure.http.exchange import parse_json
-from perdure.persist.errors import Conflict, Invalid, NotFound
+from perdure.links.wire import STATUS_OF
+from perdure.persist.errors import Conflict, Error, Invalid, NotFound
 from perdure.persist.values import codec
 from perdure.persist.values.records import Encoded
 
@@ -120,28 +124,37 @@ async def _recall(request: ConsoleRequest) -> Encoded:
     return found[key]
 
 
-async def entry(request: ConsoleRequest, problem: str | None = None) -> Response:
+def _as_page(value: Encoded) -> str:
+    text = text_of(value)
+    return text if value.startswith(b'"') else f"```json\n{text}\n```\n"
+
+
+async def entry(request: ConsoleRequest, problem: Error | None = None) -> Response:
+    value = await _recall(request)
     return request.show(
         "entry",
-        409 if problem else 200,
+        STATUS_OF.get(type(problem), 500) if problem else 200,
         name=request["name"],
         key=request["key"],
-        text=text_of(await _recall(request)),
+        text=text_of(value),
+        # What is saved is what was shown. As JSON, a browser leaves its line ends alone.
+        shown=json.dumps(_as_page(value), ensure_ascii=False),
+        path=suggest(request["key"]),
         projects=(await request.call(ListProjects()))[:ROWS],
         form=request.form,
         problem=problem,
     )
 
 
-async def promote(request: ConsoleRequest) -> Response:
-    value, project = await _recall(request), request.field("project")
-    text, key = text_of(value), request["key"]
+async def _promote(request: ConsoleRequest) -> Response:
+    project, key, shown = await project_typed(request), request["key"], request.form.get("shown")
+    content = parse_json(shown) if shown else _as_page(await _recall(request))
     # What came through the session store has its path as its key.
     place = key if key.startswith(("/fs/", "/kv/")) else f"/kv/{key}"
     promotion = Promote(
         project,
-        request.field("path"),
-        text if value.startswith(b'"') else f"```json\n{text}\n```\n",
+        request.field("path").strip(),
+        content,
         source=f"agent:{quote(request['name'], safe='')}{place}",
         type=request.form.get("type"),
         title=request.form.get("title"),
@@ -150,8 +163,16 @@ async def promote(request: ConsoleRequest) -> Response:
     try:
         written = await request.call(promotion)
     except Conflict:
-        return await entry(request, "There is a page at that path already. Choose another path.")
+        raise Conflict("there is a page at that path already. Choose another path") from None
     return request.done("Saved to the wiki.", url("/page", project=project, path=written.path))
+
+
+async def promote(request: ConsoleRequest) -> Response:
+    request.require("page_promote")
+    try:
+        return await _promote(request)
+    except Error as error:
+        return await entry(request, error)
 
 
 HANDLERS: Handlers = {

@@ -1,6 +1,7 @@
 """A page's versions: listing and comparing them, going back to one, and forgetting them.
 
 An action is guarded by `read`, the version that the page had on the screen which offered it.
+Forgetting is guarded by the `newest` row, since a page may have changed and changed back.
 """
 
 from starlette.responses import Response
@@ -24,13 +25,19 @@ def _history_url(project: str, path: str) -> str:
     return url("/page/history", project=project, path=path)
 
 
+async def _newest(request: ConsoleRequest, project: str, path: str) -> int:
+    rows = (await request.call(GetHistory(project, path, limit=1))).versions
+    return rows[0].id if rows else 0
+
+
 async def history(request: ConsoleRequest) -> Response:
     project, path = page_of(request)
     found = await request.call(GetHistory(project, path, request.number("before"), ASKED))
     paged = request.by_cursor(found.versions, lambda version: version.id, "before")
     read = found.current_version or ABSENT
+    newest = await _newest(request, project, path)
     return request.show(
-        "history", project=project, path=path, total=found.total, read=read, paged=paged
+        "history", project=project, path=path, newest=newest, read=read, paged=paged
     )
 
 
@@ -91,15 +98,25 @@ async def ask_to_forget(request: ConsoleRequest) -> Response:
         "The text remains in backups, and in the store's files until they are compacted."
     )
     question, back = f"Forget the history of {path}?", _history_url(project, path)
-    return request.confirm("page_purge", question, effect, "Forget history", back)
+    newest = request.number("newest") or await _newest(request, project, path)
+    return request.confirm("page_purge", question, effect, "Forget history", back, newest=newest)
 
 
 async def forget(request: ConsoleRequest) -> Response:
     project, path = page_of(request)
-    purged = await request.call(Purge(project, path))
-    versions, size = purged.versions_forgotten, purged.bytes_forgotten
-    notice = f"Forgot the history, which freed {counted(versions, 'version')}"
-    return request.done(f"{notice} ({counted(size, 'byte')}).", _history_url(project, path))
+    try:
+        purged = await request.call(Purge(project, path, if_newest=request.number("newest")))
+    except Conflict:
+        raise Conflict(_CHANGED) from None
+    versions = counted(purged.versions_forgotten + purged.versions_shared, "version")
+    size = counted(purged.bytes_forgotten, "byte")
+    notice = f"Forgot the history, which freed {versions} ({size})."
+    if shared := purged.versions_shared:
+        notice = (
+            f"Forgot {versions}, which freed {size}. "
+            f"The text of {shared:,} is still in another page's history."
+        )
+    return request.done(notice, _history_url(project, path))
 
 
 HANDLERS: Handlers = {

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 from urllib.parse import quote, unquote
 
-from perdure.actors.pages.reading import link_target
+from perdure.actors.pages import markdown
+from perdure.actors.pages.links import Places
+from perdure.actors.pages.reading import links_in
 from perdure.console.urls import url
 
 if TYPE_CHECKING:
@@ -15,7 +17,8 @@ if TYPE_CHECKING:
 # One long link, referred to many times, makes a small page huge.
 HTML_CHARS_MAX = 8 * 1024 * 1024
 
-_OUTSIDE = re.compile(r"https?://|mailto:", re.IGNORECASE)
+# By a link's form: the path that it leads to, and whether anything is there.
+Targets = Mapping[str, tuple[str, bool]]
 
 
 def _anchor(heading: str) -> str:
@@ -23,41 +26,38 @@ def _anchor(heading: str) -> str:
     return "page-" + re.sub(r"[^\w-]", "", heading.lower().replace(" ", "-"))
 
 
-def _address(project: str, path: str, href: str) -> str | None:
-    """Where a link leads, if that is a page, a heading or a web or mail address."""
-    if _OUTSIDE.match(href):
-        return href
+def _aim(token: "Token", project: str, path: str, targets: Targets) -> None:
+    href = str(token.attrs["href"])
+    if markdown.OUTSIDE.match(href):
+        token.attrs["rel"] = "noreferrer nofollow"
+        return
     fragment = href.partition("#")[2]
-    fragment = fragment and "#" + quote(_anchor(unquote(fragment)))
-    if target := link_target(path, href):
-        return url("/page", project=project, path=target[0]) + fragment
-    return fragment if fragment and href.startswith("#") else None
+    address = fragment and "#" + quote(_anchor(unquote(fragment)))
+    if link := markdown.link_in(path, token):
+        target, exists = targets.get(link[0]) or (Places().resolve(path, link[0]).path, True)
+        address = url("/page", project=project, path=target) + address
+        if not exists:
+            token.attrs |= {"class": "missing", "title": "There is no such page"}
+    token.attrs["href"] = address or "#"
 
 
-def _tame_inline(tokens: Sequence["Token"], project: str, path: str) -> None:
+def _tame_inline(tokens: Sequence["Token"], project: str, path: str, targets: Targets) -> None:
     for token in tokens:
         if token.type == "image":
             source = token.attrs["src"]
             token.type, token.content = "text", f"![{token.content}]({source})"
         elif token.type == "link_open":
-            href = str(token.attrs["href"])
-            token.attrs["href"] = _address(project, path, href) or "#"
-            if _OUTSIDE.match(href):
-                token.attrs["rel"] = "noreferrer nofollow"
+            _aim(token, project, path, targets)
 
 
-def to_html(project: str, path: str, body: str) -> str | None:
-    # Imported here, so that a server whose console nobody opens starts sooner.
-    from markdown_it import MarkdownIt
+def link_forms(path: str, body: str) -> list[str]:
+    return [link for link, _ in links_in(path, markdown.parse(body, links_only=True))]
 
-    class Parser(MarkdownIt):
-        def validateLink(self, url: str) -> bool:
-            return _address(project, path, url) is not None
 
-    parser = Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])
-    tokens, anchors = parser.parse(body), Counter[str]()
+def to_html(project: str, path: str, body: str, targets: Targets | None = None) -> str | None:
+    tokens, anchors = markdown.parse(body), Counter[str]()
     for index, token in enumerate(tokens):
-        _tame_inline(token.children or (), project, path)
+        _tame_inline(token.children or (), project, path, targets or {})
         if token.type == "heading_open":
             anchor = _anchor(tokens[index + 1].content)
             token.attrs["id"] = f"{anchor}-{anchors[anchor]}" if anchors[anchor] else anchor
@@ -65,5 +65,5 @@ def to_html(project: str, path: str, body: str) -> str | None:
         # A column's alignment comes as a style, which the content security policy forbids.
         if style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).removeprefix("text-align:")
-    html: str = parser.renderer.render(tokens, parser.options, {})
+    html = markdown.render(tokens)
     return html if len(html) <= HTML_CHARS_MAX else None

@@ -15,7 +15,7 @@ from anyio import to_thread
 from anyio.lowlevel import RunVar
 
 from perdure.console.lines import diff
-from perdure.console.markup import to_html
+from perdure.console.markup import link_forms, to_html
 
 T = TypeVar("T")
 
@@ -24,7 +24,7 @@ THREAD_CHARS_MAX = 16 * 1024
 PROCESSES_MAX = 2
 
 _THREAD_CELLS_MAX = 5000
-_JOBS: dict[str, Callable[..., Any]] = {job.__name__: job for job in (diff, to_html)}
+_JOBS: dict[str, Callable[..., Any]] = {job.__name__: job for job in (diff, link_forms, to_html)}
 _limiter = RunVar[anyio.CapacityLimiter]("console processes")
 
 
@@ -36,7 +36,7 @@ def _is_light(text: str) -> bool:
     return len(lines) * max((line.count("|") for line in lines), default=0) <= _THREAD_CELLS_MAX
 
 
-async def offload(job: Callable[..., T], *arguments: str | int) -> T | None:
+async def offload(job: Callable[..., T], *arguments: object) -> T | None:
     """None if it could not be done in time."""
     if all(_is_light(text) for text in arguments if isinstance(text, str)):
         return await to_thread.run_sync(job, *arguments)

@@ -1,13 +1,13 @@
 """One request of a signed-in browser: what it asks for, what it may do, and its reply."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic, TypeVar
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
-from perdure.actors.core.operation import OPERATIONS, ROLES, Operation
+from perdure.actors.core.operation import DECLARED, ROLES, Operation
 from perdure.console.monitor import Monitor
 from perdure.console.sessions import Session
 from perdure.console.templating import render
@@ -32,6 +32,9 @@ class Paged(Generic[T]):
     first: str | None = None
     previous: str | None = None
     next: str | None = None
+    last: str | None = None
+    # Such as "51 to 100 of 500", where the list's length is known.
+    place: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,12 +66,12 @@ class ConsoleRequest:
         return self.form[name]
 
     def may(self, operation: str) -> bool:
-        needed = OPERATIONS[operation].spec.role
+        needed = DECLARED[operation].spec.role
         return ROLES.index(self.session.caller.role) >= ROLES.index(needed)
 
     def require(self, operation: str) -> None:
         if not self.may(operation):
-            needed, role = OPERATIONS[operation].spec.role, self.session.caller.role
+            needed, role = DECLARED[operation].spec.role, self.session.caller.role
             raise NotAllowed(f"this needs the {needed} role, and you are signed in as {role}")
 
     async def call(self, op: Operation[T]) -> T:
@@ -93,7 +96,13 @@ class ConsoleRequest:
         )
 
     def part_of(self, rows: Sequence[T], size: int = ROWS) -> Paged[T]:
-        return self.by_offset(rows[self.offset :], size)
+        paged, offset, total = self.by_offset(rows[self.offset :], size), self.offset, len(rows)
+        return replace(
+            paged,
+            first=paged.previous and self._here(offset=None),
+            last=paged.next and self._here(offset=(total - 1) // size * size),
+            place=f"{offset + 1:,} to {offset + len(paged.rows):,} of {total:,}",
+        )
 
     def by_cursor(
         self, rows: Sequence[T], cursor_of: Callable[[T], object], name: str = "after"
@@ -118,11 +127,13 @@ class ConsoleRequest:
             **values,
         )
 
-    def confirm(self, operation: str, question: str, effect: str, verb: str, back: str) -> Response:
-        """The answer is posted to the same address."""
+    def confirm(
+        self, operation: str, question: str, effect: str, verb: str, back: str, **query: object
+    ) -> Response:
+        """The answer is posted to the same address, with `query` added."""
         self.require(operation)
         values = {"question": question, "effect": effect, "verb": verb, "back": back}
-        return self.show("confirm", action=self._here(), **values)
+        return self.show("confirm", action=self._here(**query), **values)
 
     def done(self, notice: str, then: str) -> Response:
         self.session.notice = notice

@@ -1,25 +1,47 @@
 """Finding and reading pages."""
 
+import re
 import time
+import unicodedata
 from contextlib import suppress
 
 from starlette.responses import RedirectResponse, Response
 
+from perdure.actors.core.checks import ITEMS_MAX
 from perdure.actors.pages import frontmatter, paths
-from perdure.actors.pages.browsing import Get, GetHistory, GetInfo, List, ListBacklinks, ListDeleted
+from perdure.actors.pages.browsing import (
+    Get,
+    GetHistory,
+    GetInfo,
+    List,
+    ListBacklinks,
+    ListDeleted,
+    Resolve,
+)
+from perdure.actors.pages.reading import LINKS_MAX
 from perdure.actors.pages.records import Child, Entry
 from perdure.actors.pages.search import HITS_MAX, Search
 from perdure.actors.pages.surveys import GetStats, Lint, ListProjects, ReadLog, is_stale
 from perdure.actors.pages.writing import Review
-from perdure.console.markup import to_html
+from perdure.console.markup import link_forms, to_html
 from perdure.console.offload import offload
 from perdure.console.request import ASKED, ConsoleRequest, Handlers
 from perdure.console.urls import url
-from perdure.persist.errors import Conflict, NotFound
+from perdure.persist.errors import Conflict, Invalid, NotFound
 
 
 def page_of(request: ConsoleRequest) -> tuple[str, str]:
     return request["project"], paths.page_path(request["path"])
+
+
+async def project_typed(request: ConsoleRequest) -> str:
+    """Phones add a space after a word. It counts only if a project has that very name."""
+    typed = request.field("project")
+    if await request.call(ListProjects([typed])):
+        return typed
+    if not typed.strip():
+        raise Invalid("a page needs a project")
+    return typed.strip()
 
 
 async def projects(request: ConsoleRequest) -> Response:
@@ -33,10 +55,25 @@ async def _entry_of(request: ConsoleRequest, project: str, child: Child) -> Entr
     return None
 
 
+def _as_people_sort(child: Child) -> tuple[bool, list[str | int]]:
+    """Folders first, whatever the case or the accents, and 2 before 10."""
+    name = unicodedata.normalize("NFKD", paths.name_of(child.path).casefold()).removesuffix(".md")
+    parts = re.split(r"([0-9]+)", "".join(c for c in name if not unicodedata.combining(c)))
+    return child.type != "dir", [int(part) if n % 2 else part for n, part in enumerate(parts)]
+
+
+async def _children(request: ConsoleRequest, project: str, path: str) -> list[Child]:
+    found: list[Child] = []
+    while True:
+        listing = await request.call(List(project, path, found[-1].path if found else None))
+        found += listing.entries
+        if not listing.truncated:
+            return sorted(found, key=_as_people_sort)
+
+
 async def tree(request: ConsoleRequest) -> Response:
     project, path = request["project"], paths.normalize(request.get("path") or paths.ROOT)
-    listing = await request.call(List(project, path, request.get("after"), ASKED))
-    paged = request.by_cursor(listing.entries, lambda child: child.path)
+    paged = request.part_of(await _children(request, project, path))
     entries = {child.path: await _entry_of(request, project, child) for child in paged.rows}
     # Counting reads every page's entry, so only the project's first screen does it.
     is_top = path == paths.ROOT and paged.first is None
@@ -81,6 +118,19 @@ async def _no_page(request: ConsoleRequest, project: str, path: str) -> Response
     return request.show("no_page", 404, project=project, path=path, has_history=history.total > 0)
 
 
+async def _html(
+    request: ConsoleRequest, project: str, path: str, body: str, *, current: bool
+) -> str | None:
+    found = await request.call(Resolve(project, path)) if current else None
+    # Only the present version's links are stored, and only so many.
+    if found is None or len(found) >= LINKS_MAX:
+        if (links := await offload(link_forms, path, body)) is None:
+            return None
+        found = await request.call(Resolve(project, path, links[:ITEMS_MAX]))
+    targets = {link: (target.path, target.exists) for link, target in found.items()}
+    return await offload(to_html, project, path, body, targets)
+
+
 async def reader(request: ConsoleRequest) -> Response:
     project, path, version = (
         request["project"],
@@ -97,6 +147,7 @@ async def reader(request: ConsoleRequest) -> Response:
         return await _no_page(request, project, path)
     entry = await request.call(GetInfo(project, path)) if page.current else None
     backlinks = await request.call(ListBacklinks(project, path, request.get("after"), ASKED))
+    [newest] = (await request.call(GetHistory(project, path, limit=1))).versions
     yaml, body = frontmatter.split(page.content)
     return request.show(
         "page",
@@ -104,10 +155,11 @@ async def reader(request: ConsoleRequest) -> Response:
         path=path,
         page=page,
         entry=entry,
+        done=newest.summary if page.current and newest.op == "kb.revert" else "written",
         stale=entry is not None and is_stale(entry, time.time()),
         yaml=yaml,
         body=body,
-        html=await offload(to_html, project, path, body),
+        html=await _html(request, project, path, body, current=page.current),
         backlinks=request.by_cursor(backlinks, lambda link: link.path),
     )
 
