@@ -1,9 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST_PYTHON ?= 3.15
+UV := build/uv/bin/uv
 TYPED ?= build/typed
 SET_UP_PROLOG := $(BIN)/python -m perdure.prolog_setup
 
-.PHONY: serve test test-fast system-packages test-llm install lint surface bench soak fuzz clean
+.PHONY: serve test test-fast test-lowest test-newest system-packages test-llm
+.PHONY: install lint surface bench soak fuzz clean
 
 serve: .venv/.serve .venv/.prolog-tried
 	@exec $(BIN)/perdure agent serve $(ARGS)
@@ -14,6 +17,25 @@ test: system-packages install
 
 test-fast: .venv/.install
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal --fast $(ARGS)
+
+# $(call test-in,FOLDER,PYTHON,OPTIONS OF THE INSTALL)
+define test-in
+	$(UV) venv --quiet --seed --allow-existing --python $(2) $(1)
+	$(UV) pip install --quiet --upgrade --python $(1) $(3) --editable '.[llm,test]'
+	$(1)/bin/python -m perdure.prolog_setup
+	PYTHONPATH=. PYTHONDONTWRITEBYTECODE= $(1)/bin/pytest -n auto --dist worksteal $(ARGS)
+endef
+
+# What users install is held at its floor. The tests' own tools are not.
+test-lowest: system-packages $(UV)
+	rm -f build/lowest.txt
+	$(UV) pip compile --quiet --python $(PYTHON) --resolution lowest-direct \
+		$(addprefix --extra ,llm postgres langgraph openai-agents pydantic-ai testing) \
+		--output-file build/lowest.txt pyproject.toml
+	$(call test-in,build/lowest,$(PYTHON),--constraint build/lowest.txt)
+
+test-newest: system-packages $(UV)
+	$(call test-in,build/newest,$(NEWEST_PYTHON))
 
 system-packages:
 	@PYTHON=$(PYTHON) .ci/system-packages
@@ -74,6 +96,10 @@ $(BIN)/pip:
 .venv/.install: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[llm,test,lint]'
 	@touch $@ .venv/.serve
+
+$(UV):
+	$(PYTHON) -m venv build/uv
+	build/uv/bin/pip install --quiet uv
 
 # The model's server needs torch, so it gets an environment of its own.
 build/model-server/.install: tests/runtime/llm/model-server.txt
