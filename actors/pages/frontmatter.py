@@ -11,8 +11,8 @@ CHARS_MAX = 16 * 1024
 DEPTH_MAX = 16
 
 _READ = {"type", "title", "description", "status", "tags", "stale_after", "verified", "sources"}
-_OPENING = re.compile(r"\ufeff?---[ \t]*\r?\n")
-_CLOSING = re.compile(r"^(?:---|\.\.\.)[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
+_OPENING = re.compile(r"\ufeff?---[ \t]*(?:\r\n?|\n)")
+_CLOSING = re.compile(r"(?<=[\r\n])(?:---|\.\.\.)[ \t]*(?:\r\n?|\n|\Z)")
 _COMMENT = re.compile(r"^#.*\n", re.MULTILINE)
 
 
@@ -39,7 +39,7 @@ def divide(content: str) -> tuple[str | None, dict[str, Any] | Invalid, str]:
     except Invalid as error:
         return None, error, whole
     # A heading reads as a comment, and a paragraph such as "Note: mind the gap" as a key.
-    is_prose = not keys or (not text.partition("\n")[0].strip() and _READ.isdisjoint(keys))
+    is_prose = not keys or (not text.splitlines()[0].strip() and _READ.isdisjoint(keys))
     return (None, {}, whole) if is_prose else (text, keys, body)
 
 

@@ -3,7 +3,7 @@
 import re
 import sqlite3
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from perdure.actors.pages.frontmatter import fenced
 from perdure.actors.pages.records import Entry
@@ -58,8 +58,8 @@ class Hit:
     snippet: str
     updated_at: float
     # Where each match starts and ends, in the snippet and in the title.
-    marks: Marks = ()
-    title_marks: Marks = ()
+    marks: Marks = field(default=(), compare=False)
+    title_marks: Marks = field(default=(), compare=False)
 
 
 def _indexed(text: str) -> str:

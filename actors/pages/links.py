@@ -52,7 +52,7 @@ def _name_in(link: str) -> str | None:
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.casefold()).removesuffix(".md")
+    return unicodedata.normalize("NFC", text.casefold().replace("\xa0", " ")).removesuffix(".md")
 
 
 def stem(link: str) -> str:

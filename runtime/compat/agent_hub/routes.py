@@ -161,8 +161,9 @@ async def _versions(asked: Asked) -> Shape:
 async def _purge(asked: Asked) -> Shape:
     path = (await asked.arguments(_OfPage)).path
     purged = await asked.link.call(purging.Purge(asked.project, path, idempotency_key=asked.key))
+    counts = pick(purged, "path", "versions_forgotten", "bytes_forgotten")
     # Bytes commit with the row that names them, so none is ever left unreferenced.
-    return {"ok": True, **vars(purged), "unreferenced_forgotten": 0}
+    return {"ok": True, **counts, "unreferenced_forgotten": 0}
 
 
 async def _log(asked: Asked) -> Shape:

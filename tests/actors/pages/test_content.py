@@ -66,6 +66,7 @@ async def test_a_directory_lists_one_level_and_goes_with_its_last_page(rt, wiki)
         (TYPED + "```a``` [![b](i.png)](out.md)", ["broken_link"]),
         ('---\nt: "\\UFFFFFFFF"\n---\n', ["unparsed_frontmatter"]),
         ("---\ntype: &a x\nb: *a\n---\n", ["unparsed_frontmatter"]),
+        (TYPED.replace("\n", "\r"), []),
         ("# Bare", ["missing_frontmatter"]),
         ("---\n---\n", ["missing_type"]),
         ("---\ntype: [\n---\n", ["unparsed_frontmatter"]),

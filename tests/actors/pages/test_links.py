@@ -32,7 +32,7 @@ async def broken(wiki):
         ("- item\n\n    [x](b.md)", ["d/b.md"]),
         ("[x](c) [y](../e#top) [z](../e/)", ["d/c.md", "e.md", "e"]),
         ("[[b]] [[c]] [[./b]]", ["b.md", "d/c.md", "d/b.md"]),
-        ("[[e/c|label]] [[cafe\u0301 LIST#Top]]", ["e/c.md", "e/f/Café list.md"]),
+        ("[[e/c|label]] [[cafe\u0301\xa0LIST#Top]]", ["e/c.md", "e/f/Café list.md"]),
         ("| a |\n|---|\n| [[f/Café list.md\\|x]] |", ["e/f/Café list.md"]),
         ("![[b]] ![[photo.png]] [[#Top]] [[1]](c.md)", ["b.md", "d/c.md"]),
         ("[[Gone]] [[x/c]] [y](gone)", ["Gone.md?", "x/c.md?", "d/gone?"]),
