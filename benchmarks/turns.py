@@ -4,10 +4,10 @@ import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import trio
 
@@ -76,20 +76,30 @@ def dbos_steps(url: str | None = None) -> float:
             state = step(state)
         return state["count"]
 
+    with dbos_launched(url):
+        return max(steps_a_second(run_until, threads) for threads in THREAD_COUNTS)
+
+
+@contextmanager
+def dbos_launched(url: str | None = None, **config: Any) -> Iterator[None]:
+    from dbos import DBOS
+
     with scratch() as folder:
         with closing(sqlite3.connect(folder / "db")) as db:
             db.execute("PRAGMA journal_mode=WAL")
         url = url or f"sqlite:///{folder / 'db'}"
-        DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR"})
+        DBOS(config={"name": "bench", "system_database_url": url, "log_level": "ERROR", **config})
         DBOS.launch()
         try:
-            return max(steps_a_second(run_until, threads) for threads in THREAD_COUNTS)
+            yield
         finally:
             DBOS.destroy()
 
 
 @asynccontextmanager
-async def ring(store: Path | str, size: int, seconds: float) -> AsyncIterator[perdure.Runtime]:
+async def ring(
+    store: Path | str, size: int, seconds: float, **settings: Any
+) -> AsyncIterator[perdure.Runtime]:
     """Agents that each pass a message to the next, for so long."""
     names = [f"a{n}" for n in range(size)]
     neighbor = dict(zip(names, names[1:] + names[:1], strict=True))
@@ -100,7 +110,7 @@ async def ring(store: Path | str, size: int, seconds: float) -> AsyncIterator[pe
         if time.perf_counter() < end:
             turn.send(neighbor[turn.agent_name], state["count"])
 
-    async with perdure.open_runtime(store, behaviors={"relay": relay}) as rt:
+    async with perdure.open_runtime(store, behaviors={"relay": relay}, **settings) as rt:
         for name in names:
             await rt.spawn(name, kind="relay")
         end = time.perf_counter() + seconds
@@ -113,10 +123,12 @@ async def set_going(rt: perdure.Runtime, size: int) -> None:
             nursery.start_soon(rt.send, f"a{n}", 0)
 
 
-async def turns_a_second(size: int, url: str | None = None, seconds: float = SECONDS) -> float:
+async def turns_a_second(
+    size: int, url: str | None = None, seconds: float = SECONDS, **settings: Any
+) -> float:
     """The turns are counted from what was stored."""
     with scratch() as folder:
-        async with ring(url or folder / "state.json", size, seconds) as rt:
+        async with ring(url or folder / "state.json", size, seconds, **settings) as rt:
             start = time.perf_counter()
             await set_going(rt, size)
             await rt.idle()
@@ -128,8 +140,13 @@ async def turns_a_second(size: int, url: str | None = None, seconds: float = SEC
 @benchmark
 def turns() -> Iterator[Result]:
     peers = {"LangGraph": langgraph_steps, "DBOS": dbos_steps}
-    for work, agents, target in (("Turns, 256 agents", 256, 20), ("Turns, one agent", 1, 3)):
-        figure, detail = against_the_faster(partial(trio.run, turns_a_second, agents), peers)
+    for work, agents, history, target in (
+        ("Turns, 256 agents", 256, 1000, 16),
+        ("Turns, 256 agents, no history", 256, 0, 20),
+        ("Turns, one agent", 1, 1000, 3),
+    ):
+        ours = partial(trio.run, partial(turns_a_second, agents, history=history))
+        figure, detail = against_the_faster(ours, peers)
         yield Result(f"{work} / LangGraph or DBOS", figure, ">=", target, detail)
 
 

@@ -33,7 +33,7 @@ async def broker(turn: Turn) -> int:
         turn.spend(parts=1)
 
     await turn.once("begin", part, "begun")
-    total: int = await turn.ask(APPRAISERS[0], (turn.body, 0), kind="appraiser")
+    total = await turn.ask(APPRAISERS[0], (turn.body, 0), kind="appraiser")
     await turn.once("go on", part, "asked")
     await turn.sleep(0.001)
     await turn.once("go on", part, "slept")
@@ -45,7 +45,7 @@ async def broker(turn: Turn) -> int:
     await part("gathered")
     total += await turn.wait_for(repr(turn.body))
     await part("signalled")
-    return total
+    return int(total)
 
 
 async def appraiser(turn: Turn) -> int:
