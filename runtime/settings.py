@@ -59,6 +59,7 @@ class Settings(Limits):
     port: int = 4040
     strict: bool = False
     allowed_hosts: tuple[str, ...] = ()
+    trust_loopback: bool = False
     allowed_origins: tuple[str, ...] = ()
     mcp_tools: tuple[str, ...] = TOOL_SETS
     mcp_agent: str = "mcp"

@@ -48,7 +48,7 @@ class Message(Generic[V]):
     keep_reply: bool = False
     sent_at: float
     metadata: V
-    # The W3C traceparent of the span that sent it.
+    # The W3C traceparent of the span that sent it, and any tracestate after a space.
     trace: str | None = None
     # Once it has been attempted: what its saved steps are kept under.
     seed: str | None = None

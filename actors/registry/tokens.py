@@ -27,17 +27,21 @@ class Tokens(Singleton):
     table = "tokens"
 
     async def load(self) -> None:
-        found = await self.rows.scan(_key(""))
+        found = await self.rows.scan(token_key(""))
         self.by_key = {key: read_record(key, text, Token) for key, text in found}
 
 
-def _key(digest: str) -> str:
+def token_key(digest: str) -> str:
     return f"{Tokens.prefix_of()}sha256/{digest}"
 
 
-def _key_of(secret: str) -> str:
+def digest_of(secret: str) -> str:
     # A secret is 256 random bits, so a fast hash is as hard to reverse as a slow one.
-    return _key(hashlib.sha256(secret.encode()).hexdigest())
+    return hashlib.sha256(secret.encode()).hexdigest()
+
+
+def _key_of(secret: str) -> str:
+    return token_key(digest_of(secret))
 
 
 class ForTokens(Operation[R]):

@@ -23,6 +23,7 @@ from perdure.actors.pages import layout
 from perdure.actors.pages.records import Audit, Change, Entry
 from perdure.actors.pages.records import Child as PageChild
 from perdure.actors.queues.task_queue import QueueState, Slot
+from perdure.actors.registry.sign_ins import SignIn
 from perdure.actors.registry.tokens import Token
 from perdure.actors.scheduling.hints import AgentHint, QueueHint
 from perdure.actors.streams import Head
@@ -129,6 +130,7 @@ _SHAPES: dict[str, Any] = {
     "mounts/file/*/*": mounts.FileNote,
     "skills/skill/*": Skill,
     "tokens/sha256/*": Token,
+    "tokens/sign-in/*": SignIn,
     "host/served": str,
 }
 

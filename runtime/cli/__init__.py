@@ -5,6 +5,10 @@ It is the top layer, and may import anything.
 
 import gc
 import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import click
 
@@ -14,8 +18,43 @@ from perdure.cli.zpm.group import zpm
 
 _YOUNG_OBJECTS_MAX = 20_000
 
+_GIVEN = "perdure.arguments"
+_SECRET = re.compile(r"://.*[:@]|(password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
+_HIDDEN = "[not shown]"
+
+
+class _Main(click.Group):
+    """click quotes an argument that it has no use for, and a database's may hold a password."""
+
+    def make_context(self, info_name: str | None, args: list[str], *more: Any, **extra: Any) -> Any:
+        given = list(args)
+        with _hiding_passwords(given):
+            context = super().make_context(info_name, args, *more, **extra)
+        context.meta[_GIVEN] = given
+        return context
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _hiding_passwords(ctx.meta[_GIVEN]):
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _hiding_passwords(arguments: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except click.UsageError as error:
+        values = [re.sub(r"^--[\w-]+=", "", argument) for argument in arguments]
+        message = told = error.format_message()
+        for value in sorted(filter(_SECRET.search, values), key=len, reverse=True):
+            message = message.replace(repr(value)[1:-1], _HIDDEN).replace(value, _HIDDEN)
+        if message == told:
+            raise
+        hint = "\nA database is named with --store."
+        raise click.UsageError(message + hint, error.ctx) from None
+
 
 @click.group(
+    cls=_Main,
     commands=[
         agent.agent,
         kb.kb,
@@ -26,7 +65,7 @@ _YOUNG_OBJECTS_MAX = 20_000
         importing.importing,
         chaos.chaos,
         *store.COMMANDS,
-    ]
+    ],
 )
 @click.version_option(package_name="perdure")
 def main() -> None:

@@ -40,7 +40,18 @@ from perdure.opening.shared import shared_link
     default=None,
     help="Exit if the store is damaged, newer or not writable.",
 )
-@click.option("--allow-host", "allowed_hosts", multiple=True, help="Another name to answer to.")
+@click.option(
+    "--allow-host",
+    "allowed_hosts",
+    multiple=True,
+    help="Another name to answer to. Every request then needs a token.",
+)
+@click.option(
+    "--trust-loopback",
+    is_flag=True,
+    default=None,
+    help="Let local programs in with no token, in spite of --allow-host.",
+)
 @click.option(
     "--allow-origin", "allowed_origins", multiple=True, help="A web origin that may call."
 )

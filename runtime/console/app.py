@@ -1,6 +1,7 @@
 """The console's routes, and what every request passes: its session, CSRF token and headers."""
 
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,21 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import BaseRoute, Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from perdure.console import agents, dead_letters, editor, history, knowledge, overview, wiki
+from perdure.console import (
+    agents,
+    cookies,
+    dead_letters,
+    editor,
+    history,
+    knowledge,
+    overview,
+    wiki,
+)
 from perdure.console.monitor import Monitor
 from perdure.console.request import ConsoleRequest, Handlers
-from perdure.console.sessions import Sessions, is_same, new_secret
+from perdure.console.sessions import Session, Sessions, is_same, new_secret
 from perdure.console.templating import render
-from perdure.console.urls import url
+from perdure.console.urls import relative_to, url
 from perdure.http.guard import CONSOLE, Policy
 from perdure.links.link import Running
 from perdure.links.wire import STATUS_OF
@@ -52,10 +62,12 @@ class _Assets(StaticFiles):
 
 
 class Console:
-    def __init__(self, running: Running, policy: Policy) -> None:
+    def __init__(self, running: Running, policy: Policy, store: str) -> None:
+        """`store` tells this console from others on the same host."""
         self._link = running.link
         self._sessions = Sessions(running.link, policy)
         self._monitor = Monitor(running)
+        self._cookie = cookies.session_name(store)
         self._handlers: Handlers = {("POST", "/sign-out"): self._sign_out}
         for screens in (overview, agents, dead_letters, knowledge, wiki, editor, history):
             self._handlers |= screens.HANDLERS
@@ -73,10 +85,22 @@ class Console:
             route(url("/{screen:path}"), partial(_answer, self._screen)),
         ]
 
+    async def _session_of(self, request: Request) -> Session | None:
+        for session_id in cookies.session_ids(request, self._cookie):
+            if session := await self._sessions.find(session_id):
+                return session
+        return None
+
     async def _screen(self, request: Request, form: Form) -> Response:
-        session = await self._sessions.find(request.cookies.get(_cookie(request), ""))
-        if session is None:
+        if (session := await self._session_of(request)) is None:
             return _sign_in_screen(request, 401, typed=form.get("content"))
+        session.notice = brought = cookies.notice_of(request, session)
+        response = await self._handle(request, form, session)
+        if session.notice != brought:
+            cookies.put_notice(response, request, session)
+        return response
+
+    async def _handle(self, request: Request, form: Form, session: Session) -> Response:
         signed_in = ConsoleRequest(request, form, session, self._monitor, self._link)
         method = "POST" if request.method == "POST" else "GET"
         screen = request.scope["path"].removeprefix(CONSOLE).removesuffix("/")
@@ -92,39 +116,43 @@ class Console:
 
     async def _sign_in(self, request: Request, form: Form) -> Response:
         if request.method == "POST":
-            if not is_same(form.get("csrf", ""), request.cookies.get(_cookie(request, "form"), "")):
+            if not is_same(form.get("csrf", ""), request.cookies.get(cookies.FORM, "")):
                 return _sign_in_screen(request, 403, "The form had expired. Try again.")
-            secret, problem = form.get("token", "").strip(), "That token is unknown or was revoked."
-        elif "key" in request.query_params:
+            session_id = await self._sessions.begin_by_token(form.get("token", "").strip())
+            problem = "That token is unknown or was revoked."
+        elif request.method == "GET" and "key" in request.query_params:
             # A token is not taken from an address, which ends up in histories and logs.
-            key = request.query_params["key"]
-            secret = key if is_same(key, self._sessions.key) else ""
-            problem = "That link is not the one that the server printed at its last start."
+            session_id = await self._sessions.begin_by_link(request.query_params["key"])
+            if session_id is None and await self._session_of(request):
+                return RedirectResponse(url(), 303)
+            problem = "That link has been used, or is from an earlier start of the server."
         else:
             return _sign_in_screen(request, 200)
-        if not secret or (session := await self._sessions.begin(secret)) is None:
+        if session_id is None:
             return _sign_in_screen(request, 401, problem)
-        self._sessions.end(request.cookies.get(_cookie(request), ""))
-        return _with_cookie(RedirectResponse(url(), 303), request, "session", session.id)
+        # A store that fails must not keep the operator out.
+        with suppress(Error):
+            if earlier := await self._session_of(request):
+                await self._sessions.end(earlier.id)
+        return cookies.put(RedirectResponse(url(), 303), request, self._cookie, session_id)
 
     async def _sign_out(self, request: ConsoleRequest) -> Response:
-        self._sessions.end(request.session.id)
-        response = RedirectResponse(url("/sign-in"), 303)
-        response.delete_cookie(_cookie(request.http), path=CONSOLE)
-        return response
+        await self._sessions.end(request.session.id)
+        return cookies.put(RedirectResponse(url("/sign-in"), 303), request.http, self._cookie, "")
 
 
 async def _answer(
     handle: Callable[[Request, Form], Awaitable[Response]], request: Request
 ) -> Response:
     form: Form = {}
-    try:
-        if request.method == "POST":
-            form = await _read_form(request)
-        response = await handle(request, form)
-    except Error as error:
-        status = STATUS_OF.get(type(error), 500)
-        response = render("error", status, caller=None, error=error, typed=form.get("content"))
+    with relative_to(request.scope["raw_path"]):
+        try:
+            if request.method == "POST":
+                form = await _read_form(request)
+            response = await handle(request, form)
+        except Error as error:
+            status = STATUS_OF.get(type(error), 500)
+            response = render("error", status, caller=None, error=error, typed=form.get("content"))
     response.headers.update(_HEADERS)
     return response
 
@@ -142,25 +170,10 @@ async def _read_form(request: Request) -> Form:
         raise Invalid("the form is malformed") from None
 
 
-def _cookie(request: Request, purpose: str = "session") -> str:
-    """Browsers share cookies between ports, so two servers on one host need two names."""
-    return f"perdure_{purpose}_{request.scope['server'][1]}"
-
-
-def _with_cookie(response: Response, request: Request, purpose: str, value: str) -> Response:
-    by_tls = request.headers.get("x-forwarded-proto") == "https"
-    secure = by_tls or request.headers.get("origin", "").startswith("https:")
-    # A Strict cookie would be withheld after a sign-in link that was followed from another site.
-    response.set_cookie(
-        _cookie(request, purpose), value, path=CONSOLE, secure=secure, httponly=True, samesite="lax"
-    )
-    return response
-
-
 def _sign_in_screen(
     request: Request, status: int, problem: str | None = None, *, typed: str | None = None
 ) -> Response:
     """With no session to hold the form's CSRF token, a cookie does."""
-    csrf = request.cookies.get(_cookie(request, "form")) or new_secret()
+    csrf = request.cookies.get(cookies.FORM) or new_secret()
     response = render("sign_in", status, caller=None, csrf=csrf, problem=problem, typed=typed)
-    return _with_cookie(response, request, "form", csrf)
+    return cookies.put(response, request, cookies.FORM, csrf, path="/")

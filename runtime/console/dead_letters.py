@@ -8,7 +8,7 @@ from perdure.console.request import ASKED, ConsoleRequest, Handlers
 from perdure.console.templating import counted
 from perdure.console.urls import url
 
-_LIST = url("/dead-letters")
+_LIST = "/dead-letters"
 
 
 async def dead_letters(request: ConsoleRequest) -> Response:
@@ -20,18 +20,18 @@ async def dead_letters(request: ConsoleRequest) -> Response:
 
 async def retry(request: ConsoleRequest) -> Response:
     count = await request.call(RetryDeadLetters(request.get("id")))
-    return request.done(f"Queued {counted(count, 'dead letter')} again.", _LIST)
+    return request.done(f"Queued {counted(count, 'dead letter')} again.", url(_LIST))
 
 
 async def ask_to_purge(request: ConsoleRequest) -> Response:
     which = "all dead letters" if request.get("id") is None else f"the dead letter {request['id']}"
     effect = "What is purged cannot be retried or read again."
-    return request.confirm("purge_dead_letters", f"Purge {which}?", effect, "Purge", _LIST)
+    return request.confirm("purge_dead_letters", f"Purge {which}?", effect, "Purge", url(_LIST))
 
 
 async def purge(request: ConsoleRequest) -> Response:
     count = await request.call(PurgeDeadLetters(request.get("id")))
-    return request.done(f"Purged {counted(count, 'dead letter')}.", _LIST)
+    return request.done(f"Purged {counted(count, 'dead letter')}.", url(_LIST))
 
 
 HANDLERS: Handlers = {

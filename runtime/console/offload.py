@@ -16,6 +16,7 @@ from anyio.lowlevel import RunVar
 
 from perdure.console.lines import diff
 from perdure.console.markup import to_html
+from perdure.console.urls import ROOT
 
 T = TypeVar("T")
 
@@ -42,7 +43,7 @@ async def offload(job: Callable[..., T], *arguments: str | int) -> T | None:
         return await to_thread.run_sync(job, *arguments)
     if (limiter := _limiter.get(None)) is None:
         _limiter.set(limiter := anyio.CapacityLimiter(PROCESSES_MAX))
-    command = [sys.executable, "-P", "-m", __name__, job.__name__]
+    command = [sys.executable, "-P", "-m", __name__, job.__name__, ROOT.get()]
     with anyio.move_on_after(DEADLINE_S):
         async with limiter:
             done = await anyio.run_process(command, input=orjson.dumps(arguments), check=False)
@@ -56,6 +57,7 @@ if __name__ == "__main__":
 
     # In case the server is killed, and cannot enforce the deadline.
     signal.alarm(DEADLINE_S)
+    ROOT.set(sys.argv[2])
     sys.stdout.buffer.write(
         orjson.dumps(_JOBS[sys.argv[1]](*orjson.loads(sys.stdin.buffer.read())))
     )

@@ -19,6 +19,8 @@ class Caller:
     name: str | None = None
     # None is every project.
     projects: Sequence[str] | None = None
+    # From the request's `traceparent` and `tracestate`.
+    trace: str | None = None
 
     def reaches(self, project: str | None) -> bool:
         return self.projects is None or project is None or project in self.projects
@@ -50,4 +52,7 @@ class CallersLink:
         if "projects" in given and caller.projects is not None:
             wanted = caller.projects if op.projects is None else op.projects
             op = replace(op, projects=[*filter(caller.reaches, wanted)])
+        # A turn belongs to the trace of its input, not to that of a worker's polling.
+        if caller.trace and given.get("trace", "") is None and not given.get("lease"):
+            op = replace(op, trace=caller.trace)
         return op

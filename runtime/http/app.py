@@ -4,6 +4,7 @@ import asyncio
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from types import MappingProxyType
 
 import uvicorn
@@ -13,9 +14,11 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
+from starlette.routing import BaseRoute, Match, Route
+from starlette.types import Receive, Scope, Send
 
 from perdure.engine import Engine
+from perdure.http.connections import Acceptor, Admission, Connection
 from perdure.http.events import event_route
 from perdure.http.exchange import ErrorFormats, refuse, reply
 from perdure.http.guard import Guard, Policy
@@ -37,6 +40,13 @@ class _Server(uvicorn.Server):
         self._engine = engine
         self._stopping = stopping
         self._drain = drain
+        self._acceptors: list[Acceptor] = []
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        state = self.server_state
+        connect = partial(Connection, self.config, state, self.lifespan.state)
+        self._acceptors = [Acceptor(each, state.connections, connect) for each in sockets or ()]
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Requests go on meanwhile, so that those who wait for an open turn get its result.
@@ -48,7 +58,19 @@ class _Server(uvicorn.Server):
             draining.cancel()
         # Streams and long polls would never finish by themselves.
         self._stopping.set()
+        for acceptor in self._acceptors:
+            acceptor.stop()
         await super().shutdown(sockets)
+        for acceptor in self._acceptors:
+            acceptor.close()
+
+
+async def _with_other_slash(scope: Scope, receive: Receive, send: Send) -> None:
+    """Serves `/mcp/` as `/mcp`. A redirect would not know a proxy's scheme, host and prefix."""
+    router, path = scope["router"], scope["path"]
+    other = {**scope, "path": path.rstrip("/") if path.endswith("/") else path + "/"}
+    is_known = any(route.matches(other)[0] != Match.NONE for route in router.routes)
+    await (router.app if is_known else router.not_found)(other, receive, send)
 
 
 def ready_route(engine: Engine, stopping: asyncio.Event) -> Route:
@@ -76,13 +98,17 @@ def build_server(
     async def on_error(request: Request, error: Exception) -> Response:
         return refuse(error_formats, request.scope["path"], error)
 
-    middleware = [Middleware(Guard, link, policy, error_formats)]
+    middleware = [
+        Middleware(Admission, error_formats),
+        Middleware(Guard, link, policy, error_formats),
+    ]
     if policy.allowed_origins:
         cors = Middleware(
             CORSMiddleware,
             allow_origins=policy.allowed_origins,
             allow_methods=["*"],
             allow_headers=["*"],
+            expose_headers=["Mcp-Session-Id", "Perdure-Durable", "Retry-After", "WWW-Authenticate"],
         )
         middleware.insert(0, cors)
     app = Starlette(
@@ -95,6 +121,7 @@ def build_server(
         middleware=middleware,
         exception_handlers=dict.fromkeys((Error, HTTPException, ClientDisconnect), on_error),
     )
+    app.router.redirect_slashes, app.router.default = False, _with_other_slash
     config = uvicorn.Config(
         app,
         lifespan="off",

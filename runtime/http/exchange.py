@@ -1,15 +1,17 @@
 """Reading a request's JSON within limits, and writing replies and errors."""
 
+import asyncio
 import json
 import sys
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NoReturn, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import Response
 
-from perdure.links.wire import BODY_BYTES_MAX, STATUS_OF, error_body
+from perdure.links.wire import BODY_BYTES_MAX, BODY_ITEMS_MAX, STATUS_OF, error_body
 from perdure.persist.errors import Error, Invalid, TooLarge
 from perdure.persist.values import codec, records
 from perdure.persist.values.records import Encoded, Opaque
@@ -21,6 +23,12 @@ T = TypeVar("T")
 ErrorFormats = Mapping[str, Callable[[Exception, Mapping[str, str] | None], Response]]
 
 _TYPE_OF_STATUS = {401: "NotAllowed", 403: "NotAllowed", 404: "NotFound"}
+
+_LIGHT_BYTES_MAX = 64 * 1024
+_BODY_BYTES = "perdure.body_bytes"
+_NO_SPACE = dict.fromkeys(b" \t\r\n")
+# One thread, so that only one large body at a time is being turned into objects.
+_heavy_work = ThreadPoolExecutor(1, "perdure requests")
 
 _exact = strict_converter(forbid_extra_keys=True)
 _exact.register_structure_hook_func(lambda t: t is Encoded, lambda raw, _: codec.from_json(raw))
@@ -41,7 +49,15 @@ async def read_body(request: Request, bytes_max: int) -> bytearray:
         body += chunk
         if len(body) > bytes_max:
             raise _too_large(bytes_max)
+    request.scope[_BODY_BYTES] = len(body)
     return body
+
+
+async def digest(request: Request, work: Callable[..., T], *arguments: Any) -> T:
+    """Work on the body that was read. For a large one, other requests are served meanwhile."""
+    if request.scope.get(_BODY_BYTES, 0) <= _LIGHT_BYTES_MAX:
+        return work(*arguments)
+    return await asyncio.get_running_loop().run_in_executor(_heavy_work, work, *arguments)
 
 
 def media_type(request: Request) -> str:
@@ -55,18 +71,38 @@ async def read_json(request: Request, bytes_max: int = BODY_BYTES_MAX) -> Any:
     if (kind := media_type(request)) != "application/json" and not kind.endswith("+json"):
         raise HTTPException(415, "the body must come with Content-Type: application/json")
     try:
-        return parse_json(body)
+        return await digest(request, parse_json, body)
     except Invalid as error:
         raise HTTPException(400, str(error)) from None
 
 
+def check_items(text: str | bytearray) -> None:
+    """Raises `TooLarge`, before a few megabytes of JSON have become a gigabyte of objects."""
+    if len(text) <= BODY_ITEMS_MAX:
+        return
+    text = _as_text(text, "replace")
+    if sum(map(text.count, ",[{")) <= BODY_ITEMS_MAX:
+        return
+    text = text.replace("\\\\", "").replace('\\"', "")
+    # An item has two strings at most: its key and its value.
+    if text.count('"') <= 4 * BODY_ITEMS_MAX:
+        bare = "0".join(text.split('"')[::2]).translate(_NO_SPACE)
+        # Each item follows a comma, or the opening of a list or object that is not empty.
+        if sum(map(bare.count, ",[{")) - bare.count("[]") - bare.count("{}") <= BODY_ITEMS_MAX:
+            return
+    raise TooLarge(
+        f"the request is over the limit of {BODY_ITEMS_MAX:,} items, in all its lists and objects"
+    )
+
+
+def _as_text(text: str | bytearray, errors: str) -> str:
+    return text if isinstance(text, str) else text.decode(json.detect_encoding(text), errors)
+
+
 def parse_json(text: str | bytearray) -> Any:
+    check_items(text)
     try:
-        return _decoder.decode(
-            text
-            if isinstance(text, str)
-            else text.decode(json.detect_encoding(text), "surrogatepass")
-        )
+        return _decoder.decode(_as_text(text, "surrogatepass"))
     except RecursionError:
         raise TooLarge(f"the nesting is over the limit of {codec.NESTING_MAX} levels") from None
     except ValueError as error:

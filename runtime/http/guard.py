@@ -4,7 +4,7 @@ import hmac
 import ipaddress
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from perdure.actors.core.operation import ROLES, Role
 from perdure.actors.pages.records import HUMAN
 from perdure.actors.registry.tokens import IdentifyToken
+from perdure.api.turns.tracing import trace_from
 from perdure.http.access import Caller
 from perdure.http.exchange import ErrorFormats, refuse
 from perdure.links.link import Link
@@ -26,6 +27,13 @@ Headers = Mapping[str, str]
 
 _CALLER = "perdure.caller"
 _ASK_AGAIN = "perdure.ask_again"
+_PROXY_HEADERS = (
+    "forwarded",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-real-ip",
+)
 _HOW_TO = "send `Authorization: Bearer <token>`; `perdure token create` makes one"
 
 
@@ -64,6 +72,26 @@ class Policy:
     admin_token: str | None = None
     # The role of a request with no token, where one is let in.
     local_role: Role = "member"
+    trust_loopback: bool = False
+
+    @cached_property
+    def expects_proxy(self) -> bool:
+        """A proxy may send just what a local program does, as nginx does by default."""
+        return not all(is_loopback(host.lower().strip("[]")) for host in self.allowed_hosts)
+
+    @property
+    def needs_token(self) -> bool:
+        return not self.on_loopback or (self.expects_proxy and not self.trust_loopback)
+
+    def _lists(self, host: str) -> bool:
+        return host in map(str.lower, self.allowed_hosts)
+
+    def _allows_origin(self, origin: str, authority: str, headers: Headers) -> bool:
+        theirs = origin.lower().partition("://")[2]
+        if theirs == authority or origin in self.allowed_origins:
+            return True
+        # Our own page, behind a proxy that rewrites the Host or drops its port.
+        return headers.get("sec-fetch-site") == "same-origin" and self._lists(_host_of(theirs)[0])
 
     def role_without_token(self, headers: Headers, *, linkable: bool = False) -> Role | None:
         """Raises if the request may be a web page's attempt to use a browser against us.
@@ -72,21 +100,17 @@ class Policy:
         """
         authority = headers.get("host", "").lower()
         host, local = _host_of(authority)
-        listed = host in map(str.lower, self.allowed_hosts)
-        if not (local or listed) and (self.on_loopback or self.allowed_hosts):
+        if not (local or self._lists(host)) and (self.on_loopback or self.allowed_hosts):
             raise HTTPException(403, f"the Host {authority!r} is not in allowed_hosts")
         if (origin := headers.get("origin")) is not None:
-            if (
-                origin.lower().partition("://")[2] != authority
-                and origin not in self.allowed_origins
-            ):
+            if not self._allows_origin(origin, authority, headers):
                 raise HTTPException(403, f"the Origin {origin!r} is not in allowed_origins")
         elif is_from_elsewhere(headers) and not linkable:
             # An image tag sends no Origin, and dal's GET routes remove what they return.
             raise HTTPException(403, "requests from other sites' pages are refused")
         # Through a proxy on this machine, a request comes from anywhere.
-        proxied = "x-forwarded-for" in headers or "forwarded" in headers
-        return self.local_role if self.on_loopback and local and not proxied else None
+        proxied = any(map(headers.__contains__, _PROXY_HEADERS))
+        return self.local_role if local and not (proxied or self.needs_token) else None
 
 
 class Guard:
@@ -109,24 +133,27 @@ class Guard:
     async def _caller(self, scope: Scope) -> Caller | None:
         # Starlette's headers search the whole list, and raise, for each one that is absent.
         headers = {k.decode("latin-1"): v.decode("latin-1") for k, v in reversed(scope["headers"])}
+        if "tracestate" in headers:
+            headers["tracestate"] = ",".join(Request(scope).headers.getlist("tracestate"))
         role = self._policy.role_without_token(headers, linkable=_opens_console(scope, headers))
+        trace = trace_from(headers)
         if "authorization" not in headers:
-            return role and Caller(role)
+            return role and Caller(role, trace=trace)
         scheme, _, secret = headers["authorization"].partition(" ")
         if scheme.lower() != "bearer":
             raise _unauthorized(_HOW_TO)
         try:
-            return await identify(secret.strip(), self._link, self._policy)
+            return await self._identify(secret.strip(), trace)
         except (NotAllowed, TooLarge) as error:
             raise _unauthorized(str(error)) from None
 
-
-async def identify(secret: str, link: Link, policy: Policy) -> Caller:
-    """Raises `NotAllowed` if it is no token, or no longer one."""
-    if policy.admin_token and hmac.compare_digest(secret.encode(), policy.admin_token.encode()):
-        return Caller("admin", HUMAN)
-    token = await link.call(IdentifyToken(secret))
-    return Caller(token.role, token.name, token.projects)
+    async def _identify(self, secret: str, trace: str | None) -> Caller:
+        """Raises `NotAllowed` if it is no token, or no longer one."""
+        admin_token = self._policy.admin_token
+        if admin_token and hmac.compare_digest(secret.encode(), admin_token.encode()):
+            return Caller("admin", HUMAN, trace=trace)
+        token = await self._link.call(IdentifyToken(secret))
+        return Caller(token.role, token.name, token.projects, trace)
 
 
 def _unauthorized(reason: str) -> HTTPException:

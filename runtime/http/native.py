@@ -12,7 +12,7 @@ from starlette.routing import Route
 
 from perdure.actors.core.operation import Operation
 from perdure.http.access import CallersLink
-from perdure.http.exchange import idempotency_key, parse_json, read_json, reply, shaped
+from perdure.http.exchange import digest, idempotency_key, parse_json, read_json, reply, shaped
 from perdure.http.guard import require
 from perdure.http.waiting import call_while_connected, may_wait
 from perdure.links.catalog import INTERNAL, OPERATIONS
@@ -28,7 +28,7 @@ def native_routes(link: Link, stopping: asyncio.Event, *, durable: bool) -> list
         if (declared := served.get(name)) is None:
             raise NotFound(f"there is no operation {name!r}; {API}/openapi.json lists them")
         theirs = CallersLink(link, require(request, declared.spec.role))
-        op = shaped(await _arguments(request, declared), declared)
+        op = await digest(request, shaped, await _arguments(request, declared), declared)
         if may_wait(op):
             result = await call_while_connected(theirs, op, request, stopping)
         else:

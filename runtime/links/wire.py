@@ -8,6 +8,8 @@ INTERNAL_API = "/api/internal"
 
 # Room for a value of 4 MiB whose every character is escaped.
 BODY_BYTES_MAX = 32 * 1024 * 1024
+# The elements of all its lists and the members of all its objects, at any depth.
+BODY_ITEMS_MAX = 500_000
 
 # With this header a client gets values with the marks of their classes. Others could not read them.
 MARKS_HEADER = "Perdure-Marks"

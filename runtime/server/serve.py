@@ -25,6 +25,7 @@ from perdure.compat.agent_hub.routes import page_routes
 from perdure.compat.dal.routes import DalRoutes
 from perdure.console.app import Console
 from perdure.http.app import build_server
+from perdure.http.connections import raise_descriptor_limit
 from perdure.http.guard import ADMIN_TOKEN_VARIABLE, Policy, is_loopback
 from perdure.http.metrics import metrics_route
 from perdure.links.link import Link, OpenLink, Running
@@ -57,6 +58,7 @@ async def serve(
     if Path("agent.dal").exists() and not (settings.behavior or settings.prompt_only):
         logger.warning("agent.dal is not run, since perdure leaves out the DAL language")
     plan = BehaviorPlan(settings)
+    raise_descriptor_limit()
     # Bound first: if dal still has the port, its store must not be migrated under it.
     with _bind(settings) as listener:
         async with start_engine(settings, degrade=not settings.strict) as running:
@@ -64,13 +66,14 @@ async def serve(
             host, port = listener.getsockname()[:2]
             policy = await _policy(running, on_loopback=is_loopback(host))
             agent = await _served_agent(link, name, plan)
+            place = engine.opened.location
             degraded, stopping = engine.opened.degraded is not None, asyncio.Event()
             async with (
                 plan.run(running, agent) as (waits, workers),
                 mcp_route(running, stopping, open_link) as mcp,
             ):
                 dal = DalRoutes(link, agent.name, waits, stopping, degraded=degraded)
-                console = Console(running, policy)
+                console = Console(running, policy, place if engine.durable else f"port {port}")
                 routes = [*dal.routes(), metrics_route(link), mcp, *console.routes()]
                 routes += page_routes(link, durable=engine.durable)
                 grace_s = _GRACE_S if settings.shutdown_grace is None else settings.shutdown_grace
@@ -79,15 +82,28 @@ async def serve(
                 # uvicorn raises the signal again after its shutdown, before the store is closed.
                 for number in (signal.SIGTERM, signal.SIGINT):
                     signal.signal(number, lambda *_: setattr(server, "should_exit", True))
-                place = engine.opened.location
                 kept = f"state in {place}" if engine.durable else "state is NOT being saved"
                 reachable = _url(_LOOPBACK_FOR.get(host, host), port)
                 # In one write, since a reader may close the pipe after the first line.
                 announce(
                     f"Serving {agent.name} on {_url(host, port)} ({kept})\n"
-                    f"Console: {reachable}{console.sign_in_path}"
+                    f"Console: {reachable}{console.sign_in_path}{_access_note(policy)}"
                 )
                 await server.serve([listener])
+
+
+def _access_note(policy: Policy) -> str:
+    if not (policy.on_loopback and policy.expects_proxy):
+        return ""
+    if policy.trust_loopback:
+        return (
+            "\ntrust_loopback is on: the proxy must send X-Forwarded-For or pass on the Host, "
+            "or anyone is a member with no token"
+        )
+    return (
+        "\nEvery request needs a token, even from this machine, since allowed_hosts names another "
+        "host: run `perdure token create NAME`, or see the setting trust_loopback"
+    )
 
 
 def _url(host: str, port: int) -> str:
@@ -129,6 +145,7 @@ async def _policy(running: Running, *, on_loopback: bool) -> Policy:
         allowed_hosts=settings.allowed_hosts,
         allowed_origins=settings.allowed_origins,
         admin_token=admin_token,
+        trust_loopback=settings.trust_loopback,
     )
 
 

@@ -112,7 +112,7 @@ class DalRoutes:
         return reply(shown | self._mark)
 
     async def _post_message(self, request: Request) -> Response:
-        require(request, "member")
+        caller = require(request, "member")
         body = shaped(await read_json(request), _MessageBody, ignore_unknown=True)
         awaited = bool(body.wait) and self._waits.answers_messages
         message_id = await self._link.call(
@@ -125,6 +125,7 @@ class DalRoutes:
                 idempotency_key=idempotency_key(request),
                 awaited=awaited,
                 keep_reply=awaited,
+                trace=caller.trace,
             )
         )
         if not awaited:
@@ -134,7 +135,7 @@ class DalRoutes:
         return self._ok({"result": _run_result(outcome.result, outcome.error)})
 
     async def _post_task(self, request: Request) -> Response:
-        require(request, "member")
+        caller = require(request, "member")
         body = shaped(await read_json(request), _TaskBody, ignore_unknown=True)
         queue, nobody = self._agent, None
         if body.wait:
@@ -151,6 +152,7 @@ class DalRoutes:
                 task_id=body.task_id or None,
                 metadata=body.metadata(),
                 idempotency_key=idempotency_key(request),
+                trace=caller.trace,
             )
         )
         if nobody is not None:

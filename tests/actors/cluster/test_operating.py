@@ -35,6 +35,12 @@ def test_two_servers_share_an_agent_and_show_each_other_but_never_the_password(u
     visitor = Visitor(second)
     screen = visitor.open(second.sign_in_link).text
     assert all(f"process {server.process.pid}" in screen for server in (first, second))
+    visitor.http.base_url = first.url
+    assert "human · admin" in visitor.get().text
+    cookies = dict(visitor.http.cookies)
+    visitor.post("/sign-out")
+    visitor.http.cookies.update(cookies)
+    assert visitor.open(second.url + "/console").status == 401
     assert first.stop() == 0
     assert [node["pid"] for node in second.api("status")["nodes"]] == [second.process.pid]
     assert [message["content"] for message in second.http.get("/messages").json()] == ["one", "two"]

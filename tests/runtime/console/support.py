@@ -1,6 +1,7 @@
 """A client that uses the console as a browser without JavaScript does."""
 
 from html.parser import HTMLParser
+from urllib.parse import urljoin, urlsplit
 
 import httpx2
 
@@ -12,12 +13,21 @@ ADMIN_TOKEN = "admin-token-of-the-tests"
 class Screen(HTMLParser):
     def __init__(self, response):
         super().__init__()
-        self.status = response.status_code
+        self.status, self._address = response.status_code, str(response.url)
         self.elements, self.text = [], ""
         self.feed(response.text)
 
     def handle_starttag(self, tag, attributes):
-        self.elements.append((tag, dict(attributes)))
+        found = dict(attributes)
+        for name in found.keys() & {"href", "src", "action", "formaction", "data-source"}:
+            # As a browser resolves it, and with no host.
+            if (found[name] or "").startswith("."):
+                found[name] = (
+                    urlsplit(urljoin(self._address, found[name]))
+                    ._replace(scheme="", netloc="")
+                    .geturl()
+                )
+        self.elements.append((tag, found))
 
     def handle_data(self, data):
         self.text += data

@@ -1,10 +1,24 @@
 """Signing in, forged forms, and what each role may do."""
 
+import time
+from types import SimpleNamespace
+
 import pytest
 
-from perdure.console import agents, dead_letters, editor, history, knowledge, overview, wiki
+from perdure.console import (
+    agents,
+    dead_letters,
+    editor,
+    history,
+    knowledge,
+    overview,
+    sessions,
+    wiki,
+)
 from perdure.console.urls import url
-from tests.runtime.console.support import ADMIN_TOKEN, Screen, bury, content_of, put
+from perdure.http.guard import Policy
+from tests.runtime.console.support import ADMIN_TOKEN, Screen, Visitor, bury, content_of, put
+from tests.support import ControlledBackend, running
 
 MODULES = (agents, dead_letters, editor, history, knowledge, overview, wiki)
 ROUTES = [route for module in MODULES for route in module.HANDLERS]
@@ -19,13 +33,67 @@ def test_nothing_is_shown_without_a_session_even_to_a_bearer_token(server):
         assert "serve_agent" not in response.text
 
 
-def test_the_link_gives_an_admin_a_cookie_that_holds_no_token(server, visitor):
+def test_the_link_works_once_and_gives_an_admin_a_cookie_that_holds_no_token(server, visitor):
     browser = visitor()
+    assert browser.http.head(server.sign_in_link).status_code == 200
     response = browser.http.get(server.sign_in_link, headers=FROM_ELSEWHERE)
     assert "human · admin" in response.text
     cookie = response.history[0].headers["set-cookie"]
-    assert {"HttpOnly", "SameSite=lax", "Path=/console"} <= set(cookie.split("; "))
+    assert {"HttpOnly", "SameSite=lax"} <= set(cookie.split("; "))
+    assert [each.path for each in browser.http.cookies.jar if "session" in each.name] == [
+        "/console"
+    ]
     assert server.sign_in_link.partition("key=")[2] not in cookie
+    assert visitor().open(server.sign_in_link).status == 401
+    assert "human · admin" in browser.open(server.sign_in_link).text
+
+
+def test_a_session_outlives_a_restart_but_not_a_change_of_the_admin_token(serve, tmp_path):
+    first = serve("--store", "state.json", env={"PERDURE_ADMIN_TOKEN": ADMIN_TOKEN})
+    first.http.headers["Authorization"] = f"Bearer {ADMIN_TOKEN}"
+    token = first.api("create_token", name="ada")
+    by_link, by_token, by_admin_token, left = browsers = [Visitor(first) for _ in range(4)]
+    by_link.open(first.sign_in_link)
+    by_token.sign_in(token), by_admin_token.sign_in(ADMIN_TOKEN), left.sign_in(token)
+    csrf, cookies = by_token.get().field("csrf"), dict(left.http.cookies)
+    left.post("/sign-out")
+    left.http.cookies.update(cookies)
+    first.kill()
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("state.json*") if path.is_file())
+    assert b"sign-in" in stored
+    assert not any(value.encode() in stored for value in by_token.http.cookies.values())
+
+    for admin_token, statuses in (
+        (ADMIN_TOKEN, [200, 200, 200, 401]),
+        ("another-admin-token", [200, 200, 401, 401]),
+    ):
+        server = serve("--store", "state.json", env={"PERDURE_ADMIN_TOKEN": admin_token})
+        for browser in browsers:
+            browser.http.base_url = server.url
+        assert [browser.get().status for browser in browsers] == statuses
+        assert by_token.get().field("csrf") == csrf
+        server.kill()
+
+
+async def test_a_session_ends_when_idle_and_can_begin_while_the_store_fails(monkeypatch):
+    backend, now = ControlledBackend(), time.time()
+    monkeypatch.setattr(sessions, "time", SimpleNamespace(time=lambda: now))
+    async with running(backend) as (_, engine):
+        held = sessions.Sessions(engine, Policy(on_loopback=True, admin_token=ADMIN_TOKEN))
+        used, idle = [await held.begin_by_token(ADMIN_TOKEN) for _ in range(2)]
+        for _ in range(2):
+            now += 7 * 3600
+            assert await held.find(used)
+        assert await held.find(idle) is None
+        await held.begin_by_token(ADMIN_TOKEN)
+        assert len(await backend.scan("tokens/sign-in/")) == 2
+
+        backend.failing = True
+        unsaved = await held.begin_by_link(held.key)
+        assert (await held.find(unsaved)).caller.role == "admin"
+        await held.end(unsaved)
+        assert await held.find(unsaved) is None
+        backend.failing = False
 
 
 def test_the_cookie_and_the_key_open_nothing_outside_the_console(server, visitor):

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from perdure.console.urls import url
-from tests.runtime.console.support import bury, content_of, put
+from tests.runtime.console.support import ADMIN_TOKEN, bury, content_of, put
 
 expect.set_options(timeout=30_000)
 
@@ -27,7 +27,9 @@ def open_tab(browser, server):
     def open_at(address, **options):
         contexts.append(browser.new_context(base_url=server.url, **options))
         tab = contexts[-1].new_page()
-        tab.goto(server.sign_in_link)
+        tab.goto(url("/sign-in"))
+        tab.get_by_label("Token").fill(ADMIN_TOKEN)
+        press(tab, "Sign in")
         tab.goto(address)
         return tab
 
@@ -129,7 +131,8 @@ def test_the_charts_follow_the_runtime(server, open_tab, name):
     expect(tab.locator("[data-chart=depth] strong")).to_have_text(f"{depth:,}")
 
 
-def test_a_link_from_another_site_signs_in_and_the_manifest_is_sound(browser, server):
+def test_a_link_from_another_site_signs_in_and_the_manifest_is_sound(browser, serve):
+    server = serve()
     with browser.new_context() as context:
         tab = context.new_page()
         tab.goto(f"data:text/html,<a href='{server.sign_in_link}'>Console</a>")

@@ -45,7 +45,9 @@ def test_each_role_can_do_its_part_and_no_more(serve):
 
 
 def test_web_pages_cannot_use_a_browser_against_it(serve):
-    server = serve("--allow-origin", "https://app.example", "--allow-host", "agents.example")
+    allowed = "--allow-origin", "https://app.example", "--allow-host", "agents.example"
+    server = serve(*allowed, "--trust-loopback")
+    assert "trust_loopback is on" in server.process.stdout.readline()
     for headers, status in [
         ({"Host": "rebound.example"}, 403),
         ({"Host": "localhost.rebound.example"}, 403),
@@ -54,6 +56,9 @@ def test_web_pages_cannot_use_a_browser_against_it(serve):
         ({"Origin": "null"}, 403),
         ({"Sec-Fetch-Site": "cross-site"}, 403),
         ({"Host": "agents.example"}, 401),
+        ({"X-Real-IP": "192.0.2.1"}, 401),
+        ({"Origin": "https://agents.example:8443", "Sec-Fetch-Site": "same-site"}, 403),
+        ({"Origin": "https://other.example", "Sec-Fetch-Site": "same-origin"}, 403),
         ({"Host": f"localhost:{server.port}"}, 200),
         ({"Host": "[::1]"}, 200),
         ({"Origin": server.url}, 200),

@@ -1,0 +1,26 @@
+"""What all commands share."""
+
+import pytest
+from click.testing import CliRunner
+
+from perdure.cli import main
+
+URL = "postgresql://ada:hunter2@db/agents"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["status", URL],
+        ["status", "host=db password='a hunter2'"],
+        ["status", "host=db", "password=hunter2"],
+        ["status", "postgresql://db/agents?password=hunter2"],
+        ["agent", "list", "jdbc:" + URL],
+        ["agent", "serve", f"--port={URL}\\"],
+        [URL],
+    ],
+)
+def test_a_usage_error_shows_no_password(arguments):
+    done = CliRunner().invoke(main, arguments)
+    assert done.exit_code == 2
+    assert "hunter2" not in done.output and "--store" in done.output
