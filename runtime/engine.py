@@ -38,6 +38,8 @@ class Engine(System):
         self.readers = readers or Readers()
         self.file_skills, self.skill_warnings = self.readers.skills(settings.skills_path)
         self.draining = False
+        # Set by a holder that gives the store up to a server.
+        self.step_aside: Callable[[], None] | None = None
         self.work: Work | None = None
         self.durable = opened.location != MEMORY and opened.degraded is None
 

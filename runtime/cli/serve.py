@@ -7,8 +7,7 @@ import click
 
 from perdure.cli.common import left_out, reporting_errors, settings_from, store_options
 from perdure.cli.mcp import tools_option
-from perdure.opening.engine import start_engine
-from perdure.opening.shared import shared_link
+from perdure.opening.shared import shared_link, take_engine
 
 
 @click.command()
@@ -64,6 +63,6 @@ def serve(name: str | None, **flags: Any) -> None:
 
     asyncio.run(
         run_server(
-            name, settings_from(flags), click.echo, start_engine=start_engine, open_link=shared_link
+            name, settings_from(flags), click.echo, start_engine=take_engine, open_link=shared_link
         )
     )

@@ -2,8 +2,8 @@
 
 from perdure.actors import catalog
 from perdure.actors.core.operation import INTERNAL, OPERATIONS
-from perdure.admin import backup, check, compact, progress, restore, status
+from perdure.admin import backup, check, compact, handover, progress, restore, status
 
-MODULES = [*catalog.MODULES, backup, check, compact, progress, restore, status]
+MODULES = [*catalog.MODULES, backup, check, compact, handover, progress, restore, status]
 
 __all__ = ["INTERNAL", "OPERATIONS"]

@@ -19,6 +19,9 @@ from perdure.persist.values import codec
 # Only a turn has one.
 _LEASE = "lease"
 
+# Any other tool that writes is announced as destructive.
+_ADDITIVE = {"append", "assign", "join", "publish", "send", "signal", "spawn", "subscribe"}
+
 # Every wait ends, since it holds up the client's later requests and the server's exit.
 WAIT_S = 30
 WAIT_S_MAX = 300
@@ -61,7 +64,14 @@ def _tool(declared: type[Operation[Any]]) -> Tool:
         return Reply(["ok" if silent else codec.dump_plain(result).decode()])
 
     spec, description = declared.spec, inspect.getdoc(declared) or ""
-    return Tool(spec.name, description, _input_schema(declared), spec.role, run)
+    return Tool(
+        spec.name,
+        description,
+        _input_schema(declared),
+        spec.role,
+        run,
+        additive=spec.name in _ADDITIVE,
+    )
 
 
 TOOLS = ToolSet("agents", [_tool(op) for _, op in sorted(OPERATIONS.items()) if op.spec.tool])

@@ -17,14 +17,14 @@ from anyio.abc import TaskGroup
 from anyio.streams.memory import MemoryObjectReceiveStream
 from mcp import types
 from mcp.server.lowlevel import Server
-from mcp.server.runner import serve_loop
+from mcp.server.runner import serve_dual_era_loop
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from mcp.types.version import LATEST_HANDSHAKE_VERSION
 from pydantic import ValidationError
 
 from perdure.http.exchange import parse_json
 from perdure.mcp.pipes import LINE_BYTES_MAX, LineReader, LineWriter
-from perdure.mcp.session import Session
+from perdure.mcp.session import Session, Sessions
 from perdure.persist.errors import Error
 from perdure.task_group import open_task_group
 
@@ -73,13 +73,13 @@ class Relay:
         self._serving: types.JSONRPCRequest | None = None
         self._ended = False
 
-    async def run(self, server: Server[Session], session: Session) -> None:
+    async def run(self, server: Server[Sessions], session: Session) -> None:
         sdk_output, from_sdk = anyio.create_memory_object_stream[SessionMessage]()
         async with open_task_group() as group:
             group.start_soon(self._read, group)
             group.start_soon(self._serve_in_order)
             group.start_soon(self._write, from_sdk)
-            await serve_loop(server, self._sdk_input, sdk_output, lifespan_state=session)
+            await serve_dual_era_loop(server, self._sdk_input, sdk_output, lifespan_state=session)
             group.cancel_scope.cancel()
 
     async def _read(self, group: TaskGroup) -> None:
@@ -154,7 +154,7 @@ class Relay:
     async def _serve(self, request: types.JSONRPCRequest) -> None:
         if request.method == "initialize":
             request.params = _INITIALIZE_DEFAULTS | (request.params or {})
-        elif not (self._initialized or request.method == "ping"):
+        elif not (self._initialized or request.method == "ping" or _names_its_revision(request)):
             await self._send(_error(request.id, NOT_INITIALIZED, "Server not initialized"))
             return
         self._serving, self._settled = request, trio.Event()
@@ -189,6 +189,12 @@ class Relay:
         text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
         # A lone surrogate becomes its JSON escape.
         await self._writer.write(text.encode(errors="backslashreplace"))
+
+
+def _names_its_revision(request: types.JSONRPCRequest) -> bool:
+    """From 2026-07-28 on each request does, and there is no `initialize`."""
+    meta = (request.params or {}).get("_meta")
+    return isinstance(meta, dict) and types.PROTOCOL_VERSION_META_KEY in meta
 
 
 def _error(request_id: types.RequestId | None, code: int, text: str) -> types.JSONRPCError:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from perdure.mcp.session import Context, encodable, serving
+from perdure.mcp.session import Context, encodable, is_sessionless, serving
 from perdure.mcp.tools import Connection, ToolSet
 from perdure.persist.errors import Error, Invalid, NotFound
 
@@ -16,11 +16,13 @@ _CODES: dict[type, int] = {NotFound: _RESOURCE_NOT_FOUND, Invalid: types.INVALID
 
 @contextmanager
 def _answering(context: Context) -> Iterator[Connection]:
-    with serving(context):
+    with serving(context) as call:
         try:
-            yield context.lifespan_context.connection
+            yield call.connection
         except Error as error:
             code = _CODES.get(type(error), types.INTERNAL_ERROR)
+            if code == _RESOURCE_NOT_FOUND and is_sessionless(context):
+                code = types.INVALID_PARAMS
             raise MCPError(code, encodable(str(error))) from error
 
 

@@ -10,21 +10,23 @@ from mcp.shared.exceptions import MCPError
 from perdure.actors.core.operation import ROLES, Role
 from perdure.http.guard import role_of
 from perdure.mcp.resources import Resources
-from perdure.mcp.session import Context, Session, encodable, serving
+from perdure.mcp.session import Context, InputNeeded, Sessions, encodable, serving
 from perdure.mcp.tools import Tool, ToolSet
 from perdure.persist.errors import Error, NotAllowed
 
 NOT_DURABLE = "Not durable: this change is kept in memory only, and is lost when the server exits."
 
 
-def build_server(tool_sets: Sequence[ToolSet], name: str) -> Server[Session]:
-    """Run it with a `Session` as its lifespan state."""
+def build_server(tool_sets: Sequence[ToolSet], name: str) -> Server[Sessions]:
+    """Run it with `Sessions` as its lifespan state."""
     offer, resources = _Offer(tool_sets), Resources(tool_sets)
-    server: Server[Session] = Server(
+    server: Server[Sessions] = Server(
         name,
         version=version("perdure"),
         on_list_tools=offer.list_tools,
         on_call_tool=offer.call_tool,
+        # No tool has arguments in headers. Without this, each call would list them all to find out.
+        get_tool_input_schema=lambda name: None,
         # A handler is what declares the capability.
         on_list_resources=resources.list if resources.offered else None,
         on_list_resource_templates=resources.list_templates if resources.offered else None,
@@ -49,14 +51,16 @@ class _Offer:
 
     async def call_tool(
         self, context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult:
+    ) -> types.CallToolResult | types.InputRequiredResult:
         if (tool := self.tools.get(params.name)) is None:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name}")
-        with serving(context) as call:
+        with serving(context, params.input_responses) as call:
             try:
                 if not _may(context, tool.role):
                     raise NotAllowed(f"{tool.name} needs a token with the {tool.role} role")
-                reply = await tool.run(context.lifespan_context.connection, params.arguments or {})
+                reply = await tool.run(call.connection, params.arguments or {})
+            except InputNeeded as needed:
+                return types.InputRequiredResult(input_requests=needed.requests)
             except Error as error:
                 reply = tool.refusal(error)
         texts = [*reply.texts, NOT_DURABLE] if call.unsaved else reply.texts
@@ -108,9 +112,13 @@ def _describe(tool: Tool) -> types.Tool:
         name=tool.name,
         description=tool.description,
         input_schema=dict(tool.input_schema),
-        annotations=types.ToolAnnotations(read_only_hint=tool.role == "read-only"),
+        annotations=types.ToolAnnotations(
+            read_only_hint=tool.role == "read-only",
+            destructive_hint=not (tool.role == "read-only" or tool.additive),
+            open_world_hint=tool.open_world,
+        ),
     )
 
 
 async def _forget_roots(context: Context, _: object) -> None:
-    context.lifespan_context.forget_roots()
+    context.lifespan_context.of(context).forget_roots()

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import anyio
 from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 
 from perdure.actors.core.operation import Operation
@@ -25,6 +26,8 @@ from perdure.settings import Settings
 R = TypeVar("R")
 M = TypeVar("M", bound=BaseModel)
 
+Question = types.ListRootsRequest | types.CreateMessageRequest
+
 logger = logging.getLogger("perdure")
 
 ROOTS_PATIENCE_S = 5
@@ -34,11 +37,34 @@ SAMPLE_PATIENCE_S = 120
 _SAMPLE_TOKENS_MAX = 2048
 
 
+class Sessions(Protocol):
+    def of(self, context: "Context") -> "Session":
+        """The one that a request belongs to."""
+
+
+Context = ServerRequestContext[Sessions]
+
+
+def is_sessionless(context: Context) -> bool:
+    return context.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+class InputNeeded(Exception):
+    """With no session, the server asks by its answer, and the client then calls again."""
+
+    def __init__(self, request: Question) -> None:
+        super().__init__(request.method)
+        self.requests: types.InputRequests = {request.method: request}
+
+
 @dataclass
 class Call:
     """The request that a task is serving."""
 
-    context: "ServerRequestContext[Session]"
+    context: Context
+    connection: Connection
+    # To what an earlier try of this call asked, by method.
+    answers: types.InputResponses
     # Whether it made a change that is only in memory.
     unsaved: bool = False
 
@@ -47,8 +73,9 @@ _call: ContextVar[Call | None] = ContextVar("call", default=None)
 
 
 @contextmanager
-def serving(context: "ServerRequestContext[Session]") -> Iterator[Call]:
-    token = _call.set(call := Call(context))
+def serving(context: Context, answers: types.InputResponses | None = None) -> Iterator[Call]:
+    connection = context.lifespan_context.of(context).connection
+    token = _call.set(call := Call(context, connection, answers or {}))
     try:
         yield call
     finally:
@@ -81,6 +108,9 @@ class Session:
             self, self, local, settings=settings, caller=_caller, open_link=open_link
         )
 
+    def of(self, context: Context) -> "Session":
+        return self
+
     async def call(self, op: Operation[R]) -> R:
         link, call = self._link, _call.get()
         if caller := _caller():
@@ -95,6 +125,10 @@ class Session:
         self._roots_changes += 1
 
     async def roots(self) -> list[tuple[str, str | None]]:
+        # With no session, a client has no way to say that they have changed.
+        if (call := _call.get()) and is_sessionless(call.context):
+            self._roots = []
+            self.forget_roots()
         if anyio.current_time() >= self._roots_expire_at and _capabilities().roots is not None:
             changes = self._roots_changes
             answer = await _ask(types.ListRootsRequest(), types.ListRootsResult, ROOTS_PATIENCE_S)
@@ -116,9 +150,6 @@ class Session:
         return None
 
 
-Context = ServerRequestContext[Session]
-
-
 def encodable(text: str) -> str:
     """Stored text may hold a lone surrogate, which the SDK cannot write."""
     return text.encode(errors="backslashreplace").decode()
@@ -130,9 +161,13 @@ def _capabilities() -> types.ClientCapabilities:
     return (call and call.context.session.client_capabilities) or types.ClientCapabilities()
 
 
-async def _ask(request: types.ServerRequest, expected: type[M], patience_s: float) -> M | None:
+async def _ask(request: Question, expected: type[M], patience_s: float) -> M | None:
     if (call := _call.get()) is None:
         return None
+    if is_sessionless(call.context):
+        if (answer := call.answers.get(request.method)) is None:
+            raise InputNeeded(request)
+        return answer if isinstance(answer, expected) else None
     # Over HTTP this sends it on the stream of the request, which is sure to be open.
     related = ServerMessageMetadata(related_request_id=call.context.request_id)
     try:

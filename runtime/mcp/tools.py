@@ -12,7 +12,10 @@ from perdure.settings import Settings
 
 
 class Client(Protocol):
-    """What a tool may ask of the MCP client that called it."""
+    """What a tool may ask of the MCP client that called it.
+
+    A client with no session answers by calling the tool anew. So ask once, before any change.
+    """
 
     async def roots(self) -> list[tuple[str, str | None]]:
         """The URI and the name of each root that it offers."""
@@ -61,6 +64,10 @@ class Tool:
     role: Role
     run: Callable[[Connection, Mapping[str, Any]], Awaitable[Reply]]
     refusal: Callable[[Error], Reply] = _refusal
+    # Whether it only adds, and so neither replaces nor removes anything.
+    additive: bool = False
+    # Whether it deals with anything beyond the store and the server's own files.
+    open_world: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,33 @@
 """One store for several long-lived processes, none of which has to outlive the others.
 
 Whoever gets the store's lock runs the actors, and the rest call it through its socket. When the
-holder goes, the next call of each competes for the lock again, and is then repeated.
+holder goes, the next call of each competes for the lock again, and is then repeated. A server
+must hold the store itself, so for one the holder steps aside, and becomes its caller.
 """
 
+import math
 import os
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar, cast
 
+import anyio
 import trio
 from anyio.abc import TaskGroup
 
 from perdure.actors.core.mail import CLOSED
 from perdure.actors.core.operation import Operation
+from perdure.admin.handover import AskForStore
 from perdure.admin.progress import GetProgress
 from perdure.engine import Engine
-from perdure.links.link import Link
+from perdure.links.link import Link, Running
 from perdure.links.wire import STOPPING
 from perdure.opening.engine import start_engine
-from perdure.persist.errors import Error, OutcomeUnknown, StoreLocked, StoreUnavailable
+from perdure.persist.errors import Error, NotFound, OutcomeUnknown, StoreLocked, StoreUnavailable
+from perdure.persist.postgres.address import is_postgres
 from perdure.server.control_socket import socket_path
 from perdure.settings import Settings
 from perdure.task_group import open_task_group
@@ -34,6 +39,11 @@ T = TypeVar("T")
 PATIENCE_S = 15
 # So that a call which kills every holder does not go on for ever.
 _HANDOVERS_MAX = 50
+# How long one who has stepped aside leaves the lock to the server.
+_ASIDE_S = 5
+# How long a server waits for a holder that does not answer, and for one that has agreed to go.
+_SILENCE_S = 2
+_LEAVING_S = 60
 
 
 class SharedLink:
@@ -45,6 +55,9 @@ class SharedLink:
         # It outlasts a holder, since each one listens at the same path.
         self._socket: Link | None = None
         self._connected = False
+        self._aside_until = -math.inf
+        # Those on our own engine. They have no idempotency key, and so must not be cut short.
+        self._open_writes = 0
 
     @property
     def durable(self) -> bool:
@@ -57,7 +70,15 @@ class SharedLink:
             for _ in range(_HANDOVERS_MAX):
                 link = await self.connect()
                 if link is self._engine:
-                    return await link.call(op)
+                    self._open_writes += op.spec.writes
+                    try:
+                        return await link.call(op)
+                    except StoreUnavailable:
+                        if link is self._engine:
+                            raise
+                        continue
+                    finally:
+                        self._open_writes -= op.spec.writes
                 op = _repeatable(op)
                 try:
                     return await link.call(op)
@@ -78,8 +99,9 @@ class SharedLink:
             deadline = trio.current_time() + PATIENCE_S
             while not (self._engine or self._connected):
                 try:
-                    starting = start_engine(self._settings, degrade=not self._settings.strict)
-                    self._engine = (await self._keep_open(starting)).engine
+                    if trio.current_time() < self._aside_until:
+                        raise StoreLocked("the store was given up to a server")
+                    await self._group.start(self._hold)
                 except StoreLocked as locked:
                     if await self._holder_answers():
                         self._connected = True
@@ -89,15 +111,26 @@ class SharedLink:
                         await trio.sleep(0.02)
             return cast(Link, self._engine or self._socket)
 
-    async def _holder_answers(self) -> bool:
-        # Imported here, so that a process which is alone does not wait for the client to load.
-        from perdure.links.http import open_socket_link
+    async def _hold(self, task_status: trio.TaskStatus[None]) -> None:
+        wanted = trio.Event()
+        async with AsyncExitStack() as holding:
+            starting = start_engine(self._settings, degrade=not self._settings.strict)
+            self._engine = (await holding.enter_async_context(starting)).engine
+            self._engine.step_aside = wanted.set
+            task_status.started()
+            await wanted.wait()
+            async with self._choosing:
+                while self._open_writes:
+                    await trio.sleep(0.005)
+                self._engine = None
+                await holding.aclose()
+                self._aside_until = trio.current_time() + _ASIDE_S
 
+    async def _holder_answers(self) -> bool:
         with trio.move_on_after(PATIENCE_S):
             try:
                 if self._socket is None:
-                    path = socket_path(Path(os.path.realpath(self._settings.location)))
-                    self._socket = await self._keep_open(open_socket_link(path))
+                    self._socket = await self._keep_open(_holder_link(self._settings))
                 await self._socket.call(GetProgress())
             except (OSError, StoreUnavailable):
                 return False
@@ -113,6 +146,13 @@ class SharedLink:
                 await trio.sleep_forever()
 
         return cast(T, await self._group.start(keep))
+
+
+def _holder_link(settings: Settings) -> AbstractAsyncContextManager[Link]:
+    # Imported here, so that a process which is alone does not wait for the client to load.
+    from perdure.links.http import open_socket_link
+
+    return open_socket_link(socket_path(Path(os.path.realpath(settings.location))))
 
 
 def _repeatable(op: Operation[R]) -> Operation[R]:
@@ -138,3 +178,34 @@ async def shared_link(settings: Settings) -> AsyncIterator[SharedLink]:
         await link.connect()
         yield link
         group.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def take_engine(settings: Settings, *, degrade: bool) -> AsyncIterator[Running]:
+    """`start_engine` for a server. Raises `StoreLocked` unless the holder is a `SharedLink`."""
+    async with AsyncExitStack() as stack:
+        running, deadline, agreed = None, None, False
+        while running is None:
+            try:
+                running = await stack.enter_async_context(start_engine(settings, degrade=degrade))
+            except StoreLocked:
+                answer = False if is_postgres(settings.location) else await _ask_holder(settings)
+                if answer and not agreed:
+                    agreed, deadline = True, anyio.current_time() + _LEAVING_S
+                deadline = deadline or anyio.current_time() + _SILENCE_S
+                if answer is False or anyio.current_time() > deadline:
+                    raise
+                await anyio.sleep(0.02)
+        yield running
+
+
+async def _ask_holder(settings: Settings) -> bool | None:
+    """None if it does not answer, as when it is starting or exiting."""
+    with anyio.move_on_after(PATIENCE_S), suppress(OSError, StoreUnavailable):
+        async with _holder_link(settings) as link:
+            try:
+                return await link.call(AskForStore())
+            except NotFound:
+                # It is of an earlier release.
+                return False
+    return None

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING
 
 from anyio.abc import TaskGroup
 from starlette.requests import Request
@@ -12,6 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from perdure.http.guard import require
 from perdure.links.link import OpenLink, Running
 from perdure.task_group import open_task_group
+
+if TYPE_CHECKING:
+    from perdure.mcp.streamable import Streamable
 
 
 class _Endpoint:
@@ -28,18 +32,21 @@ class _Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         require(Request(scope), "read-only")
         async with self._loading:
-            # In a thread, so that other requests are served meanwhile.
-            app = self._app = self._app or await asyncio.to_thread(self._load)
-        await app(scope, receive, send)
+            if self._app is None:
+                # In a thread, so that other requests are served meanwhile.
+                app = await asyncio.to_thread(self._load)
+                await self._group.start(app.run)
+                self._app = app
+        await self._app(scope, receive, send)
 
-    def _load(self) -> ASGIApp:
+    def _load(self) -> "Streamable":
         from perdure.mcp.server import build_server
-        from perdure.mcp.streamable import streamable_app
+        from perdure.mcp.streamable import Streamable
         from perdure.server.tool_sets import load_tool_sets, server_name
 
         names = self._running.engine.settings.mcp_tools
         server = build_server(load_tool_sets(names), server_name(names))
-        return streamable_app(self._running, self._stopping, self._group, server, self._open_link)
+        return Streamable(self._running, self._stopping, self._group, server, self._open_link)
 
 
 @asynccontextmanager

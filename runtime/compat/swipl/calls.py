@@ -69,7 +69,9 @@ def indented(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2)
 
 
-def tool(role: Role) -> Callable[[Callable[..., Awaitable[Reply]]], Tool]:
+def tool(
+    role: Role, *, additive: bool = False, open_world: bool = False
+) -> Callable[[Callable[..., Awaitable[Reply]]], Tool]:
     """Make a tool of a function. Its parameters after the `Call` give the input schema."""
 
     def declare(function: Callable[..., Awaitable[Reply]]) -> Tool:
@@ -95,7 +97,8 @@ def tool(role: Role) -> Callable[[Callable[..., Awaitable[Reply]]], Tool]:
             return call.reply(f"{refusal.prefix}{refusal}", is_error=True, **said)
 
         description = " ".join((function.__doc__ or "").split())
-        return Tool(function.__name__, description, model.model_json_schema(), role, run)
+        name, schema = function.__name__, model.model_json_schema()
+        return Tool(name, description, schema, role, run, additive=additive, open_world=open_world)
 
     return declare
 

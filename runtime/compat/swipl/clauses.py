@@ -20,7 +20,7 @@ _SHOWN_CHARS_MAX = 80
 _TOO_LONG = f"Fact too long (max {TEXT_CHARS_MAX} characters)"
 
 
-@tool("member")
+@tool("member", additive=True)
 async def knowledge_base_assert(call: Call, fact: Clause) -> Reply:
     """Add a fact or a rule, which is kept across restarts.
 
@@ -29,7 +29,7 @@ async def knowledge_base_assert(call: Call, fact: Clause) -> Reply:
     return await _change(call, "ASSERT", [fact])
 
 
-@tool("member")
+@tool("member", additive=True)
 async def knowledge_base_assert_many(call: Call, facts: Clauses) -> Reply:
     """Add several facts or rules in order. One that is refused does not stop the others."""
     return await _change(call, "ASSERT", facts)

@@ -45,7 +45,7 @@ class Explanation(BaseModel):
     tool_guidance: str = ""
 
 
-@tool("read-only")
+@tool("read-only", open_world=True)
 async def explain_error(
     call: Call,
     error: Annotated[Failure, WithJsonSchema(_ERROR_SCHEMA)],

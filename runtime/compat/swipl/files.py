@@ -72,7 +72,7 @@ def _read(file: Path) -> str:
         raise Refusal(str(error), error_code=code) from error
 
 
-@tool("member")
+@tool("member", additive=True)
 async def knowledge_base_load_library(
     call: Call, library: Annotated[str, Field(description="Its name, such as clpfd")]
 ) -> Reply:

@@ -12,7 +12,7 @@ from perdure.compat.zpm.replies import INVALID_ARGUMENTS, compact, refusing, req
 Assumption = Annotated[str, About("The name of an assumption.", PLAIN)]
 
 
-@tool("member")
+@tool("member", additive=True)
 async def assume_fact(
     memories: Memories, *, fact: Fact, assumption: Assumption, memory: MemoryName = ""
 ) -> str:

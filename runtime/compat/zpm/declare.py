@@ -73,7 +73,7 @@ class _Argument:
         return is_unicode(text) and (pattern is None or re.fullmatch(pattern, text) is not None)
 
 
-def tool(role: Role) -> Callable[[Function], Tool]:
+def tool(role: Role, *, additive: bool = False) -> Callable[[Function], Tool]:
     """The function's name and docstring are the tool's. It is called with the `Memories`."""
 
     def declare(function: Function) -> Tool:
@@ -96,6 +96,6 @@ def tool(role: Role) -> Callable[[Function], Tool]:
             "required": [each.name for each in arguments if each.required],
         }
         description = " ".join((function.__doc__ or "").split())
-        return Tool(function.__name__, description, schema, role, run)
+        return Tool(function.__name__, description, schema, role, run, additive=additive)
 
     return declare

@@ -11,7 +11,7 @@ from perdure.compat.zpm.replies import refusing, require
 Fact = Annotated[str, About("A Prolog fact, such as parent(tom, bob).")]
 
 
-@tool("member")
+@tool("member", additive=True)
 async def remember_fact(memories: Memories, *, fact: Fact, memory: MemoryName = "") -> str:
     """Add a fact to the knowledge base, after those that it has."""
     require(fact, "Fact must not be empty")
@@ -21,7 +21,7 @@ async def remember_fact(memories: Memories, *, fact: Fact, memory: MemoryName = 
     return f"Asserted: {fact}"
 
 
-@tool("member")
+@tool("member", additive=True)
 async def define_rule(
     memories: Memories,
     *,

@@ -32,7 +32,7 @@ async def _exists(memories: Memories, name: str, scope: Scope) -> bool:
     return scope == "project" and name in await memories.link.call(ListKnowledgeBases())
 
 
-@tool("member")
+@tool("member", additive=True)
 async def create_memory(memories: Memories, *, name: Name, scope: ScopeName = "") -> str:
     """Create a memory, which is a knowledge base apart from all others, and mount it."""
     if not MEMORY_NAME.fullmatch(name):
@@ -52,7 +52,7 @@ async def create_memory(memories: Memories, *, name: Name, scope: ScopeName = ""
     return f"Memory created: {name}"
 
 
-@tool("member")
+@tool("member", additive=True)
 async def mount_memory(
     memories: Memories,
     *,

@@ -29,12 +29,18 @@ def server(tmp_path_factory):
     served.kill()
 
 
+@pytest.fixture(params=["auto", "legacy"])
+def mode(request):
+    """With no session, as the official client prefers, and with one."""
+    return request.param
+
+
 @pytest.fixture(params=["stdio", "http"])
-def connect(request, server):
+def connect(request, server, mode):
     """On stdio it goes through the socket of the server, which holds the store."""
     if request.param == "http":
-        return lambda **options: over_http(server, **options)
-    return lambda **options: over_stdio("mcp", "--store", server.store, **options)
+        return lambda **options: over_http(server, mode=mode, **options)
+    return lambda **options: over_stdio("mcp", "--store", server.store, mode=mode, **options)
 
 
 async def call(client, name, /, **arguments):
@@ -49,9 +55,10 @@ def open_session(server):
     return ACCEPT | {"Mcp-Session-Id": opened.headers["mcp-session-id"]}
 
 
-async def test_the_official_client_uses_memory_messages_and_tasks(connect, tmp_path):
+async def test_the_official_client_uses_memory_messages_and_tasks(connect, mode, tmp_path):
     ada = tmp_path.name
     async with connect() as client:
+        assert client.protocol_version == {"auto": "2026-07-28", "legacy": "2025-11-25"}[mode]
         listed = [tool.name for tool in (await client.list_tools()).tools]
         assert listed == [tool.name for each in load_tool_sets(TOOL_SETS) for tool in each.tools]
 
@@ -127,7 +134,7 @@ def test_a_session_lasts_from_initialize_until_it_is_deleted(server):
     assert "Traceback" not in server.log()
 
 
-async def test_each_session_has_its_own_state_roots_and_model(serve, monkeypatch):
+async def test_each_client_has_its_own_state_roots_and_model(serve, mode, monkeypatch):
     monkeypatch.setattr(support, "PERDURE", [sys.executable, "-m", "tests.runtime.mcp.probe"])
     server = serve("--no-persist", "--tools", "agents", env={"PYTHONPATH": str(ROOT)})
 
@@ -139,9 +146,12 @@ async def test_each_session_has_its_own_state_roots_and_model(serve, monkeypatch
             role="assistant", model="m", content=types.TextContent(text="because")
         )
 
+    other = types.Implementation(name="other", version="1") if mode == "auto" else None
     async with (
-        over_http(server, list_roots_callback=list_roots, sampling_callback=sample) as first,
-        over_http(server) as second,
+        over_http(
+            server, mode=mode, list_roots_callback=list_roots, sampling_callback=sample
+        ) as first,
+        over_http(server, mode=mode, client_info=other) as second,
     ):
         noted = [
             texts(await client.call_tool("note", {"text": text}))
@@ -150,6 +160,48 @@ async def test_each_session_has_its_own_state_roots_and_model(serve, monkeypatch
         assert noted == [["a"], ["b"], ["a", "c"]]
         assert [await call(c, "roots") for c in (first, second)] == [[["file:///a", None]], []]
         assert [await call(c, "sample") for c in (first, second)] == ["because", None]
+
+
+@pytest.mark.parametrize("revision", ["1999-01-01", "nonsense", ""])
+def test_an_unknown_revision_is_refused(server, revision):
+    header = {"MCP-Protocol-Version": revision}
+    session = open_session(server) | header
+    assert server.http.post("/mcp", json=initialize(), headers=ACCEPT | header).status_code == 400
+    assert server.http.post("/mcp", json=request(1, "ping"), headers=session).status_code == 400
+    assert server.http.delete("/mcp", headers=session).status_code == 400
+
+
+async def test_the_official_client_outlives_a_restart_and_a_page_can_read_its_session(serve):
+    flags = "--tools", "agents", "--allow-origin", "https://app.example"
+    server = serve(*flags)
+    opened = server.http.post(
+        "/mcp", json=initialize(), headers=ACCEPT | {"Origin": "https://app.example"}
+    )
+    assert "Mcp-Session-Id" in opened.headers["access-control-expose-headers"]
+    async with over_http(server) as client:
+        await call(client, "spawn", agent="ada")
+        server.kill()
+        serve(*flags, "--port", server.port)
+        assert (await call(client, "get_agent", agent="ada"))["name"] == "ada"
+
+
+async def test_tools_say_whether_they_destroy_and_whether_they_reach_out(server):
+    async with over_http(server) as client:
+        hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
+    assert [name for name, hint in hints.items() if hint.open_world_hint is not False] == [
+        "explain_error"
+    ]
+    harmless = {name for name, hint in hints.items() if hint.destructive_hint is False}
+    assert {
+        "recall",
+        "search",
+        "send",
+        "append",
+        "remember_fact",
+        "knowledge_base_assert",
+    } <= harmless
+    for name in ("remember", "take_messages", "brain_put", "upsert_fact", "knowledge_base_load"):
+        assert hints[name].destructive_hint is True
 
 
 def test_a_shutdown_answers_a_wait_in_flight(serve):

@@ -1,6 +1,7 @@
 """Several processes on one store."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -10,16 +11,18 @@ import trio
 import perdure
 from perdure.actors.agents.inbox import ListMessages, Send
 from perdure.actors.agents.spawning import Spawn
+from perdure.actors.queues.tasks import Assign, WaitForTask
+from perdure.actors.turns.cancelling import Cancel
 from perdure.admin.status import GetStatus
 from perdure.links.http import HttpLink
 from perdure.mcp.server import NOT_DURABLE
 from perdure.opening import shared
 from perdure.opening.engine import start_engine
-from perdure.opening.shared import shared_link
+from perdure.opening.shared import shared_link, take_engine
 from perdure.persist.values.codec import encode
 from perdure.settings import Settings
 from tests.runtime.mcp.support import Piped, answers, initialize, texts, tool_call
-from tests.support import cli
+from tests.support import cli, outcome_of
 
 AGENTS = ["mcp", "--tools", "agents", "--store", "state.json"]
 SETTINGS = Settings(runtime_path="state.json")
@@ -57,6 +60,52 @@ def test_z15_servers_see_each_others_writes_and_outlive_each_holder():
 
         assert servers[0].close() == []
     assert not list(Path().glob("*.wal"))
+
+
+def test_a_server_takes_the_store_from_busy_clients_and_they_take_it_back(serve):
+    with Piped(*AGENTS) as waiter, Piped(*AGENTS) as first, Piped(*AGENTS) as second:
+        for client in (waiter, first, second):
+            client.ask(initialize())
+            client.call("spawn", agent="ada")
+        [task] = map(json.loads, waiter.call("assign", to="ada", body=1))
+        waiter.send(tool_call(2, "wait_for_task", task_id=task, timeout=300))
+        written = []
+        with ThreadPoolExecutor(1) as pool:
+            starting = pool.submit(serve, "--store", "state.json")
+            while not starting.done():
+                for client in (first, second):
+                    client.call("append", agent="ada", log="l", value=len(written))
+                    written.append(len(written))
+        server = starting.result()
+        assert json.loads(first.call("status")[0])["pid"] == server.process.pid
+        assert server.api("read_log", agent="ada", log="l") == written
+        server.api("cancel", task_id=task)
+        assert json.loads(texts(waiter.receive())[0])["status"] == "cancelled"
+        refused = cli("agent", "serve", "--port", "0", "--store", "state.json", code=1)
+        assert f"process {server.process.pid}" in refused.stderr
+        assert server.stop() == 0
+        assert json.loads(first.call("read_log", agent="ada", log="l")[0]) == written
+
+
+async def test_calls_in_flight_outlast_a_holder_that_steps_aside():
+    async with shared_link(SETTINGS) as link, trio.open_nursery() as nursery:
+        await link.call(Spawn("ada"))
+        task, results = await link.call(Assign("ada", encode(1))), {}
+        nursery.start_soon(outcome_of, results, "wait", link.call(WaitForTask(task)))
+        sent = []
+
+        async def keep_sending():
+            while not results:
+                sent.append(await link.call(Send("ada", encode(1))))
+            done.set()
+
+        done = trio.Event()
+        nursery.start_soon(keep_sending)
+        async with take_engine(SETTINGS, degrade=False) as running:
+            await link.call(Cancel(task))
+            await done.wait()
+            assert [m.id for m in await running.link.call(ListMessages("ada"))] == sent
+        assert results["wait"].status == "cancelled"
 
 
 async def test_a_write_whose_answer_was_lost_is_applied_once(monkeypatch):
