@@ -1,6 +1,8 @@
 """The turn of a model-backed agent."""
 
+import logging
 import os
+import random
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,10 +14,15 @@ from perdure.llm import prompt
 from perdure.llm.config import Config, load_config
 from perdure.llm.conversation import Conversations
 from perdure.llm.prompt import Prompt
-from perdure.llm.steps import Answer, Step
+from perdure.llm.steps import Answer, ModelBusy, Step
 from perdure.llm.tools import run_tool
-from perdure.persist.errors import Invalid
+from perdure.persist.errors import Invalid, RetryAfter
 from perdure.settings import load_settings
+
+logger = logging.getLogger("perdure")
+
+_PAUSE_S_MIN = 0.5
+_PAUSE_S_MAX = 30
 
 Ask = Callable[[Prompt, Sequence[Step]], Awaitable[Answer]]
 
@@ -89,15 +96,40 @@ async def _work(
     steps: list[Step] = []
     tokens = 0
     while True:
-        answer: Answer = await turn.once(f"model-{len(steps)}", partial(ask, steps))
+        try:
+            answer: Answer = await turn.once(f"model-{len(steps)}", partial(ask, steps))
+        except ModelBusy as busy:
+            if (pause_s := await _next_pause(turn, len(steps), busy, config.patience_s)) is None:
+                raise
+            logger.warning("%s. %s asks again in %.1f s", busy, turn.agent_name, pause_s)
+            raise RetryAfter(pause_s) from None
         tokens += answer["tokens"]
         if not answer["calls"]:
-            return _Outcome(answer["text"], len(steps))
+            return _Outcome(answer["text"], len(steps), stopped=answer.get("cut_off", False))
         if limit := _limit_reached(config, len(steps), tokens):
             return _Outcome(f"Stopped with no answer at {limit}.", len(steps), stopped=True)
         calls = enumerate(answer["calls"])
         results = [await run_tool(turn, call, f"{len(steps)}-{n}") for n, call in calls]
         steps.append(Step(answer, results))
+
+
+async def _next_pause(turn: Turn, step: int, busy: ModelBusy, patience_s: float) -> float | None:
+    """None once the pauses add up to the patience. They cost no attempt, so each is saved."""
+    number, paused_s, is_new = 0, 0.0, False
+
+    async def choose() -> float:
+        nonlocal is_new
+        is_new = True
+        # Each is as long as all before it.
+        backoff_s = min(max(paused_s, _PAUSE_S_MIN), _PAUSE_S_MAX) * random.uniform(1, 1.25)
+        return min(max(backoff_s, busy.retry_after_s), patience_s)
+
+    while paused_s < patience_s:
+        pause_s: float = await turn.once(f"pause-{step}-{number}", choose)
+        if is_new:
+            return pause_s
+        number, paused_s = number + 1, paused_s + pause_s
+    return None
 
 
 def _limit_reached(config: Config, steps_used: int, tokens: int) -> str | None:

@@ -9,8 +9,6 @@ from perdure.persist.errors import Invalid
 
 logger = logging.getLogger("perdure")
 
-# A local model may have to be loaded first.
-_OLLAMA_TIMEOUT_S = 60
 _LEFT_OUT = (
     "DAL_AGENT_MAX_WALL_CLOCK_MS",
     "DAL_AGENT_MAX_TOOL_CALLS_PER_TYPE",
@@ -23,9 +21,13 @@ _LEFT_OUT = (
 @dataclass(frozen=True, kw_only=True)
 class Config:
     provider: Provider
+    # The defaults of these three depend on the model.
     temperature: float | None
-    answer_tokens_max: int
-    timeout_s: float
+    answer_tokens_max: int | None
+    timeout_s: float | None
+    # How long a busy provider is waited for, before its refusals count as attempts.
+    patience_s: float
+    ollama_context_tokens: int
     steps_max: int
     turn_tokens_max: int | None
     exchanges_max: int
@@ -55,14 +57,16 @@ def config_of(sources: Sources) -> Config:
     provider, variable, entry = choose_provider(sources), sources.variable, sources.entry
     temperature = variable("DAL_AI_TEMPERATURE") or entry("temperature")
     timeout = variable("DAL_AI_TIMEOUT") or entry("timeout", "timeout_seconds")
-    default_timeout_s = _OLLAMA_TIMEOUT_S if provider.api == "ollama" else 30
-    # Anthropic's API takes no temperature, and pydantic-ai warns of one that it has to drop.
-    default_temperature = None if provider.api == "anthropic" else 0.7
+    tokens = variable("DAL_AI_MAX_TOKENS") or entry("max_tokens")
+    patience = variable("PERDURE_AI_PATIENCE")
+    context = variable("OLLAMA_CONTEXT_LENGTH") if provider.api == "ollama" else None
     return Config(
         provider=provider,
-        temperature=_amount(temperature, 0) if temperature else default_temperature,
-        answer_tokens_max=_count(variable("DAL_AI_MAX_TOKENS") or entry("max_tokens"), 2000, 1),
-        timeout_s=_amount(timeout, 0.001) if timeout else default_timeout_s,
+        temperature=_amount(temperature, 0) if temperature else None,
+        answer_tokens_max=_count(tokens, 0, 1) or None,
+        timeout_s=_amount(timeout, 0.001) if timeout else None,
+        patience_s=_amount(patience, 0) if patience else 300,
+        ollama_context_tokens=_count(context, 0) or 4096,
         steps_max=_clamped(variable("DAL_AGENT_MAX_TOOL_STEPS"), 40, 1, 512),
         turn_tokens_max=_count(variable("DAL_AGENT_MAX_TOTAL_TOKENS"), 0) or None,
         exchanges_max=_clamped(variable("DAL_EVOLVE_PROMPT_MAX_TURNS"), 12, 1, 120),

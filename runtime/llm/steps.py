@@ -1,13 +1,25 @@
 """What passes between the model and a turn, in a form that can be saved."""
 
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from perdure.persist.errors import Error
+from perdure.persist.errors import Error, GiveUp
 
 
 class ModelFailed(Error):
     """The provider gave no usable answer. The turn fails, and is tried again."""
+
+
+class ModelRefused(ModelFailed, GiveUp):
+    """The same request would fail the same way, so the input becomes a dead letter at once."""
+
+
+class ModelBusy(ModelFailed):
+    """The provider is overloaded, or limits our rate. That is no fault of the input."""
+
+    def __init__(self, reason: str, retry_after_s: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after_s = retry_after_s
 
 
 class Call(TypedDict):
@@ -23,6 +35,7 @@ class Answer(TypedDict):
     calls: list[Call]
     tokens: int
     response: Any
+    cut_off: NotRequired[bool]
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,8 @@ class Says:
     text: str = ""
     calls: list = field(default_factory=list)
     ending: str | None = None
+    # More fields of a chat completion's message.
+    more: dict = field(default_factory=dict)
 
 
 @dataclass
@@ -142,7 +144,7 @@ def chat_completion(says, model, number):
         "object": "chat.completion",
         "created": 1_700_000_000,
         "model": model,
-        "choices": [{"index": 0, "message": message, "finish_reason": ending}],
+        "choices": [{"index": 0, "message": message | says.more, "finish_reason": ending}],
         "usage": {"prompt_tokens": 90, "completion_tokens": 10, "total_tokens": 100},
     }
 
@@ -164,4 +166,32 @@ def anthropic_message(says, model, number):
     }
 
 
-SHAPES = {"/v1/chat/completions": chat_completion, "/v1/messages": anthropic_message}
+def openai_response(says, model, number):
+    text = {"type": "output_text", "text": says.text, "annotations": []}
+    said = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": [text]}
+    thought = {"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": "xyz"}
+    uses = [
+        {
+            "type": "function_call",
+            "call_id": f"call_{number}_{index}",
+            "name": tool,
+            "arguments": json.dumps(arguments),
+        }
+        for index, (tool, arguments) in enumerate(says.calls)
+    ]
+    return {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1_700_000_000,
+        "model": model,
+        "status": "incomplete" if says.ending else "completed",
+        "incomplete_details": says.ending and {"reason": says.ending},
+        "output": [thought, *[said] * bool(says.text), *uses],
+    }
+
+
+SHAPES = {
+    "/v1/responses": openai_response,
+    "/v1/chat/completions": chat_completion,
+    "/v1/messages": anthropic_message,
+}

@@ -156,6 +156,33 @@ async def test_a_lasting_failure_is_a_dead_letter_and_never_an_answer(openai, ca
     assert not EVOLVE.exists()
 
 
+async def test_an_overload_costs_no_attempt_until_the_patience_ends(openai, setenv):
+    setenv({"PERDURE_AI_PATIENCE": "1"})
+    openai.script(Fails(529), Fails(429), "Hello.", Fails(529, "Overloaded"))
+    async with running(max_attempts=1) as (rt, _):
+        assert (await rt.ask("ada", "Hi"))["final_text"] == "Hello."
+        with pytest.raises(perdure.TaskFailed, match="Overloaded"):
+            await rt.ask("ada", "Again")
+    assert len(openai.requests) == 6
+
+
+async def test_a_final_refusal_is_asked_for_once(openai):
+    openai.script(Fails(400, "too long"))
+    async with running() as (rt, _):
+        with pytest.raises(perdure.TaskFailed, match="too long"):
+            await rt.ask("ada", "Hi")
+    assert len(openai.requests) == 1
+
+
+async def test_an_answer_that_was_cut_off_says_so(openai):
+    openai.script(Says("Pay 1", ending="length"))
+    async with running() as (rt, ada):
+        result = await rt.ask("ada", "Hi")
+        told = "Pay 1\n\n[Cut off at the limit of 2000 tokens (DAL_AI_MAX_TOKENS).]"
+        assert (result["final_text"], result["max_steps_reached"]) == (told, True)
+        assert await in_log(ada) == [("Hi", told)]
+
+
 async def test_a_reply_is_recorded_and_not_answered(openai):
     async with running() as (rt, _):
         await rt.spawn("bo")

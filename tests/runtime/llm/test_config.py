@@ -98,7 +98,7 @@ def test_a_faulty_choice_is_named_and_never_leads_to_another(setenv, variables, 
 def test_the_first_file_is_the_base_and_variables_apply_last(home, setenv):
     write('provider = "local"\nendpoint = "http://home.test"', home / ".dal/config.toml")
     assert chosen() == ("local", "http://home.test/v1", "codellama", None)
-    assert load_config().timeout_s == 60
+    assert load_config().timeout_s is None
 
     write(FILE + 'openai_model = "m"\ntemperature = 0\nmax_tokens = 5\ntimeout_seconds = 9')
     setenv({"DAL_AI_MAX_TOKENS": "7", "DAL_AGENT_MAX_TOOL_STEPS": "9999"})

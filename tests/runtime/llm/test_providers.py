@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 import traceback
 
 import anyio
@@ -12,7 +11,7 @@ import trio
 from perdure.llm.client import Client
 from perdure.llm.config import load_config
 from perdure.llm.prompt import Prompt
-from perdure.llm.steps import ModelFailed, Step
+from perdure.llm.steps import ModelBusy, ModelFailed, ModelRefused, Step
 from tests.runtime.llm.fake_provider import HANG, KEY, Fails, FakeProvider, Says, calls
 
 PAGE_TOOLS = ["read_page", "write_page", "search_pages"]
@@ -94,13 +93,108 @@ async def test_text_beside_a_tool_call_serves_when_the_model_adds_nothing(fake, 
     assert (await ask(Step(await ask(), ["Remembered."])))["text"] == "Noted."
 
 
-async def test_a_rate_limit_is_waited_out_before_the_turn_fails(openai):
-    await ask()
-    openai.script(Fails(429, headers={"retry-after": "1"}))
-    started = time.monotonic()
-    with pytest.raises(ModelFailed, match="429"):
+@pytest.mark.parametrize("name", APIS)
+async def test_a_failure_is_final_or_passing_by_its_status(fake, setenv, name):
+    setenv(fake.variables(name))
+    client, kinds = Client(load_config()), {}
+    for status in (400, 401, 404, 413, 409, 500, 429, 503, 529):
+        fake.script(Fails(status, headers={"retry-after": "7"} if status == 429 else {}))
+        with pytest.raises(ModelFailed) as raised:
+            await client.ask(PROMPT, [])
+        kinds.setdefault(raised.type, []).append(status)
+        assert getattr(raised.value, "retry_after_s", 0) == (7 if status == 429 else 0)
+    assert kinds == {
+        ModelRefused: [400, 401, 404, 413],
+        ModelFailed: [409, 500],
+        ModelBusy: [429, 503, 529],
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "reply", "words"),
+    [
+        ("openai", Says(more={"refusal": "I cannot help."}), "I cannot help"),
+        ("anthropic", Says("Not that.", ending="refusal"), "Not that"),
+        ("anthropic", Says(ending="model_context_window_exceeded"), "context window"),
+        ("anthropic", Says("So", [("recall", {})], "max_tokens"), "DAL_AI_MAX_TOKENS"),
+    ],
+)
+async def test_what_would_end_the_same_way_again_is_final(fake, setenv, name, reply, words):
+    setenv(fake.variables(name))
+    fake.script(reply)
+    with pytest.raises(ModelRefused, match=words):
         await ask()
-    assert time.monotonic() - started >= 1
+
+
+def choose(fake, name, model):
+    models = dict.fromkeys(["OPENAI_MODEL", "ANTHROPIC_MODEL", "DAL_AI_MODEL"], model)
+    variables = fake.variables("kimi" if name == "custom" else name)
+    return variables | models | {"DAL_LLM_PRIMARY": name}
+
+
+def bounds(request):
+    return {k: v for k, v in request.body.items() if k.startswith("max_") or k == "temperature"}
+
+
+@pytest.mark.parametrize(
+    ("name", "model", "path", "sent"),
+    [
+        ("openai", "gpt-4o-mini", "completions", {"max_tokens": 2000, "temperature": 0.7}),
+        ("openai", "gpt-5-mini", "completions", {"max_completion_tokens": 16_000}),
+        ("custom", "o4-mini", "completions", {"max_completion_tokens": 16_000}),
+        ("openai", "gpt-5.6-terra", "responses", {"max_output_tokens": 16_000}),
+        ("custom", "gpt-6-astra", "responses", {"max_output_tokens": 16_000}),
+        ("kimi", "kimi-k2.6", "completions", {"max_tokens": 16_000}),
+        ("anthropic", "claude-sonnet-5-5", "messages", {"max_tokens": 16_000}),
+        ("anthropic", "claude-haiku-4-5", "messages", {"max_tokens": 2000}),
+    ],
+)
+async def test_each_model_is_asked_in_its_own_way(fake, setenv, name, model, path, sent):
+    setenv(choose(fake, name, model))
+    fake.script(calls("recall", key="city"), "Oslo.")
+    assert (await ask(Step(await ask(), ["it is Oslo"])))["text"] == "Oslo."
+    _, request = fake.requests
+    assert (request.path.rpartition("/")[2], bounds(request)) == (path, sent)
+    assert "it is Oslo" in str(request.body)
+    if path == "responses":
+        assert (request.body["store"], "xyz" in str(request.body["input"])) == (False, True)
+        fake.script(Says("Os", ending="max_output_tokens"))
+        assert (await ask())["cut_off"]
+
+
+async def test_a_model_of_unknown_name_is_learnt_from_its_refusals(fake, setenv):
+    setenv(choose(fake, "custom", "our-deployment"))
+    fake.script(
+        Fails(400, "'max_tokens' is not supported. Use 'max_completion_tokens' instead."),
+        Fails(400, "'temperature' does not support 0.7 with this model."),
+        Fails(400, "To use function tools, use /v1/responses."),
+        "Hello.",
+    )
+    client = Client(load_config())
+    assert [(await client.ask(PROMPT, []))["text"] for _ in range(2)] == ["Hello."] * 2
+    assert [*map(bounds, fake.requests[2:])] == [
+        {"max_completion_tokens": 16_000},
+        *[{"max_output_tokens": 16_000}] * 2,
+    ]
+
+
+async def test_a_model_that_turns_out_to_think_gets_more_tokens_once(fake, setenv):
+    setenv(fake.variables("ollama"))
+    fake.script(Says(ending="length", more={"reasoning": "Hmm"}))
+    with pytest.raises(ModelRefused, match="16000 tokens"):
+        await ask()
+    assert [request.body["max_tokens"] for request in fake.requests] == [2000, 16_000]
+
+
+@pytest.mark.parametrize(("context", "warnings"), [("", 1), ("32768", 0)])
+async def test_a_prompt_beyond_ollamas_context_is_told_of(fake, setenv, caplog, context, warnings):
+    setenv(fake.variables("ollama") | {"OLLAMA_CONTEXT_LENGTH": context})
+    client = Client(load_config())
+    await client.ask(PROMPT, [])
+    assert "Ollama drops" not in caplog.text
+    for _ in range(2):
+        await client.ask(Prompt("Be brief.", [], "word " * 5000), [])
+    assert caplog.text.count("Ollama drops") == warnings
 
 
 @pytest.mark.parametrize("name", APIS)
