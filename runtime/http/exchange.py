@@ -53,9 +53,9 @@ async def read_body(request: Request, bytes_max: int) -> bytearray:
     return body
 
 
-async def digest(request: Request, work: Callable[..., T], *arguments: Any) -> T:
+async def digest(request: Request | None, work: Callable[..., T], *arguments: Any) -> T:
     """Work on the body that was read. For a large one, other requests are served meanwhile."""
-    if request.scope.get(_BODY_BYTES, 0) <= _LIGHT_BYTES_MAX:
+    if request is None or request.scope.get(_BODY_BYTES, 0) <= _LIGHT_BYTES_MAX:
         return work(*arguments)
     return await asyncio.get_running_loop().run_in_executor(_heavy_work, work, *arguments)
 

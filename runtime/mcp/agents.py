@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from perdure.actors.core.operation import Operation
-from perdure.http.exchange import shaped
+from perdure.http.exchange import digest, shaped
 from perdure.http.openapi import request_schema
 from perdure.links.catalog import OPERATIONS
 from perdure.mcp.tools import Connection, Reply, Tool, ToolSet
@@ -20,7 +20,7 @@ from perdure.persist.values import codec
 _LEASE = "lease"
 
 # Any other tool that writes is announced as destructive.
-_ADDITIVE = {"append", "assign", "join", "publish", "send", "signal", "spawn", "subscribe"}
+_ADDITIVE = {"append", "assign", "fork", "join", "publish", "send", "signal", "spawn", "subscribe"}
 
 # Every wait ends, since it holds up the client's later requests and the server's exit.
 WAIT_S = 30
@@ -58,7 +58,8 @@ def _tool(declared: type[Operation[Any]]) -> Tool:
     async def run(connection: Connection, arguments: Mapping[str, Any]) -> Reply:
         if _LEASE in arguments:
             raise Invalid(f"{_LEASE} is not an argument of this tool")
-        result = await connection.link.call(_bounded(shaped(arguments, declared)))
+        op = await digest(connection.request(), shaped, arguments, declared)
+        result = await connection.link.call(_bounded(op))
         # A bare null would leave a model unsure whether anything happened.
         silent = declared.spec.result_type is type(None)
         return Reply(["ok" if silent else codec.dump_plain(result).decode()])

@@ -15,10 +15,10 @@ from mcp.shared.exceptions import MCPError
 from mcp.shared.message import ServerMessageMetadata
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
+from starlette.requests import Request
 
 from perdure.actors.core.operation import Operation
-from perdure.http.access import Caller, CallersLink
-from perdure.http.guard import caller_of
+from perdure.http.access import CallersLink
 from perdure.links.link import Link, OpenLink
 from perdure.mcp.tools import Connection
 from perdure.settings import Settings
@@ -82,9 +82,8 @@ def serving(context: Context, answers: types.InputResponses | None = None) -> It
         _call.reset(token)
 
 
-def _caller() -> Caller | None:
-    call = _call.get()
-    return caller_of(call.context.request) if call and call.context.request else None
+def _request() -> Request | None:
+    return call.context.request if (call := _call.get()) else None
 
 
 class Session:
@@ -105,7 +104,7 @@ class Session:
         self._roots_expire_at = -math.inf
         self._roots_changes = 0
         self.connection = Connection(
-            self, self, local, settings=settings, caller=_caller, open_link=open_link
+            self, self, local, settings=settings, request=_request, open_link=open_link
         )
 
     def of(self, context: Context) -> "Session":
@@ -113,7 +112,7 @@ class Session:
 
     async def call(self, op: Operation[R]) -> R:
         link, call = self._link, _call.get()
-        if caller := _caller():
+        if caller := self.connection.caller():
             link = CallersLink(link, caller)
         result = await link.call(op)
         if op.spec.writes and not self._is_durable() and call:

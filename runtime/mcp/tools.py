@@ -4,8 +4,11 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from starlette.requests import Request
+
 from perdure.actors.core.operation import Role
 from perdure.http.access import Caller
+from perdure.http.guard import caller_of
 from perdure.links.link import Link, OpenLink
 from perdure.persist.errors import Error
 from perdure.settings import Settings
@@ -35,10 +38,13 @@ class Connection:
     local: bool = True
     state: dict[str, Any] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
-    # Who made the request that is being served. Only HTTP has one.
-    caller: Callable[[], Caller | None] = lambda: None
+    # The one that is being served. Only HTTP has one.
+    request: Callable[[], Request | None] = lambda: None
     # For a tool that needs a second store.
     open_link: OpenLink | None = None
+
+    def caller(self) -> Caller | None:
+        return caller_of(request) if (request := self.request()) else None
 
 
 @dataclass(frozen=True)
