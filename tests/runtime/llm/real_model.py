@@ -1,5 +1,6 @@
 """The agent against a real model. `make test-llm` names this file; pytest does not find it."""
 
+import os
 import socket
 import subprocess
 import time
@@ -15,7 +16,7 @@ from tests.support import ROOT
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 # The smaller one makes no tool calls.
-TOOL_MODEL = "Qwen/Qwen2.5-0.5B-Instruct"
+TOOL_MODEL = os.environ.get("TOOL_MODEL", "Qwen/Qwen2.5-0.5B-Instruct")
 TRANSFORMERS = ROOT / "build" / "model-server" / "bin" / "transformers"
 
 # The first run downloads the model.
