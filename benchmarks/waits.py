@@ -157,9 +157,7 @@ def gathered_a_second() -> float:
 
 
 def dbos_gathered() -> float:
-    from dbos import DBOS, Queue
-
-    queue = Queue("jobs", polling_interval_sec=0.01)
+    from dbos import DBOS
 
     @DBOS.workflow()
     def job(n: int) -> int:
@@ -171,6 +169,7 @@ def dbos_gathered() -> float:
         return sum(handle.get_result(polling_interval_sec=0.01) for handle in handles)
 
     with dbos_launched(notification_listener_polling_interval_sec=DBOS_POLL_S):
+        queue = DBOS.register_queue("jobs", polling_interval_sec=0.01)
         boss(10)
         start = time.perf_counter()
         return boss(1000) / (time.perf_counter() - start)

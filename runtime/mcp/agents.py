@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from perdure.actors.core.operation import Operation
-from perdure.http.exchange import shaped
+from perdure.http.exchange import digest, shaped
 from perdure.http.openapi import request_schema
 from perdure.links.catalog import OPERATIONS
 from perdure.mcp.tools import Connection, Reply, Tool, ToolSet
@@ -18,6 +18,9 @@ from perdure.persist.values import codec
 
 # Only a turn has one.
 _LEASE = "lease"
+
+# Any other tool that writes is announced as destructive.
+_ADDITIVE = {"append", "assign", "fork", "join", "publish", "send", "signal", "spawn", "subscribe"}
 
 # Every wait ends, since it holds up the client's later requests and the server's exit.
 WAIT_S = 30
@@ -55,13 +58,21 @@ def _tool(declared: type[Operation[Any]]) -> Tool:
     async def run(connection: Connection, arguments: Mapping[str, Any]) -> Reply:
         if _LEASE in arguments:
             raise Invalid(f"{_LEASE} is not an argument of this tool")
-        result = await connection.link.call(_bounded(shaped(arguments, declared)))
+        op = await digest(connection.request(), shaped, arguments, declared)
+        result = await connection.link.call(_bounded(op))
         # A bare null would leave a model unsure whether anything happened.
         silent = declared.spec.result_type is type(None)
         return Reply(["ok" if silent else codec.dump_plain(result).decode()])
 
     spec, description = declared.spec, inspect.getdoc(declared) or ""
-    return Tool(spec.name, description, _input_schema(declared), spec.role, run)
+    return Tool(
+        spec.name,
+        description,
+        _input_schema(declared),
+        spec.role,
+        run,
+        additive=spec.name in _ADDITIVE,
+    )
 
 
 TOOLS = ToolSet("agents", [_tool(op) for _, op in sorted(OPERATIONS.items()) if op.spec.tool])

@@ -4,15 +4,21 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from starlette.requests import Request
+
 from perdure.actors.core.operation import Role
 from perdure.http.access import Caller
+from perdure.http.guard import caller_of
 from perdure.links.link import Link, OpenLink
 from perdure.persist.errors import Error
 from perdure.settings import Settings
 
 
 class Client(Protocol):
-    """What a tool may ask of the MCP client that called it."""
+    """What a tool may ask of the MCP client that called it.
+
+    A client with no session answers by calling the tool anew. So ask once, before any change.
+    """
 
     async def roots(self) -> list[tuple[str, str | None]]:
         """The URI and the name of each root that it offers."""
@@ -32,10 +38,13 @@ class Connection:
     local: bool = True
     state: dict[str, Any] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
-    # Who made the request that is being served. Only HTTP has one.
-    caller: Callable[[], Caller | None] = lambda: None
+    # The one that is being served. Only HTTP has one.
+    request: Callable[[], Request | None] = lambda: None
     # For a tool that needs a second store.
     open_link: OpenLink | None = None
+
+    def caller(self) -> Caller | None:
+        return caller_of(request) if (request := self.request()) else None
 
 
 @dataclass(frozen=True)
@@ -61,6 +70,10 @@ class Tool:
     role: Role
     run: Callable[[Connection, Mapping[str, Any]], Awaitable[Reply]]
     refusal: Callable[[Error], Reply] = _refusal
+    # Whether it only adds, and so neither replaces nor removes anything.
+    additive: bool = False
+    # Whether it deals with anything beyond the store and the server's own files.
+    open_world: bool = False
 
 
 @dataclass(frozen=True)
