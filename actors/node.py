@@ -3,7 +3,7 @@
 import math
 import random
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 import trio
@@ -27,7 +27,6 @@ from perdure.actors.turns.release import EndIsolation, Release
 from perdure.actors.turns.resuming import read_calendar, resume
 from perdure.persist.backend import Backend
 from perdure.persist.errors import Error
-from perdure.persist.memory import MemoryBackend
 from perdure.persist.store import Store
 
 # Past this many, idle actors are passivated without waiting for their time.
@@ -69,7 +68,12 @@ class Node:
         self._timers = Alarms(self.now, math.inf if is_mock() else _TIMER_NAP_S_MAX)
         self.leases = Leases(limits, self.clock, self.alarms, self._release)
         self.scheduler = Scheduler(
-            self.leases, self._timers, self._nudge, self._end_isolation, self._read_calendar
+            self.leases,
+            self._timers,
+            self.deliver,
+            self._nudge,
+            self._end_isolation,
+            self._read_calendar,
         )
         self.prolog = Processes(limits, self.alarms)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
@@ -117,7 +121,7 @@ class Node:
         await self.wait_settled()
 
     def new_token(self) -> str:
-        return self._random.randbytes(10).hex()
+        return self._random.getrandbits(80).to_bytes(10).hex()
 
     def new_id(self, kind: str) -> str:
         return f"{kind}_{self.new_token()}"
@@ -135,6 +139,9 @@ class Node:
                 mail.op.arrive(self, mail)
             except Error as error:
                 mail.fail(error)
+
+    def start_soon(self, job: Callable[[], Awaitable[object]]) -> None:
+        self._nursery.start_soon(job)
 
     def answer(self, call: Call, value: object) -> None:
         """Reply from outside any actor. The answer may depend on anything that is staged."""
@@ -187,7 +194,7 @@ class Node:
 
     async def wait_settled(self) -> None:
         """Return at a moment when no mail is in motion and all that is staged is synced."""
-        while self.in_motion or not self.store.newest.synced:
+        while self.in_motion or not self.store.is_settled:
             await self.store.newest.wait_synced()
             await trio.lowlevel.checkpoint()
 
@@ -197,7 +204,7 @@ class Node:
                 oldest = next(iter(self.actors.values()))
                 self.actors.move_to_end(oldest.address)
                 self._passivate_if_unused(oldest)
-        own_task = address[0].may_wait or not isinstance(self.backend, MemoryBackend)
+        own_task = address[0].may_wait
         actor = self.actors[address] = Actor(address, self, own_task=own_task)
         if own_task:
             self._nursery.start_soon(actor.run, name=f"{address[0].table} {address[1]}")

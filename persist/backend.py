@@ -52,6 +52,9 @@ class Backend(Protocol):
 
     kind: Kind
 
+    def is_cached(self, key: str) -> bool:
+        """Whether `get` would return without waiting."""
+
     async def get(self, key: str) -> bytes | None: ...
 
     async def scan(

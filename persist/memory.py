@@ -77,6 +77,9 @@ class MemoryBackend:
         keys, rows = list(self._keys), self._rows.copy()
         return ((key, rows[key]) for key in keys)
 
+    def is_cached(self, key: str) -> bool:
+        return True
+
     async def get(self, key: str) -> bytes | None:
         return self._rows.get(key)
 

@@ -19,6 +19,9 @@ class OverlayBackend:
         self._base = base
         self._changes = MemoryBackend()
 
+    def is_cached(self, key: str) -> bool:
+        return self._base.is_cached(key)
+
     async def get(self, key: str) -> bytes | None:
         changed = await self._changes.get(key)
         return await self._base.get(key) if changed is None else changed or None

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import trio
 
 from perdure.persist.backend import Backend, Row, Writes
+from perdure.persist.task_sharing import step_aside
 
 STAGED_BYTES_MAX = 16 * 1024 * 1024
 PAGE_ROWS = 250
@@ -26,6 +27,8 @@ _ROUNDS_MAX = 8
 @dataclass(slots=True, eq=False)
 class Batch:
     writes: dict[str, bytes | None] = field(default_factory=dict)
+    # Small rows that are likely to be taken back, and so are encoded only if they are not.
+    drafts: dict[str, Callable[[], bytes]] = field(default_factory=dict)
     size_bytes: int = 0
     # Once started, the batch may be on the disk whatever the commit reports.
     started: bool = False
@@ -44,10 +47,9 @@ class Batch:
         self.then(synced.set)
         await synced.wait()
 
-    def _finish(self) -> None:
+    def _finish(self) -> list[Callable[[], object]]:
         waiting, self._waiting, self.writes, self.synced = self._waiting, [], {}, True
-        for release in waiting:
-            release()
+        return waiting
 
 
 SYNCED = Batch(started=True, synced=True)
@@ -72,15 +74,15 @@ class Store:
         self._room = trio.lowlevel.ParkingLot()
         self.newest = SYNCED
         self.congested = False
+        # The task that many actors share, and that a read must leave before it waits.
+        self.shared_task: trio.lowlevel.Task | None = None
 
     def stage(self, writes: Writes) -> Batch:
         """Add one change, which will be committed whole."""
         batch = self._open
         batch.writes.update(writes)
-        size = batch.size_bytes
-        for key, value in writes.items():
-            size += len(key) + len(value or b"")
-        batch.size_bytes, self.congested = size, size >= STAGED_BYTES_MAX
+        batch.size_bytes += sum(map(len, filter(None, writes.values())), len("".join(writes)))
+        self.congested = batch.size_bytes >= STAGED_BYTES_MAX
         if self.newest is not batch:
             self.newest = batch
             self._wake.unpark()
@@ -88,7 +90,9 @@ class Store:
 
     def unstage(self, key: str, batch: Batch) -> bool:
         """Take back a new row that `batch` was to create, if its commit has not started."""
-        return not batch.started and batch.writes.pop(key, None) is not None
+        return not batch.started and bool(
+            batch.drafts.pop(key, None) or batch.writes.pop(key, None)
+        )
 
     def release(self, gate: Batch, reply: Callable[[], object]) -> None:
         gate.then(reply)
@@ -102,6 +106,8 @@ class Store:
             return self._open.writes[key]
         if key in self._committing.writes:
             return self._committing.writes[key]
+        if self.shared_task is not None and not self._backend.is_cached(key):
+            await step_aside(self.shared_task)
         return await self._backend.get(key)
 
     # The same, for a row that only this store's actors write, and that it may therefore cache.
@@ -111,6 +117,7 @@ class Store:
         self, prefix: str, *, after: str | None = None, limit: int | None = None, gate: Batch
     ) -> list[Row]:
         """Like `get`, for a range whose last change is in `gate`."""
+        await step_aside(self.shared_task)
         if gate.synced:
             return await self._backend.scan(prefix, after=after, limit=limit)
         staged = self._staged(prefix, after)
@@ -122,6 +129,7 @@ class Store:
         self, prefix: str, after: str | None, gate: Batch, limit: int = PAGE_ROWS
     ) -> Page:
         """Like `scan`, for as many rows as make one piece of a job."""
+        await step_aside(self.shared_task)
         staged = {} if gate.synced else self._staged(prefix, after)
         found = await self._backend.scan(
             prefix, after=after, limit=min(limit, PAGE_ROWS), bytes_max=PAGE_BYTES
@@ -142,6 +150,11 @@ class Store:
         }
 
     @property
+    def is_settled(self) -> bool:
+        """Whether all that was staged is synced, and its replies have left."""
+        return self.newest.synced
+
+    @property
     def committing_bytes(self) -> int:
         return self._committing.size_bytes
 
@@ -158,11 +171,18 @@ class Store:
                     break
                 await trio.lowlevel.cancel_shielded_checkpoint()
             batch, self._open = self._open, Batch()
+            while batch.drafts:
+                key, encode = batch.drafts.popitem()
+                batch.writes[key] = encode()
             self._committing = batch
             batch.started, self.congested = True, False
             self._room.unpark_all()
             await self._commit(batch)
-            batch._finish()
+            await self._answer(batch._finish())
+
+    async def _answer(self, replies: list[Callable[[], object]]) -> None:
+        for release in replies:
+            release()
 
     async def _commit(self, batch: Batch) -> None:
         if batch.writes:

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from perdure.actors.agents.state import TERMINATED, AgentState, Held, Input, hint_of
 from perdure.actors.agents.timer_index import TimerIndex
 from perdure.actors.core.machine import ROOM, Machine
+from perdure.actors.core.mail import Call
 from perdure.actors.core.operation import Address, Operation, letter_named
 from perdure.actors.core.records import Message, Profile, Source, Task
 from perdure.actors.core.steps import Step, drop_steps, step_key
@@ -79,7 +80,7 @@ class Agent(Machine):
         self._input: Input | None = None
         # A message that came to an empty inbox is soon wanted again.
         self._first: Message[Encoded] | None = None
-        self._state_key = state_key(self.name)
+        self._state_key, self._leases = state_key(self.name), self.node.leases.by_agent
         self._hint, self._hint_key = (
             hint_of(self.profile, self.state),
             hints.key(hints.AGENTS, self.name),
@@ -134,6 +135,15 @@ class Agent(Machine):
     def unsettled(self) -> bool:
         return self._changed
 
+    def take_sequel(self, is_next: bool) -> Call | None:
+        """A free worker's claim for its first message, if it has nothing older to go on with."""
+        self.may_have_sequel, state, profile = False, self.state, self.profile
+        if not is_next or profile is None or profile.status == TERMINATED:
+            return None
+        if state.held or state.waits or state.inbox_head == state.inbox_tail:
+            return None
+        return self.node.scheduler.hand_to_idle_worker(self.name, profile.kind, profile.queues)
+
     def settle(self) -> None:
         if not (self._changed or self._must_report):
             return
@@ -143,12 +153,12 @@ class Agent(Machine):
         self._changed = self._must_report = False
         if (hint := hint_of(profile, self.state)) != self._hint:
             self._store_hint(hint)
-        if profile is None or self.name in node.leases.by_agent:
+        if profile is None or self.name in self._leases:
             return
         if profile.status == TERMINATED:
             node.scheduler.withdraw(self.name, profile.kind, exists=True)
         else:
-            queues = () if self.state.holding else (self.name, *profile.queues)
+            queues = () if self.state.waits and self.state.holding else (self.name, *profile.queues)
             node.scheduler.report(self.name, profile.kind, hint, queues, node.now())
 
     def _store_hint(self, hint: AgentHint | None) -> None:
@@ -216,9 +226,13 @@ class Agent(Machine):
     def push_message(self, message: Message[Encoded]) -> None:
         state = self.edit()
         self.rows.save(inbox_key(self.prefix, state.inbox_tail), message)
-        if not state.inbox_size and len(message.body) + len(message.metadata) <= KEPT_BYTES_MAX:
+        if (
+            state.inbox_head == state.inbox_tail
+            and len(message.body) + len(message.metadata) <= KEPT_BYTES_MAX
+        ):
             self._first = message
         state.inbox_tail += 1
+        self.may_have_sequel = True
         state.counters.messages_received += 1
         if message.awaited:
             self.rows.put(awaited_key(self.prefix, message.id), NULL)
@@ -246,15 +260,12 @@ class Agent(Machine):
         """Make `item` the input. `row` is where it is already stored, if it is."""
         if row is None:
             self.rows.save(row := self.prefix + "input", item)
-        seed = item.seed or self.node.new_token()
+        node = self.node
         held = Held(
-            source=source,
-            name=name,
-            row=row,
-            seed=seed,
-            stepped=item.seed is not None,
-            began=self.node.now(),
+            source=source, name=name, row=row, seed=item.seed or node.new_token(), began=node.now()
         )
+        if item.seed is not None:
+            held.stepped = True
         self._input, self.edit().held = item, held
         return held
 
@@ -295,7 +306,8 @@ class Agent(Machine):
 
     def let_go(self, held: Held) -> None:
         """Be done with the input for good. Any lease on it ends."""
-        self.drop_steps(held)
+        if held.stepped:
+            self.drop_steps(held)
         self.pass_on(held)
 
     def pass_on(self, held: Held) -> None:
@@ -313,13 +325,13 @@ class Agent(Machine):
 
     @property
     def lease(self) -> Lease | None:
-        return self.node.leases.by_agent.get(self.name)
+        return self._leases.get(self.name)
 
     def require_lease(self, token: str) -> tuple[Lease, Held]:
-        lease, held = self.lease, self.state.held
+        lease, held = self.node.leases.by_token.get(token), self.state.held
         if (
             lease is None
-            or lease.token != token
+            or lease.agent != self.name
             or held is None
             or not lease.started
             or (held.course is not None and held.course.is_doomed)
@@ -332,17 +344,17 @@ class Agent(Machine):
         return lease, held
 
     def end_lease(self) -> None:
-        self._must_report = True
+        self._must_report = self.may_have_sequel = True
         if lease := self.lease:
             self.node.scheduler.end(lease)
             if lease.started:
                 self.rows.wake(TURN)
 
-    def note_read(self, token: str | None, what: str) -> None:
+    def note_read(self, token: str | None, what: str, key: str | None = None) -> None:
         """A turn's commit is refused if what it has read changes afterwards."""
         if token is not None:
             lease, _ = self.require_lease(token)
-            if what not in lease.read and what not in lease.prefetched:
+            if what not in lease.read and key not in lease.prefetched:
                 lease.changed.discard(what)
             lease.read.add(what)
 

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from perdure.actors.agents import outcomes
 from perdure.actors.agents.agent import (
+    KEPT_BYTES_MAX,
     MAILBOX_KIND,
     Agent,
     ForAgent,
@@ -121,6 +122,10 @@ class Deliver(ForAgent[None]):
     kind: str | None = None
     # Of a task's outcome: the turn that has assigned it, and takes it if it is still open.
     for_turn: str | None = None
+
+    @property
+    def is_brief(self) -> bool:
+        return len(self.message.body) + len(self.message.metadata) <= KEPT_BYTES_MAX
 
     async def apply(self, agent: Agent) -> Wait | None:
         if self.for_turn is not None and await self._as_answer(self.for_turn).apply(agent):

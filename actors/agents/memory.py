@@ -31,9 +31,9 @@ def log_mark(log: str) -> str:
     return "the log '" + log + "'"
 
 
-def write(agent: Agent, key: str, value: Encoded | None) -> None:
+def write(agent: Agent, key: str, value: Encoded | None, *, by_turn: bool = False) -> None:
     agent.write(memory_key(agent.prefix, key), value)
-    if agent.lease is not None:
+    if not by_turn and agent.lease is not None:
         agent.note_write(key_mark(key), ALL_KEYS)
     agent.rows.tell("memory", agent=agent.name, key=key)
 
@@ -68,7 +68,7 @@ class Recall(ForAgent[dict[str, Encoded]]):
     lease: str | None = None
 
     async def apply(self, agent: Agent) -> dict[str, Encoded]:
-        agent.note_read(self.lease, key_mark(self.key))
+        agent.note_read(self.lease, key_mark(self.key), self.key)
         agent.require()
         text = await agent.rows.get(memory_key(agent.prefix, self.key))
         return {} if text is None else {self.key: Encoded(text)}

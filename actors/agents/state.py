@@ -6,7 +6,7 @@ from perdure.actors.core.records import Counters, Message, Profile, Source, Task
 from perdure.actors.history.recording import Extent
 from perdure.actors.scheduling import hints
 from perdure.actors.scheduling.hints import AgentHint
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import Encoded, sparse
 
 Input = Message[Encoded] | Task[Encoded]
 
@@ -38,7 +38,7 @@ class Waits:
     holding: str | None = None
 
 
-@dataclass(kw_only=True)
+@sparse
 class Held:
     """The input that an agent is working on. It stays until a turn commits or it is given up."""
 
@@ -112,10 +112,14 @@ class AgentState:
 def hint_of(profile: Profile[Encoded] | None, state: AgentState) -> AgentHint | None:
     if profile is None or profile.status == TERMINATED:
         return None
-    if state.held is not None and state.held.retry_at:
-        return AgentHint(profile.kind, state.held.retry_at, True)
-    waits, due = state.waits, state.next_timer
-    if state.held is not None or (state.inbox_head < state.inbox_tail and not state.holding):
+    held, waits, due = state.held, state.waits, state.next_timer
+    if held is not None:
+        return (
+            AgentHint(profile.kind, held.retry_at, True)
+            if held.retry_at
+            else hints.ready(profile.kind)
+        )
+    if state.inbox_head < state.inbox_tail and not (waits and waits.holding):
         return hints.ready(profile.kind)
     if waits is not None and (waits.holding or due is None or (waits.next_due or due) < due):
         due = waits.next_due

@@ -7,12 +7,12 @@ that is to hear once it has been applied, if a caller there waits for that.
 from __future__ import annotations
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from perdure.actors.core.bus import JOBS, MessageBus, letter_text
+from perdure.actors.core.bus import JOBS, MessageBus
 from perdure.actors.core.letter_crashes import LetterCrashes
 from perdure.actors.core.mail import Call, Letter
-from perdure.actors.core.operation import Address, Operation
+from perdure.actors.core.operation import Address
 from perdure.persist import keys
 from perdure.persist.backend import Row
 from perdure.persist.errors import OutcomeUnknown
@@ -71,20 +71,10 @@ class ClusterBus(MessageBus):
                 job.asker.fail(OutcomeUnknown("its shard has moved, and the work goes on there"))
             self.discharge(job)
 
-    def seal(
-        self, ops: list[Operation[Any]], writes: dict[str, bytes | None], awaited: bool
-    ) -> list[Letter]:
-        node, letters = self._node, []
-        prefix = letters_of(node.lease.token)
-        for op in ops:
-            shard = _shard(to := op.owner())
-            key = f"{prefix}/{keys.counter(self._next_number)}/{shard}"
-            if awaited and not op.background and shard not in node.shards:
-                key += f"/{node.lease.id}"
-            self._next_number += 1
-            writes[key] = letter_text(op)
-            letters.append(Letter(op, key, to))
-        return letters
+    def _next_key(self, to: Address | None, awaited: bool) -> str:
+        node, shard = self._node, _shard(to)
+        key = f"{letters_of(node.lease.token)}/{keys.counter(self._next_number)}/{shard}"
+        return f"{key}/{node.lease.id}" if awaited and shard not in node.shards else key
 
     def carry_letter(self, letter: Letter) -> None:
         node = self._node
@@ -131,9 +121,7 @@ class ClusterBus(MessageBus):
 
     def _pass_on(self, letter: Letter) -> None:
         """It could not be read, and the dead letters are another node's."""
-        writes: dict[str, bytes | None] = {letter.key: None}
-        [burial] = self.seal([letter.op], writes, False)
-        burial.batch = self._node.store.stage(writes)
+        [burial] = self.seal([letter.op], self._node.store.stage({letter.key: None}), False)
         self.carry_letter(burial)
 
     def full_receivers(self) -> set[tuple[str, str]]:

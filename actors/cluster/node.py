@@ -183,9 +183,6 @@ class ClusterNode(Node):
         call.on_abandon = scope.cancel
         self.start_soon(run)
 
-    def start_soon(self, job: Callable[[], Awaitable[object]]) -> None:
-        self._nursery.start_soon(job)
-
     async def listen(self) -> None:
         if not self.feed.listening:
             self.feed.wanted = self.feed.listening = True
@@ -295,6 +292,7 @@ class ClusterNode(Node):
         self.scheduler = ClusterScheduler(
             self.leases,
             self._timers,
+            self.deliver,
             self._nudge,
             self._end_isolation,
             self._read_calendar,

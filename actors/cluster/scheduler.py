@@ -61,7 +61,7 @@ class ClusterScheduler(Scheduler):
 
     def hand_over(self) -> list[Call]:
         """Close, and give every call that waits here."""
-        calls = [call for workers in self._idle_workers.values() for call in workers]
+        calls: list[object] = [call for workers in self._idle_workers.values() for call in workers]
         calls += self.idle_watchers
         self.idle_watchers.clear()
         self.close()

@@ -7,15 +7,15 @@ loaded again if it may have been touched.
 Bulk work is a job: a chain of pieces, each a change of bounded size that stores the next as a
 letter. Other actors are served in between, and a boot goes on where the last process stopped.
 
-An actor that may have to wait, for a database or for Prolog, has a task of its own. The others
-share the task of the bus, since waking a task costs as much as a small operation.
+Actors share the task of the bus, since waking a task costs as much as a small operation. One gets a
+task of its own while it waits for the database, and for good if it is of a kind that often waits.
 """
 
 from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Coroutine, Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ from perdure.actors.core.receipts import apply_for_receipt, apply_once
 from perdure.actors.core.waiting import WaitingRoom
 from perdure.actors.core.wakeup import Wakeup
 from perdure.persist.errors import Error, StoreUnavailable
+from perdure.persist.task_sharing import resume, steps_aside
 
 if TYPE_CHECKING:
     from perdure.actors.core.context import ActorContext
@@ -51,6 +52,7 @@ class Actor:
     __slots__ = (
         "_deferred",
         "_due",
+        "_is_aside",
         "_mailbox",
         "_next",
         "_node",
@@ -78,7 +80,7 @@ class Actor:
         # The mail in the mailbox, and any that is being handled.
         self._due = 0
         self._wakeup = Wakeup() if own_task else None
-        self._retired = False
+        self._retired = self._is_aside = False
 
     def post(self, mail: Mail) -> None:
         self._mailbox.append(mail)
@@ -98,12 +100,13 @@ class Actor:
                 self._deferred.appendleft(mail)
 
     def _schedule(self) -> None:
+        node = self._node
         self._due += 1
-        self._node.in_motion += 1
-        if self._wakeup is None:
-            self._node.bus.run_soon(self)
-        else:
+        node.in_motion += 1
+        if self._wakeup is not None:
             self._wakeup.notify()
+        else:
+            node.bus.run_soon(self._try_next if node.bus.may_wait else self.handle_next)
 
     @property
     def has_waiters(self) -> bool:
@@ -135,6 +138,18 @@ class Actor:
             else:
                 await self._wakeup.wait()
 
+    async def _try_next(self) -> None:
+        if self._mailbox and not self._is_aside and await steps_aside(piece := self.handle_next()):
+            self._is_aside = True
+            self._node.start_soon(partial(self._go_on_aside, piece))
+
+    @trio.lowlevel.enable_ki_protection
+    async def _go_on_aside(self, piece: Coroutine[Any, Any, None]) -> None:
+        await resume(piece)
+        while self._mailbox:
+            await self.handle_next()
+        self._is_aside = False
+
     async def handle_next(self) -> None:
         node, mail = self._node, self._mailbox.popleft()
         while node.store.congested:
@@ -144,6 +159,7 @@ class Actor:
             self._deferred.append(mail)
         else:
             if not mail.done:
+                sequel = None
                 try:
                     machine = self.machine or await self._activate()
                     line, waiting = op.queues_in, self._waiting
@@ -157,11 +173,20 @@ class Actor:
                         outcome = await op.apply(machine)
                     if machine.has_unrecorded:
                         await machine.record_change()
+                    if machine.may_have_sequel:
+                        is_next = not (self._mailbox or self._next or type(outcome) is Continue)
+                        if sequel := machine.take_sequel(is_next):
+                            following = await sequel.op.apply(machine)
                     machine.settle()
                 except Exception as error:
                     self._refuse(mail, error)
+                    if sequel is not None:
+                        self.post(sequel)
                 else:
                     self._conclude(mail, outcome)
+                    if sequel is not None:
+                        sequel.wrote = sequel.wrote or self._rows.gate
+                        self._conclude(sequel, following)
             if self._waiting is not None:
                 self._put_first(self._waiting.call_after(mail))
             if mail is self._next:
@@ -194,7 +219,8 @@ class Actor:
             mail.op = outcome.to
             if outcome.optional:
                 mail.stored = self._rows.gate
-            self._node.bus.carry(mail)
+            # A worker is then free in time for what it has just sent.
+            (self._node.deliver if mail.op.scheduled else self._node.bus.carry)(mail)
         else:
             self._stage(mail, cause=mail)
             if type(outcome) is Refuse:
@@ -233,11 +259,9 @@ class Actor:
     def _stage(self, mail: Mail, cause: Call | None = None, pace: Call | None = None) -> None:
         rows, node = self._rows, self._node
         if rows.writes or rows.letters:
-            awaited = cause is not None or pace is not None
-            letters = node.bus.seal(rows.letters, rows.writes, awaited) if rows.letters else ()
             rows.gate = node.store.stage(rows.writes)
-            for letter in letters:
-                letter.batch = rows.gate
+            awaited = cause is not None or pace is not None
+            for letter in node.bus.seal(rows.letters, rows.gate, awaited) if rows.letters else ():
                 if awaited and not letter.op.background:
                     letter.cause = pace if pace is not None and letter.op.bulky else cause
                     if letter.cause is not None:
@@ -249,8 +273,9 @@ class Actor:
                 rows.gate.then(partial(node.feed.add, rows.told))
         elif not (rows.woken or rows.told):
             return
-        for topic in rows.woken:
-            self.wake(topic)
+        if self._waiting is not None:
+            for topic in rows.woken:
+                self.wake(topic)
         rows.begin()
 
     def _answer(self, call: Call) -> None:

@@ -7,6 +7,8 @@ bus finds those rows again at boot. Its task also runs the actors that have none
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -19,12 +21,12 @@ from perdure.actors.core.operation import LETTERS, Address, Operation
 from perdure.actors.core.wakeup import Wakeup
 from perdure.persist import keys
 from perdure.persist.backend import Row
-from perdure.persist.store import SYNCED
+from perdure.persist.memory import MemoryBackend
+from perdure.persist.store import SYNCED, Batch
 from perdure.persist.values import records
 from perdure.persist.values.records import Encoded
 
 if TYPE_CHECKING:
-    from perdure.actors.core.actor import Actor
     from perdure.actors.core.context import ActorContext
 
 PREFIX = "letter/"
@@ -46,9 +48,11 @@ class MessageBus:
     def __init__(self, node: ActorContext) -> None:
         self._node = node
         self._mailbox: deque[Mail] = deque()
-        self._ready: deque[Actor] = deque()
+        self._ready: deque[Callable[[], Awaitable[None]]] = deque()
         self._wakeup = Wakeup()
         self._next_number = 0
+        # Whether a row may be slow to read.
+        self.may_wait = not isinstance(node.backend, MemoryBackend)
         # How many letters each receiver has yet to apply.
         self.in_transit: dict[Address | None, int] = {}
         # Those of them that wait because their receiver is full.
@@ -94,17 +98,21 @@ class MessageBus:
         op = bury_letter(key, Encoded(text), fault, self._node.now())
         return Letter(op, key, op.owner())
 
-    def seal(
-        self, ops: list[Operation[Any]], writes: dict[str, bytes | None], awaited: bool
-    ) -> list[Letter]:
+    def seal(self, ops: list[Operation[Any]], batch: Batch, awaited: bool) -> list[Letter]:
         """Add the letters' rows to a change. They are `awaited` if a caller waits for them."""
         letters = []
         for op in ops:
-            key = PREFIX + keys.counter(self._next_number)
+            key = self._next_key(to := op.owner(), awaited and not op.background)
             self._next_number += 1
-            writes[key] = letter_text(op)
-            letters.append(Letter(op, key, op.owner()))
+            if op.is_brief and not self._behind:
+                batch.drafts[key] = partial(letter_text, op)
+            else:
+                self._node.store.stage({key: letter_text(op)})
+            letters.append(Letter(op, key, to, batch))
         return [] if self._behind else letters
+
+    def _next_key(self, to: Address | None, awaited: bool) -> str:
+        return PREFIX + keys.counter(self._next_number)
 
     def carry(self, mail: Mail) -> None:
         self._mailbox.append(mail)
@@ -155,13 +163,15 @@ class MessageBus:
                 store = self._node.store
                 store.release(store.newest, call.release)
 
-    def run_soon(self, actor: Actor) -> None:
+    def run_soon(self, handle: Callable[[], Awaitable[None]]) -> None:
         """Have an actor with no task of its own handle one piece of its mail."""
-        self._ready.append(actor)
-        self._wakeup.notify()
+        self._ready.append(handle)
+        if self._wakeup.sleeper is not None:
+            self._wakeup.notify()
 
     @trio.lowlevel.enable_ki_protection
     async def run(self) -> None:
+        self._node.store.shared_task = trio.lowlevel.current_task() if self.may_wait else None
         while True:
             for _ in range(_HOPS_MAX):
                 await self._make_round()
@@ -172,12 +182,12 @@ class MessageBus:
                 await trio.lowlevel.checkpoint()
 
     async def _make_round(self) -> None:
-        """Each piece is handled before the next is delivered, so a claim finds what was sent."""
+        """Each piece is handled before the next is delivered."""
         node, mailbox, ready = self._node, self._mailbox, self._ready
         for _ in range(len(ready)):
-            await ready.popleft().handle_next()
+            await ready.popleft()()
         for _ in range(len(mailbox)):
             node.in_motion -= 1
             node.deliver(mailbox.popleft())
             for _ in range(len(ready)):
-                await ready.popleft().handle_next()
+                await ready.popleft()()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ class ActorContext(Protocol):
     def new_id(self, kind: str) -> str: ...
 
     def deliver(self, mail: Mail) -> None: ...
+
+    def start_soon(self, job: Callable[[], Awaitable[object]]) -> None: ...
 
     def answer(self, call: Call, value: object) -> None: ...
 

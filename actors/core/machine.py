@@ -17,6 +17,7 @@ from perdure.persist.values import records
 
 if TYPE_CHECKING:
     from perdure.actors.core.context import ActorContext
+    from perdure.actors.core.mail import Call
 
 T = TypeVar("T")
 
@@ -143,6 +144,8 @@ class Machine:
     retention_factor: ClassVar[int] = 1
     # Whether `record_change` must follow the operation under way.
     has_unrecorded = False
+    # Whether `take_sequel` is worth asking after it.
+    may_have_sequel = False
 
     def __init_subclass__(cls) -> None:
         if "table" in vars(cls):
@@ -163,6 +166,10 @@ class Machine:
 
     async def record_change(self) -> None:
         """Add to a change whatever must be read first."""
+
+    def take_sequel(self, is_next: bool) -> Call | None:
+        """A call that this change has made due. If it `is_next`, it can share the change."""
+        return None
 
     async def expire_series(self, series: str) -> bool | None:
         """For a series that it keeps in a way of its own: whether more are left to expire."""

@@ -128,6 +128,11 @@ class Operation(Generic[R]):
         """Whether it waits for room on a full disk, since a refusal would waste a turn's work."""
         return False
 
+    @property
+    def is_brief(self) -> bool:
+        """Whether it is a small letter that is mostly applied before its row is written."""
+        return False
+
     def owner(self) -> Address | None:
         """The actor that applies it. With none, it is performed as a task of its own."""
         return None

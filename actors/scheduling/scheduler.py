@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import partial
 
 from perdure.actors.core.alarms import Alarms
+from perdure.actors.core.mail import Call
 from perdure.actors.core.records import TaskPriority
 from perdure.actors.scheduling.backlog import Backlog
 from perdure.actors.scheduling.calendar import Calendar
@@ -22,8 +23,8 @@ from perdure.actors.scheduling.offers import Offer, Offers
 from perdure.actors.scheduling.quarantine import Quarantine
 
 Kinds = tuple[str, ...]
-# A worker that waits: its lease's token, and what to call once an agent is reserved for it.
-IdleWorker = tuple[str, Callable[[Lease], object]]
+# A worker that waits: its lease's token, and what turns its call toward the agent that it gets.
+IdleWorker = tuple[str, Callable[[Call, Lease], object]]
 
 # How many workers a kind gets beside others, by the priority of its next work.
 _SHARES: dict[TaskPriority, float] = {"low": 1, "medium": 2, "high": 4, "critical": math.inf}
@@ -34,6 +35,7 @@ class Scheduler:
         self,
         leases: Leases,
         timers: Alarms,
+        deliver: Callable[[Call], object],
         nudge: Callable[[str], object],
         end_isolation: Callable[[str], object],
         read_calendar: Callable[[], object],
@@ -48,6 +50,7 @@ class Scheduler:
         self.asked_for: set[str] = set()
         self._leases = leases
         self._timers = timers
+        self._deliver = deliver
         # Wakes the workers who asked for one agent by name.
         self._nudge = nudge
         self._watchers: dict[str, set[str]] = {}
@@ -57,7 +60,7 @@ class Scheduler:
             lease.kind for lease in leases.by_agent.values() if not lease.paused
         )
         self._caps: dict[str, int] = {}
-        self._idle_workers: dict[Kinds, OrderedDict[object, IdleWorker]] = {}
+        self._idle_workers: dict[Kinds, OrderedDict[Call, IdleWorker]] = {}
         # The agents that take nothing new, with their kind if they have a retry to come.
         self._held_up: dict[str, str | None] = {}
 
@@ -81,7 +84,8 @@ class Scheduler:
             self._held_up[agent] = None
         else:
             self._held_up.pop(agent, None)
-        is_due, best = hint is not None and hint.due <= now, self.best_backlog(queues)
+        is_due = hint is not None and hint.due <= now
+        best = self.best_backlog(queues) if self.backlogs else None
         if best is not None and not (is_due and best.priority == "low"):
             self._offer_agent(agent, kind, best.priority)
         elif is_due:
@@ -89,7 +93,7 @@ class Scheduler:
         else:
             self._offers[kind].discard(agent)
             # It is not on offer by name, so its queues must look for it again.
-            for queue in queues:
+            for queue in queues if self.backlogs else ():
                 if backlog := self.backlogs.get(queue):
                     backlog.members.all_busy.discard(kind)
             self.notify_idle()
@@ -135,7 +139,7 @@ class Scheduler:
         self, queues: Iterable[str], promised: Backlog | None = None
     ) -> Backlog | None:
         best = None
-        for queue in queues if self.backlogs else ():
+        for queue in queues:
             backlog = self.backlogs.get(queue)
             if backlog and (backlog.available or backlog is promised):
                 best = backlog if best is None or backlog.urgency < best.urgency else best
@@ -181,21 +185,37 @@ class Scheduler:
         if rules or self._caps:
             self._caps = {kind: cap for kind, cap in self._caps.items() if kind not in kinds}
             self._caps |= {rule.kind: rule.concurrency for rule in rules if rule.concurrency}
-        while offered := list(filter(self._can_start, kinds)):
+        while any(self._offers.values()) and (offered := list(filter(self._can_start, kinds))):
             kind = min(offered, key=self._standing) if len(offered) > 1 else offered[0]
             if lease := self._take_first(kind, token):
                 return lease
         self.notify_idle()
         return None
 
-    def wait(self, kinds: Kinds, key: object, worker: IdleWorker) -> None:
-        self._idle_workers.setdefault(kinds, OrderedDict())[key] = worker
+    def wait(self, kinds: Kinds, call: Call, worker: IdleWorker) -> None:
+        if kinds not in self._idle_workers:
+            self._idle_workers[kinds] = OrderedDict()
+        self._idle_workers[kinds][call] = worker
 
-    def stop_waiting(self, kinds: Kinds, key: object) -> None:
+    def stop_waiting(self, kinds: Kinds, call: Call) -> None:
         if workers := self._idle_workers.get(kinds):
-            workers.pop(key, None)
+            workers.pop(call, None)
             if not workers:
                 del self._idle_workers[kinds]
+
+    def hand_to_idle_worker(self, agent: str, kind: str, queues: Sequence[str]) -> Call | None:
+        """Reserve an agent with no detour through the offers, if it has no task to weigh."""
+        if not (kinds := self._kinds_waiting_for(kind)) or agent in self._leases.by_agent:
+            return None
+        if kind in self._caps or self.quarantine.suspect is not None:
+            return None
+        if self.backlogs and self.best_backlog((agent, *queues)):
+            return None
+        call, (token, grant) = next(iter(self._idle_workers[kinds].items()))
+        self.stop_waiting(kinds, call)
+        self._held_up.pop(agent, None)
+        grant(call, self.reserve(token, agent, kind))
+        return call
 
     def has_offers(self, kind: str) -> bool:
         return bool(self._offers.get(kind))
@@ -231,10 +251,11 @@ class Scheduler:
 
     def _dispatch(self, kind: str) -> None:
         while self._can_start(kind) and (kinds := self._kinds_waiting_for(kind)):
-            key, (token, grant) = next(iter(self._idle_workers[kinds].items()))
+            call, (token, grant) = next(iter(self._idle_workers[kinds].items()))
             if lease := self._take_first(kind, token):
-                self.stop_waiting(kinds, key)
-                grant(lease)
+                self.stop_waiting(kinds, call)
+                grant(call, lease)
+                self._deliver(call)
 
     def _can_start(self, kind: str) -> bool:
         if not self._offers.get(kind):

@@ -85,9 +85,9 @@ class Claim(Operation[Claimed | None]):
         node.deliver(call)
 
     def _wait(self, token: str, node: SchedulingContext, call: Call) -> None:
-        def grant(lease: Lease) -> None:
+        def grant(call: Call, lease: Lease) -> None:
             node.alarms.clear(call)
-            self._go_to(lease.agent, token, node, call)
+            call.op = Open(lease.agent, token, self, self.timeout)
 
         kinds = tuple(self.kinds)
         node.scheduler.wait(kinds, call, (token, grant))
@@ -223,6 +223,11 @@ class Open(ForAgent[Any]):
         return ("task", backlog) if backlog is not None and backlog.since < since else first
 
     async def _take_next(self, agent: Agent, lease: Lease) -> Held | Forward | None:
+        state = agent.state
+        # Mostly there is nothing for a message to be weighed against.
+        if not (state.waits or state.next_timer or agent.node.scheduler.backlogs):
+            message = await agent.first_message()
+            return agent.hold("message", message.id, message, agent.pass_first_message())
         match await self._first_input(agent, lease.backlog):
             case "message", message:
                 return agent.hold("message", message.id, message, agent.pass_first_message())
@@ -249,9 +254,11 @@ class Open(ForAgent[Any]):
                 text = await agent.rows.get(memory.memory_key(agent.prefix, key))
                 if text is not None and len(text) <= _PREFETCH_BYTES_MAX:
                     claimed.prefetched[key] = Encoded(text)
-            lease.prefetched = tuple(map(memory.key_mark, claimed.prefetched))
+            lease.prefetched = tuple(claimed.prefetched)
         agent.edit()
-        held.holder, held.retry_at = node.process, 0
+        held.holder = node.process
+        if held.retry_at:
+            held.retry_at = 0
         if lease.backlog is not None:
             node.scheduler.promise(lease, None)
         node.leases.start(lease)

@@ -198,9 +198,9 @@ class Commit(ForAgent[Claimed | None]):
 
     async def _write(self, agent: Agent) -> None:
         for key in self.forget:
-            memory.write(agent, key, None)
+            memory.write(agent, key, None, by_turn=True)
         for key, value in self.remember.items():
-            memory.write(agent, key, value)
+            memory.write(agent, key, value, by_turn=True)
         for entry in self.append:
             await logs.append(agent, entry.log, entry.value)
         for trim in self.trim:
@@ -214,7 +214,8 @@ class Commit(ForAgent[Claimed | None]):
         state = agent.edit()
         state.last_active, state.failing = agent.node.now(), 0
         state.counters.messages_sent += len(self.send)
-        state.counters.coordination_events += len(self.assign)
+        if self.assign:
+            state.counters.coordination_events += len(self.assign)
         agent.hot_keys = tuple(self.reads[:_HOT_KEYS_MAX])
 
 

@@ -126,6 +126,9 @@ class PostgresBackend:
     async def _look_up(self, keys: set[str]) -> dict[str, bytes]:
         return dict(await self._read(_LOOK_UP, keys="\x1f".join(keys).encode()))
 
+    def is_cached(self, key: str) -> bool:
+        return False
+
     async def get(self, key: str) -> bytes | None:
         return await self._lookups.get(key)
 

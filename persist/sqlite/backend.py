@@ -136,6 +136,9 @@ class SqliteBackend:
         with translating(self.path):
             return await self._query(self._reader, sql, *values)
 
+    def is_cached(self, key: str) -> bool:
+        return key in self._cache
+
     async def get(self, key: str) -> bytes | None:
         if key in self._cache:
             return self._cache[key]

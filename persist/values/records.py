@@ -1,7 +1,8 @@
 """perdure's own dataclasses, to and from JSON text. Users' values inside them stay encoded."""
 
 from collections.abc import Callable
-from typing import Any, NewType, TypeVar
+from dataclasses import dataclass
+from typing import Any, NewType, TypeVar, dataclass_transform
 
 import cattrs
 import orjson
@@ -19,7 +20,18 @@ NULL = Encoded(b"null")
 
 def dump(record: object) -> Encoded:
     # orjson leaves 4 KB allocated behind each result; rows are kept, so they get a copy that fits.
-    return Encoded(memoryview(orjson.dumps(record, default=orjson.Fragment)).tobytes())
+    return orjson.dumps(record, orjson.Fragment, orjson.OPT_APPEND_NEWLINE)[:-1]  # type: ignore[return-value]
+
+
+@dataclass_transform(kw_only_default=True)
+def sparse(cls: type[T]) -> type[T]:
+    """A dataclass that holds, and so stores, only the fields that it was given."""
+
+    def keep(self: T, **given: Any) -> None:
+        self.__dict__ = given
+
+    cls.__init__ = keep  # type: ignore[method-assign,assignment]
+    return dataclass(cls, init=False, kw_only=True)
 
 
 def dump_with(form: Callable[[bytes], bytes], record: object) -> bytes:

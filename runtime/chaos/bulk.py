@@ -51,12 +51,13 @@ WRITERS: dict[str, Callable[[Runtime, int], Awaitable[None]]] = {CRIER: _publish
 
 async def audit(rt: Runtime, last: dict[str, int]) -> None:
     """`last` has the number of each writer's last acknowledged write."""
+    names = [agent.name for agent in await rt.agents()]
+    assert_once(CROWD, names)
     heard = [[message.body for message in await rt.agent(name).messages()] for name in CROWD]
     require(heard.count(heard[0]) == SIZE, "a publication has reached only part of the crowd")
     assert_once(range(last.get(CRIER, -1) + 1), heard[0])
 
     dead = [letter.body for letter in await rt.dead_letters() if letter.to == HEAP]
-    exists = any(agent.name == HEAP for agent in await rt.agents())
-    waiting = [message.body for message in await rt.agent(HEAP).messages()] if exists else []
+    waiting = [message.body for message in await rt.agent(HEAP).messages()] if HEAP in names else []
     assert_once(range(SIZE), dead + waiting)
     require(not (dead and waiting), "the heap has been moved only in part")

@@ -9,8 +9,8 @@ def missing_sync(patch):
     """Of the journal only, so that the store still opens and only what it holds is wrong."""
     journals, create, sync = {}, Device.create, Device.sync
 
-    def noting(disk, path, like):
-        descriptor = create(disk, path, like)
+    def noting(disk, path, like, **options):
+        descriptor = create(disk, path, like, **options)
         journals[descriptor] = path.suffix == ".wal"
         return descriptor
 

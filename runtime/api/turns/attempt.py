@@ -220,12 +220,15 @@ class Attempt:
             if hasattr(effect, "token"):
                 effect.token = self._next_token(None)
             return
-        self.require_open()
+        if self.is_over:
+            self.require_open()
         if self.seen is not None and isinstance(effect, Remembered | Forgotten | NewEvolution):
             self._require_fresh(self.seen, getattr(effect, "key", None))
-        if not self._is_new(effect):
-            return
         run = self.steps.current
+        if self.past is None:
+            self.acts.append((run, effect))
+        elif not self._is_new(effect):
+            return
         if getattr(effect, "token", "") is None:
             effect.token = self._next_token(run)
         self.buffer.add(effect)
@@ -346,7 +349,7 @@ class Attempt:
             next=next,
             repeatable=False,
             wait_for_room=next is None or next.rejoin is not None,
-            own_writes=self.own_writes,
+            own_writes=self.own_writes or (),
             apart=True,
             part=self.part,
         )

@@ -193,4 +193,6 @@ class Buffer:
             arguments["trim"] = [NewTrim(log, keep) for log, keep in self.kept.items()]
         if self.result is not None:
             arguments["result"] = self.result
-        return arguments | {"append": self.entries, "assign": self.tasks, "evolve": self.evolution}
+        if self.entries or self.tasks or self.evolution:
+            arguments |= {"append": self.entries, "assign": self.tasks, "evolve": self.evolution}
+        return arguments

@@ -96,7 +96,9 @@ class Steps:
 
     @property
     def current(self) -> Run | None:
-        run = _current.get() if self.running else None
+        if not self.running:
+            return None
+        run = _current.get()
         while run is not None and run not in self.running:
             run = run.caller
         return run

@@ -13,6 +13,7 @@ from typing import Any
 
 from perdure.actors.turns.claimed import Claimed
 
+_API = "opentelemetry.trace"
 _NO_SPAN = nullcontext()
 
 # Later versions may add fields, which are dropped.
@@ -45,7 +46,7 @@ def _headers_of(trace: str | None) -> dict[str, str]:
 
 def _api() -> Any:
     """Another thread may be half way through importing it."""
-    module = sys.modules.get("opentelemetry.trace")
+    module = sys.modules.get(_API)
     return module if hasattr(module, "get_tracer_provider") else None
 
 
@@ -56,7 +57,7 @@ def _propagator() -> Any:
 
 
 def current_trace() -> str | None:
-    api = _api()
+    api = _api() if _API in sys.modules else None
     if api is None or not api.get_current_span().get_span_context().is_valid:
         return None
     carrier: dict[str, str] = {}
@@ -65,7 +66,7 @@ def current_trace() -> str | None:
 
 
 def span_of(claimed: Claimed) -> AbstractContextManager[object]:
-    api = _api()
+    api = _api() if _API in sys.modules else None
     if api is None or isinstance(api.get_tracer_provider(), api.ProxyTracerProvider):
         return _NO_SPAN
     span: AbstractContextManager[object] = api.get_tracer("perdure").start_as_current_span(

@@ -317,7 +317,7 @@ class Workers:
         behavior = self.behaviors[claimed.kind]
         turn = Turn(attempt := attempt_at(self._link, claimed, behavior, self.deps))
         seat = attempt.seat = Seat(turn, self._places[claimed.kind], self, scope)
-        current_seat.set(seat)
+        entered = current_seat.set(seat)
         if not self._renewing:
             self._renewing = True
             shortest_s = min(claimed.lease_time, claimed.time_limit)
@@ -355,6 +355,8 @@ class Workers:
         finally:
             attempt.is_over, attempt.seat = True, None
             seat.leave()
+            # What outlives a turn by a commit is scanned by the garbage collector, twice.
+            current_seat.reset(entered)
             self._running.pop(attempt.claimed.lease, None)
 
     def _parking(self, attempt: Attempt, claim: Claim) -> Ending | None:

@@ -214,7 +214,8 @@ class TurnWrites(TurnReads):
         self._attempt.add(effect)
 
     def _require_room(self) -> None:
-        buffer = self._attempt.buffer
+        if len((buffer := self._attempt.buffer).effects) < ITEMS_MAX:
+            return
         count = len(buffer.entries) + len(buffer.messages) + len(buffer.tasks)
         if count + (sum(map(len, buffer.others.values())) if buffer.others else 0) >= ITEMS_MAX:
             raise TooLarge(f"a turn may append, send and assign {ITEMS_MAX:,} items in all")

@@ -20,17 +20,17 @@ def task_count():
     return trio.lowlevel.current_statistics().tasks_living
 
 
-async def test_idle_actors_give_up_their_tasks_and_come_back_whole(autojump_clock):
-    # An actor has a task of its own only on a backend that may keep it waiting.
-    async with running(OverlayBackend(MemoryBackend())) as (rt, _):
+async def test_idle_actors_leave_memory_and_come_back_whole(autojump_clock):
+    async with running(OverlayBackend(MemoryBackend())) as (rt, engine):
         await trio.sleep(60)
         before = task_count()
         for n in range(50):
             await rt.spawn(f"a{n}")
             await rt.assign(f"a{n}", n)
-        assert task_count() > before + 50
+            await rt.pages(f"p{n}").put("a.md", "text", actor="a")
+        assert len(engine.node.actors) >= 150 and task_count() > before + 50
         await trio.sleep(60)
-        assert task_count() == before
+        assert (len(engine.node.actors), task_count()) == (0, before)
         assert bodies(await rt.agent("a7").tasks()) == [7]
 
 

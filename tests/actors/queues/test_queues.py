@@ -234,8 +234,10 @@ async def test_random_work_and_upheaval_lose_and_repeat_nothing(seed, store):
             case 4:
                 await agent.remember("contested", n)
             case 5 if tasks := [task for task in given if task.startswith("task")]:
-                if await rt.cancel(task := chance.choice(tasks[-3:])):
-                    cancelled.add(given[task])
+                # A deleted agent's tasks have gone with it.
+                with suppress(perdure.NotFound):
+                    if await rt.cancel(task := chance.choice(tasks[-3:])):
+                        cancelled.add(given[task])
             case 6 | 7:
                 given[await rt.send(agent.name, n)] = n
             case _:
