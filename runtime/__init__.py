@@ -1,10 +1,13 @@
 """perdure keeps the state of AI agents alive across restarts, crashes and power cuts.
 
 The names here are the public API, with those of `sync`, `llm` and the adapters. Other submodules
-are internal. This module may import any of them, and none imports it.
+are internal. This module may import any of them, and none imports it. It loads them at first use,
+so that a command pays only for what it needs.
 """
 
 import sys as _sys
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
 
 if _sys.platform == "win32":
     raise ImportError(
@@ -12,56 +15,25 @@ if _sys.platform == "win32":
         "Windows programs can reach that over HTTP or MCP."
     )
 
-from perdure import sync as sync
-from perdure.actors.core.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
-from perdure.actors.history.records import HistoryEntry, Sent, StepEntry
-from perdure.actors.kb.records import Belief, Predicate
-from perdure.actors.limits import Limit
-from perdure.actors.pages.index import Hit
-from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purged, Version
-from perdure.actors.streams import StreamEvent
-from perdure.actors.waits.records import Approval, Decision, ParkedTurn
-from perdure.admin.status import NodeStatus, Status
-from perdure.api.agent import Agent
-from perdure.api.kb import KnowledgeBase
-from perdure.api.pages import Pages
-from perdure.api.runtime import Runtime
-from perdure.api.turns.behaviors import Behavior, Retry
-from perdure.api.turns.kb import TurnKnowledgeBase
-from perdure.api.turns.limiting import Slot
-from perdure.api.turns.places import current_turn
-from perdure.api.turns.turn import Turn
-from perdure.opening.connecting import connect
-from perdure.opening.runtime import open_runtime
-from perdure.persist.errors import (
-    Conflict,
-    Deadlock,
-    Diverged,
-    Error,
-    GiveUp,
-    Invalid,
-    LeaseLost,
-    NotAllowed,
-    NotFound,
-    OutcomeUnknown,
-    ProjectFull,
-    PrologError,
-    QueueFull,
-    RetryAfter,
-    StoreDamaged,
-    StoreLocked,
-    StoreTooNew,
-    StoreUnavailable,
-    TaskFailed,
-    TimedOut,
-    TooLarge,
-    TurnCancelled,
-    UnsupportedValue,
-)
-from perdure.persist.values.hints import Strict
-from perdure.public_names import publish as _publish
-from perdure.terms import Proof, Term, Variable
+from perdure.public_names import restore_former_modules as _restore_former_modules
 
+if TYPE_CHECKING:
+    from perdure import sync as sync
+    from perdure.public import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__ and name != "sync":
+            raise AttributeError(f"module 'perdure' has no attribute {name!r}")
+        public = _import_module("perdure.public")
+        globals().update({each: getattr(public, each) for each in __all__})
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__, "sync"})
+
+
+# ruff: noqa: F405
 __all__ = [
     "Agent",
     "AgentInfo",
@@ -130,4 +102,4 @@ __all__ = [
     "open_runtime",
 ]
 
-_publish(_sys.modules[__name__], __all__)
+_restore_former_modules(_sys.modules[__name__])

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from perdure.actors import catalog  # noqa: F401 - a boot must know every kind of letter
 from perdure.actors.core.records import Skill
 from perdure.actors.node import Node
 from perdure.actors.system import System

@@ -1,8 +1,8 @@
 """Pickles and the adapters store a class by its module, so that name must outlive every move."""
 
 import sys
-from collections.abc import Iterable
-from dataclasses import is_dataclass
+from collections.abc import Mapping
+from functools import partial
 from types import ModuleType
 
 # Modules that are gone, and that stores and pickles may still name.
@@ -12,20 +12,26 @@ _FORMER_MODULES = {
     "perdure.operating": "NodeStatus Status",
 }
 
-# Each module and name under which a record may have been stored.
-STORED_NAMES: set[tuple[str, str]] = set()
+
+def publish(names: Mapping[str, object]) -> set[tuple[str, str]]:
+    """Have records and errors stored as `perdure.Name`. Returns all names of the records."""
+    stored = {(path, name) for path, moved in _FORMER_MODULES.items() for name in moved.split()}
+    for name, cls in names.items():
+        if isinstance(cls, type) and hasattr(cls, "__dataclass_fields__"):
+            stored |= {(cls.__module__, name), ("perdure", name)}
+        elif not (isinstance(cls, type) and issubclass(cls, BaseException)):
+            continue
+        cls.__module__ = "perdure"
+    return stored
 
 
-def publish(package: ModuleType, names: Iterable[str]) -> None:
-    """Have the records and errors stored as `perdure.Name`, and found under their former names."""
-    for name in names:
-        cls = getattr(package, name)
-        if isinstance(cls, type) and (is_dataclass(cls) or issubclass(cls, BaseException)):
-            if is_dataclass(cls):
-                STORED_NAMES.update({(cls.__module__, name), (package.__name__, name)})
-            cls.__module__ = package.__name__
+def restore_former_modules(package: ModuleType) -> None:
     for path, moved in _FORMER_MODULES.items():
         module = sys.modules[path] = ModuleType(path)
-        for name in moved.split():
-            setattr(module, name, getattr(package, name))
-            STORED_NAMES.add((path, name))
+        vars(module)["__getattr__"] = partial(_look_up, package, moved.split())
+
+
+def _look_up(package: ModuleType, names: list[str], name: str) -> object:
+    if name not in names:
+        raise AttributeError(name)
+    return getattr(package, name)

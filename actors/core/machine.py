@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 import trio
 
 from perdure.actors.core.feed import Change
+from perdure.actors.core.lazy import Registry
 from perdure.actors.core.operation import Operation
 from perdure.persist import keys
 from perdure.persist.backend import Backend, Row
@@ -130,7 +131,7 @@ class Rows:
             self.told.append((type, about))
 
 
-MACHINES: dict[str, type[Machine]] = {}
+MACHINES = Registry["type[Machine]"]()
 
 
 class Machine:

@@ -21,6 +21,8 @@ from typing import (
     get_args,
 )
 
+from perdure.actors.core.lazy import Registry, lazy_dataclass
+
 if TYPE_CHECKING:
     from perdure.actors.core.machine import Machine
     from perdure.actors.core.mail import Call
@@ -152,9 +154,9 @@ class Operation(Generic[R]):
 
 OPERATIONS: dict[str, type[Operation[Any]]] = {}
 INTERNAL: dict[str, type[Operation[Any]]] = {}
-LETTERS: dict[str, type[Operation[Any]]] = {}
+LETTERS = Registry[type[Operation[Any]]]()
 # All of them, steps too, as one node names them to another.
-DECLARED: dict[str, type[Operation[Any]]] = {}
+DECLARED = Registry[type[Operation[Any]]]()
 
 
 def letter_named(name: str, *fields: Any) -> Operation[Any]:
@@ -174,7 +176,7 @@ def _declare(
         )
         cls.spec = Spec(name, role, writes, get_args(cls.__orig_bases__[-1])[0], key, **faces)
         # Frozen for the type checker only: enforcing it makes each one four times as dear to build.
-        registry[name] = DECLARED[key] = dataclass(cls, repr=False, eq=False)
+        registry[name] = DECLARED[key] = lazy_dataclass(cls)
         return cls
 
     return declare

@@ -78,7 +78,7 @@ class Processes:
         if self.find(name, version) is None:
             self._discard(name)
             await self._wait_for_room(reads)
-            self._places[name] = _Place(name, Process(self._limits))
+            self._places[name] = _Place(name, Process.start(self._limits))
             self._sweep_later()
         place = self._places[name]
         place.held, place.reading = True, reads

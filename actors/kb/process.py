@@ -7,8 +7,9 @@ import subprocess
 import sys
 import time
 from collections import OrderedDict
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import trio
 
@@ -27,6 +28,22 @@ _HOW_TO_INSTALL = (
 
 
 class Process:
+    _spare: ClassVar["Process | None"] = None
+
+    @classmethod
+    def start_ahead(cls, limits: Limits) -> None:
+        """For a short command, which can load its own code while Prolog does."""
+        with suppress(PrologError):
+            cls._spare = cls(limits)
+
+    @classmethod
+    def start(cls, limits: Limits) -> "Process":
+        spare, cls._spare = cls._spare, None
+        if spare is None or spare._limits.prolog_memory != limits.prolog_memory:
+            return cls(limits)
+        spare._limits = limits
+        return spare
+
     def __init__(self, limits: Limits) -> None:
         if importlib.util.find_spec("janus_swi") is None:
             raise PrologError(f"unavailable: {_HOW_TO_INSTALL}")

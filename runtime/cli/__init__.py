@@ -8,13 +8,28 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
-from perdure.cli import agent, chaos, importing, kb, mcp, store, token
-from perdure.cli.pages.commands import pages
-from perdure.cli.zpm.group import zpm
+# The module of each command, which is imported only when that is asked for, and its name there.
+_COMMANDS = {
+    "agent": "agent:agent",
+    "backup": "store:backup",
+    "chaos": "chaos:chaos",
+    "check": "store:check",
+    "compact": "store:compact",
+    "import": "importing:importing",
+    "kb": "kb:kb",
+    "mcp": "mcp:mcp",
+    "migrate": "store:migrate",
+    "pages": "pages.commands:pages",
+    "restore": "store:restore",
+    "status": "store:status",
+    "token": "token:token",
+    "zpm": "zpm.group:zpm",
+}
 
 _YOUNG_OBJECTS_MAX = 20_000
 
@@ -25,6 +40,19 @@ _HIDDEN = "[not shown]"
 
 class _Main(click.Group):
     """click quotes an argument that it has no use for, and a database's may hold a password."""
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        # Above what a batch of requests holds, so that those waiting for a sync are not searched.
+        gc.set_threshold(_YOUNG_OBJECTS_MAX)
+        return super().main(*args, **options)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        place = _COMMANDS.get(cmd_name)
+        command: click.Command | None = resolve_name(f"{__name__}.{place}") if place else None
+        return command
 
     def make_context(self, info_name: str | None, args: list[str], *more: Any, **extra: Any) -> Any:
         given = list(args)
@@ -53,25 +81,10 @@ def _hiding_passwords(arguments: list[str]) -> Iterator[None]:
         raise click.UsageError(message + hint, error.ctx) from None
 
 
-@click.group(
-    cls=_Main,
-    commands=[
-        agent.agent,
-        kb.kb,
-        pages,
-        mcp.mcp,
-        zpm,
-        token.token,
-        importing.importing,
-        chaos.chaos,
-        *store.COMMANDS,
-    ],
-)
+@click.group(cls=_Main)
 @click.version_option(package_name="perdure")
 def main() -> None:
     """Keep the state of AI agents alive across restarts, crashes and power cuts."""
     # What the imports made lasts until the exit, so no collection need look at it again.
     gc.freeze()
-    # Above what a batch of requests holds, so that those which wait for a sync are not searched.
-    gc.set_threshold(_YOUNG_OBJECTS_MAX)
     logging.basicConfig(format="%(levelname)s: %(message)s", level=logging.WARNING)

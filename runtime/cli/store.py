@@ -244,6 +244,3 @@ def compact(keep_history: bool, as_json: bool, **flags: Any) -> None:
     _tell(report := _perform(Compact(keep_history), settings), "Compacted {path}: {rows}", as_json)
     for warning in report.warnings:
         click.echo(f"Warning: {warning}", err=True)
-
-
-COMMANDS = [status, check, backup, restore, migrate, compact]

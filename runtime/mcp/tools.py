@@ -2,16 +2,16 @@
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
-
-from starlette.requests import Request
+from typing import TYPE_CHECKING, Any, Protocol
 
 from perdure.actors.core.operation import Role
 from perdure.http.access import Caller
-from perdure.http.guard import caller_of
 from perdure.links.link import Link, OpenLink
 from perdure.persist.errors import Error
 from perdure.settings import Settings
+
+if TYPE_CHECKING:
+    from starlette.requests import Request
 
 
 class Client(Protocol):
@@ -39,12 +39,17 @@ class Connection:
     state: dict[str, Any] = field(default_factory=dict)
     settings: Settings = field(default_factory=Settings)
     # The one that is being served. Only HTTP has one.
-    request: Callable[[], Request | None] = lambda: None
+    request: Callable[[], "Request | None"] = lambda: None
     # For a tool that needs a second store.
     open_link: OpenLink | None = None
 
     def caller(self) -> Caller | None:
-        return caller_of(request) if (request := self.request()) else None
+        if (request := self.request()) is None:
+            return None
+        # Imported here, since a command on the command line has no need of Starlette.
+        from perdure.http.guard import caller_of
+
+        return caller_of(request)
 
 
 @dataclass(frozen=True)

@@ -2,3 +2,6 @@
 
 May import `server` and the layers below it.
 """
+
+# However a runtime is reached, its records and errors have their public names.
+from perdure.api import records as records

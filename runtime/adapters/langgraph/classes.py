@@ -12,7 +12,7 @@ from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from perdure.adapters.langgraph.chunking import pack
-from perdure.public_names import STORED_NAMES
+from perdure.api.records import STORED_NAMES
 
 # The serializer's extensions that begin with a module and a name, and the one for NumPy's arrays.
 _NAMED, _NUMPY = range(6), 6

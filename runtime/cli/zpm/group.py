@@ -1,7 +1,7 @@
 """`perdure zpm`: zpm's own command line. The tools are imported only once one is named."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +30,16 @@ class _Zpm(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         with _exiting_as_zpm():
             return super().invoke(ctx)
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if args[0] not in self.commands and not {"-h", "--help"} & {*args}:
+            from perdure.actors.kb.process import Process
+            from perdure.settings import load_settings
+
+            # A fault in the settings is told later, where the store is known.
+            with suppress(Error):
+                Process.start_ahead(load_settings({}))
+        return super().resolve_command(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         from perdure.cli.zpm.tools import COMMANDS

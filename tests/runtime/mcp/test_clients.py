@@ -233,6 +233,6 @@ def test_a_client_entry_is_a_valid_command(name):
     (entry,) = json.loads((ROOT / "configs" / f"{name}.json").read_text())["mcpServers"].values()
     command, arguments = main, entry["args"]
     while arguments and arguments[0] in getattr(command, "commands", ()):
-        command, arguments = command.commands[arguments[0]], arguments[1:]
+        command, arguments = command.get_command(None, arguments[0]), arguments[1:]
     assert entry["command"] == "perdure"
     assert command.make_context(name, arguments).command.name in ("mcp", "serve")
