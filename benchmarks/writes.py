@@ -43,9 +43,9 @@ async def remember(agent_count: int, store: str = "state.json") -> float:
 @benchmark
 def writes() -> Iterator[Result]:
     for work, agents, store, target in (
-        ("Writes, 256 agents", 256, "state.json", 5),
+        ("Writes, 256 agents", 256, "state.json", 12),
         ("Writes, 256 agents, on SQLite", 256, "state.db", 3),
-        ("Writes, one agent", 1, "state.json", 0.4),
+        ("Writes, one agent", 1, "state.json", 0.6),
     ):
         figure, detail = ratio(partial(apart, trio.run, remember, agents, store), sqlite_loop)
         yield Result(f"{work} / a sqlite3 loop", figure, ">=", target, detail)

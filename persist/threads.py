@@ -1,8 +1,10 @@
 """Blocking work, kept off the trio thread."""
 
 import os
+import select
 import signal
 import threading
+import time
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar, TypeVarTuple, cast
@@ -12,6 +14,10 @@ from trio.lowlevel import Abort, RunVar
 
 T = TypeVar("T")
 Args = TypeVarTuple("Args")
+
+_SELECT_MAX = 1024
+# A job that was over sooner is waited for like this, until one takes longer.
+_QUICK_S = 0.0005
 
 # A simulation runs the jobs itself, since a mock clock would jump while a thread works.
 stand_in: RunVar[Callable[[Callable[[], Any]], Awaitable[Any]] | None] = RunVar("stand_in", None)
@@ -37,6 +43,13 @@ async def in_thread(job: Callable[[*Args], T], *args: *Args) -> T:
     return result
 
 
+def is_soon_readable(descriptor: int, patience_s: float) -> bool:
+    """If trio has nothing else to do, block it so long at most. That spares it a whole round."""
+    if descriptor >= _SELECT_MAX or trio.lowlevel.current_statistics().tasks_runnable:
+        return False
+    return bool(select.select([descriptor], [], [], patience_s)[0])
+
+
 class Committer:
     """A thread for the one job whose latency matters. It takes one job at a time.
 
@@ -51,6 +64,7 @@ class Committer:
         self._reports, self._report = os.pipe()
         self._job: Callable[[], object] | None = None
         self._failure: BaseException | None = None
+        self._is_quick = False
         self._thread = threading.Thread(target=self._serve, name="perdure-commit", daemon=True)
         self._thread.start()
 
@@ -69,15 +83,17 @@ class Committer:
         if run := stand_in.get():
             await run(partial(job, *args))
             return
-        self._job = partial(job, *args)
+        self._job, began = partial(job, *args), time.monotonic()
         os.write(self._order, self._WORK)
         try:
-            with trio.CancelScope(shield=True):
-                await trio.lowlevel.wait_readable(self._reports)
+            if not (self._is_quick and is_soon_readable(self._reports, _QUICK_S)):
+                with trio.CancelScope(shield=True):
+                    await trio.lowlevel.wait_readable(self._reports)
         except KeyboardInterrupt:
             # No shield stops Ctrl-C. Raised anew here, trio keeps it for the next checkpoint.
             signal.raise_signal(signal.SIGINT)
         os.read(self._reports, 1)
+        self._is_quick = time.monotonic() - began < _QUICK_S
         failure, self._failure = self._failure, None
         if failure:
             raise failure

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from perdure.actors.core.operation import letter, operation
+from perdure.actors.kb import history
 from perdure.actors.kb.base import ForKb, KnowledgeBase
 from perdure.actors.kb.records import Edit, Edited, Program, Renamed
 from perdure.actors.kb.terms import bindings_of
@@ -30,12 +31,13 @@ async def change(kb: KnowledgeBase, *edits: Edit, skip_errors: bool = False) -> 
     if updates:
         # Whatever fails from here on leaves the process ahead of the store, and so stale.
         process.version = state.version + 1
-        kb.write(
-            (number, None if verb == "retract" else [text, file] if file else text)
-            for verb, number, text, file in updates
-        )
-        if entries := [(verb, text) for verb, _, text, _ in updates]:
-            await kb.record(entries)
+        entries: list[history.Entry] = []
+        # Each is of rows that follow one another.
+        for verb, first, texts, file in updates:
+            rows = [[text, file] for text in texts] if file else texts
+            kb.write(enumerate([None] if verb == "retract" else rows, first))
+            entries += [(verb, text) for text in texts[-history.ENTRIES_MAX :]]
+        await kb.record(entries)
     return [Edited(*result) for result in results]
 
 

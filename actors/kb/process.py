@@ -17,10 +17,12 @@ from perdure.actors.core.limits import Limits
 from perdure.actors.core.mail import CLOSED
 from perdure.actors.kb.child import LENGTH_BYTES
 from perdure.persist.errors import PrologError, StoreUnavailable
+from perdure.persist.threads import is_soon_readable
 
 # A goal is interrupted at its deadline. If that does not stop it, the process is killed.
 _GRACE_S = 0.4
 _START_S = 30
+_QUICK_S = 0.0002
 _HOW_TO_INSTALL = (
     "knowledge bases need SWI-Prolog 9.1.12 or newer and janus-swi; `perdure kb install` sets "
     "up both. The stored clauses are intact"
@@ -151,11 +153,15 @@ class Process:
     async def _receive(self, deadline: float) -> bytes:
         got = bytearray()
         while len(got) < LENGTH_BYTES + int.from_bytes(got[:LENGTH_BYTES]):
-            with _until(deadline):
-                await trio.lowlevel.wait_readable(self._replies)
-                if not (chunk := os.read(self._replies, 2**16)):
-                    raise EOFError
-                got += chunk
+            # Only at first, so that a long reply does not keep others waiting.
+            if got or not is_soon_readable(self._replies, _QUICK_S):
+                with _until(deadline) as waiting:
+                    await trio.lowlevel.wait_readable(self._replies)
+                if waiting.cancelled_caught:
+                    continue
+            if not (chunk := os.read(self._replies, 2**16)):
+                raise EOFError
+            got += chunk
         return bytes(got[LENGTH_BYTES:])
 
 

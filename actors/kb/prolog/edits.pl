@@ -190,11 +190,11 @@ made(edit(Action, Name, Required, Pattern)-Items, [Count, Facts, @(none)]) :-
     ;   true
     ).
 
-made(add, Source, Items, Count) :- foldl(add_item(Source, ''), Items, 0, Count).
+made(add, Source, Items, Count) :- add_items(Source, '', Items, Count).
 made(load, File, Items, Count) :-
     findall(Ref, origin(Ref, File), Refs),
     drop(Refs, Gone),
-    foldl(add_item('', File), Items, 0, Count),
+    add_items('', File, Items, Count),
     maplist(keep_if_assumed, Gone),
     tidy(Gone).
 made(remove, _, Items, Count) :- foldl(remove_first, Items, 0, Count).
@@ -217,6 +217,26 @@ made(clear, _, _, Count) :-
     findall(Ref, row(Ref, _), Refs),
     length(Refs, Count),
     drop(Refs, _).
+
+% Clauses that no source and no assumption concerns are one update, which is much quicker.
+add_items('', File, Items, Count) :-
+    Items = [_, _|_],
+    \+ predicate(tms_justification, 2),
+    \+ coming(tms_justification, 2),
+    \+ memberchk(declaration(_, _), Items), !,
+    ( spoilt -> true ; assertz(spoilt) ),
+    nb_getval(next_number, First),
+    insert_all(Items, File, First, Next, Texts),
+    nb_setval(next_number, Next),
+    Count is Next - First,
+    noted([assert, First, Texts, File]).
+add_items(Source, File, Items, Count) :- foldl(add_item(Source, File), Items, 0, Count).
+
+insert_all([], _, Next, Next, []).
+insert_all([clause(Clause, Text)|Items], File, Number, Next, [Text|Texts]) :-
+    once(insert(Clause, Number, File, _)),
+    succ(Number, Following),
+    insert_all(Items, File, Following, Next, Texts).
 
 add_item(_, _, declaration(Declaration, Text), Count, Count) :-
     (   declared_head(Declaration, _, _, _), \+ is_new(Declaration)
@@ -321,7 +341,7 @@ new_row(Verb, Text, File, Number) :-
     nb_getval(next_number, Number),
     Next is Number + 1,
     nb_setval(next_number, Next),
-    noted([Verb, Number, Text, File]).
+    noted([Verb, Number, [Text], File]).
 
 drop(Refs, Clauses) :-
     maplist(note_drop, Refs, Clauses),
@@ -331,6 +351,6 @@ note_drop(Ref, Clause) :-
     row(Ref, Number), !,
     written(Ref, Clause),
     clause_text(Clause, sure, Text),
-    noted([retract, Number, Text, '']).
+    noted([retract, Number, [Text], '']).
 
 noted(Update) :- ( spoilt -> true ; assertz(spoilt) ), assertz(update(Update)).

@@ -114,6 +114,9 @@ stored_term(Text, Term) :- term_string(Term, Text, [module(kb)]).
 
 %!  clause_text(+Clause, +Operators, -Text) is det.
 %   One line that reads back as Clause. With Operators `unsure`, it does so under any operators.
+clause_text(Fact, _, Text) :-
+    is_flat(Fact), !,
+    format(string(Text), "~W.", [Fact, [quoted(true), spacing(next_argument), module(kb)]]).
 clause_text(Clause, Operators, Text) :-
     letters(Clause, Names),
     (   Operators == sure, IgnoreOps = false
@@ -135,10 +138,8 @@ clause_text(Clause, Operators, Text) :-
     ;   format(string(Line), "~W", [Clause, Last])
     ),
     sub_string(Line, 0, _, 1, Text),
-    (   is_flat(Clause)
-    ;   catch(stored_term(Text, Again), error(syntax_error(_), _), fail),
-        Again =@= Clause
-    ), !.
+    catch(stored_term(Text, Again), error(syntax_error(_), _), fail),
+    Again =@= Clause, !.
 clause_text(_, _, _) :- refuse(type_error, "it would not read back as it was given", []).
 
 % Most facts are like this, and no operator can come into how they are read.
@@ -146,6 +147,7 @@ is_flat(Fact) :-
     compound(Fact),
     compound_name_arity(Fact, Name, _),
     \+ current_op(_, _, kb:Name),
+    Name \== {}, Name \== '[|]',
     \+ ( arg(_, Fact, Arg), \+ integer(Arg), \+ atom(Arg) ).
 
 % Variables are A, B and so on, or _ where they occur once.
