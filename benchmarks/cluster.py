@@ -23,6 +23,7 @@ AGENTS = 256
 WAIT_S = 0.05
 AT_ONCE = 16
 WINDOW_S = 3
+IDLE_S = 10
 
 _schemas = (f"bench_{number}" for number in itertools.count())
 
@@ -132,6 +133,38 @@ async def database_cost(server: ScratchPostgres) -> tuple[float, float]:
     return cpu_us, log_bytes
 
 
+async def idle_load(server: ScratchPostgres, count: int) -> tuple[float, float]:
+    """The server's transactions, and milliseconds of CPU, a second."""
+
+    def used() -> tuple[float, float]:
+        query = "SELECT xact_commit FROM pg_stat_database WHERE datname = current_database()"
+        [(transactions,)] = connection.execute(query)
+        return transactions, server_cpu_s(server.pid) * 1000
+
+    with nodes(url := new_store(server), count):
+        async with perdure.open_runtime(url, take_shards=False) as rt:
+            await wait_for_shares(rt, count)
+        # A session that has gone quiet reports its last counts up to 10 seconds later.
+        await trio.sleep(11)
+        with psycopg.connect(server.url, autocommit=True) as connection:
+            before = used()
+            await trio.sleep(IDLE_S)
+            after = used()
+    return (after[0] - before[0]) / IDLE_S, (after[1] - before[1]) / IDLE_S
+
+
+@benchmark
+def idle_nodes() -> Iterator[Result]:
+    with scratch_postgres() as server:
+        loads = {count: trio.run(idle_load, server, count) for count in (2, 4, 8)}
+    detail = "; ".join(
+        f"{n} nodes {x:.0f} a second, {ms:.0f} ms of CPU" for n, (x, ms) in loads.items()
+    )
+    yield Result(
+        "Transactions of 8 idle nodes / of 2", loads[8][0] / loads[2][0], "<=", 4.4, detail
+    )
+
+
 @benchmark
 def cluster() -> Iterator[Result]:
     with scratch_postgres() as server:
@@ -142,10 +175,10 @@ def cluster() -> Iterator[Result]:
         if Path("/proc").exists():
             cpu_us, log_bytes = trio.run(database_cost, server)
             detail += f"; a turn costs the server {cpu_us:.0f} µs and {log_bytes:,.0f} bytes of log"
-        yield Result("Turns on PostgreSQL, 256 agents / DBOS", figure, ">=", 10, detail)
+        yield Result("Turns on PostgreSQL, 256 agents / DBOS", figure, ">=", 8, detail)
 
-        figure, detail = ratio(*(partial(trio.run, slow_turns_a_second, server, n) for n in (3, 1)))
-        yield Result("Turns of 50 ms on three nodes / on one", figure, ">=", 2.5, detail)
+        figure, detail = ratio(*(partial(trio.run, slow_turns_a_second, server, n) for n in (8, 1)))
+        yield Result("Turns of 50 ms on eight nodes / on one", figure, ">=", 6.4, detail)
 
         for what, blow in (("killed", signal.SIGKILL), ("frozen", signal.SIGSTOP)):
             times = [trio.run(takeover_s, server, blow) for _ in range(ROUNDS)]

@@ -2,6 +2,8 @@
 
 import ast
 import graphlib
+import subprocess
+import sys
 
 import pytest
 
@@ -44,3 +46,27 @@ def test_each_folder_says_what_it_may_import():
     for folder in {path.parent for path in MODULES.values()}:
         said = ast.get_docstring(ast.parse((folder / "__init__.py").read_text()))
         assert "import" in said.lower(), folder
+
+
+@pytest.mark.parametrize(
+    ("code", "unloaded"),
+    [
+        ("import perdure", "trio cattrs"),
+        ("import perdure.cli.zpm.tools", "starlette perdure.actors.catalog perdure.api.runtime"),
+        ("from perdure import open_runtime", "starlette pydantic psycopg httpx2 janus_swi"),
+    ],
+)
+def test_a_program_loads_only_what_it_needs(code, unloaded):
+    shown = subprocess.check_output(
+        [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    )
+    assert not {*shown.decode().split()} & {*unloaded.split()}
+
+
+def test_a_letter_and_a_former_name_are_found_before_their_modules_are_loaded():
+    code = (
+        "import pickle; from perdure.actors.core.operation import LETTERS\n"
+        "print(LETTERS['copy'].__name__, pickle.loads(b'cperdure.actors.records\\nMessage\\n.'))"
+    )
+    shown = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert shown == "Copy <class 'perdure.Message'>\n"

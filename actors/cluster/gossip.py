@@ -82,6 +82,8 @@ class Gossip:
         self.updates = 0
         self._node = node
         self._version = 0
+        # Whether another node may have been shown a digest that is not empty.
+        self._has_told = False
         self._looking: dict[Call, None] = {}
 
     def changed(self) -> None:
@@ -89,6 +91,14 @@ class Gossip:
         while self._looking:
             # By the bus, so that the change under way is complete by then.
             self._node.bus.carry(self._looking.popitem()[0])
+
+    def tick(self) -> None:
+        """Repeat what there is to tell, which mends any stale view. Idle nodes say nothing."""
+        scheduler = self._node.scheduler
+        has_news = bool(scheduler.shared or self._node.bus.blocked or scheduler.unhosted_offers())
+        if has_news or self._has_told:
+            self.changed()
+        self._has_told = has_news
 
     def show(self, look: Look, call: Call) -> None:
         node = self._node
@@ -107,6 +117,7 @@ class Gossip:
             )
         full = [(to[0].table, to[1]) for to in node.bus.blocked if to]
         call.value = Digest(self._version, node.scheduler.unhosted_offers(), queues, full)
+        self._has_told |= bool(call.value.offers or queues or full)
         call.release()
 
     def follow(self, peers: set[int]) -> None:

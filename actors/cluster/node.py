@@ -239,7 +239,7 @@ class ClusterNode(Node):
                 await self._news.wait()
 
     async def _tick(self) -> None:
-        self.gossip.changed()
+        self.gossip.tick()
         self.remote_turns.tidy()
         self.lease.describe(behaviors=list(self.behaviors), model_agent=self._system.model_agent)
         # The dead letters may be another node's, which wakes nobody here when it makes room.
