@@ -18,12 +18,13 @@ from perdure.actors.structures.batches import EditMemory
 from perdure.actors.structures.item_lists import PopItem, PushItems, ReadItems
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
+from perdure.adapters.durable.openai_agents import durable
 from perdure.adapters.shielding import ShieldedLink
 from perdure.persist.errors import Conflict, Invalid, NotFound
 from perdure.persist.values.codec import decode
 from perdure.persist.values.records import Encoded
 
-__all__ = ["PerdureSession"]
+__all__ = ["PerdureSession", "durable"]
 
 KIND = "openai-session"
 VERSION = 1

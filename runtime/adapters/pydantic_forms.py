@@ -32,6 +32,12 @@ class Form(Generic[T]):
         self._classes = classes
 
     def encode(self, value: T, what: str) -> Encoded:
+        return codec.encode(self.dump(value, what))
+
+    def decode(self, text: bytes, what: str) -> T:
+        return self.load(codec.decode(text), what)
+
+    def dump(self, value: T, what: str) -> dict[str, Any]:
         try:
             text = self._adapter.dump_json([value])
             [returned] = self._adapter.validate_json(text)
@@ -43,10 +49,9 @@ class Form(Generic[T]):
             with suppress(UnsupportedValue):
                 codec.encode(marked := self._classes.mark(part))
                 exact.append([path, marked])
-        return codec.encode({"json": json.loads(text)[0]} | ({"exact": exact} if exact else {}))
+        return {"json": json.loads(text)[0]} | ({"exact": exact} if exact else {})
 
-    def decode(self, text: bytes, what: str) -> T:
-        stored = codec.decode(text)
+    def load(self, stored: dict[str, Any], what: str) -> T:
         try:
             values = self._adapter.validate_json(json.dumps([stored["json"]]))
             for path, marked in stored.get("exact", ()):

@@ -10,14 +10,14 @@ from typing import TypeVar
 import anyio
 import trio
 
-from perdure.links.link import BlockingLink, Link
+from perdure.links.link import Link, blocks
 
 T = TypeVar("T")
 
 
 async def outcome_of(future: Future[T], link: Link) -> T:
     """Any thread may resolve the future. A cancellation leaves it as it is."""
-    if not (future.done() or isinstance(link, BlockingLink)):
+    if not (future.done() or blocks(link)):
         done, soon = anyio.Event(), _caller_on_this_loop()
 
         def wake(_: object) -> None:
@@ -37,7 +37,7 @@ def _caller_on_this_loop() -> Callable[[Callable[[], object]], object]:
 
 
 async def sleep(seconds: float, link: Link) -> None:
-    if isinstance(link, BlockingLink):
+    if blocks(link):
         time.sleep(seconds)
     else:
         await anyio.sleep(seconds)
@@ -45,4 +45,4 @@ async def sleep(seconds: float, link: Link) -> None:
 
 def now(link: Link) -> float:
     """By the clock that `sleep` follows."""
-    return time.monotonic() if isinstance(link, BlockingLink) else anyio.current_time()
+    return time.monotonic() if blocks(link) else anyio.current_time()

@@ -143,7 +143,8 @@ class ThreadLink:
     async def call(self, op: Operation[R]) -> R:
         if trio.lowlevel.in_trio_task():
             return await self._call_from_trio(op)
-        loop = asyncio.get_running_loop()
+        if (loop := asyncio._get_running_loop()) is None:
+            return self.call_blocking(op)
         batcher = self._batchers.get(loop) or self._add_batcher(loop)
         answered: asyncio.Future[None] = loop.create_future()
         batcher.add(call := self._prepare(op, partial(batcher.deliver_reply, answered)))
@@ -201,9 +202,16 @@ class BlockingLink:
         return self.threads.call_blocking(op)
 
 
+def blocks(link: Link) -> bool:
+    """Whether the caller waits by blocking its thread, as a tool in a thread of its own must."""
+    if isinstance(link, ThreadLink):
+        return asyncio._get_running_loop() is None and not trio.lowlevel.in_trio_task()
+    return isinstance(link, BlockingLink)
+
+
 def shielded(link: Link) -> AbstractContextManager[object]:
     """Keeps a cancellation from the calls in the block. With no loop there is none to keep."""
-    return nullcontext() if isinstance(link, BlockingLink) else anyio.CancelScope(shield=True)
+    return nullcontext() if blocks(link) else anyio.CancelScope(shield=True)
 
 
 def finish(awaitable: Awaitable[T]) -> T:

@@ -3,7 +3,8 @@
 May import what `adapters` may.
 """
 
+from perdure.adapters.durable.langgraph import durable
 from perdure.adapters.langgraph.saver import PerdureSaver
 from perdure.adapters.langgraph.store import PerdureStore
 
-__all__ = ["PerdureSaver", "PerdureStore"]
+__all__ = ["PerdureSaver", "PerdureStore", "durable"]

@@ -28,6 +28,7 @@ from perdure.api.turns.buffer import (
 )
 from perdure.api.turns.emitting import Emitter
 from perdure.api.turns.kb import PendingEdit, TurnKnowledgeBase, checked_edits
+from perdure.api.turns.line import Line
 from perdure.api.turns.notes import question_of
 from perdure.api.turns.past import Past, step_act
 from perdure.api.turns.saved_errors import rebuild_error
@@ -76,10 +77,11 @@ class Attempt:
     suspension: Future[None] | None = None
     # It fails the attempt, even if the behavior has caught it.
     divergence: Diverged | None = None
-    # The steps that each wait under way is inside, and whether those waits take turns.
-    waiters: tuple[tuple[Run, ...], ...] = ()
-    queues_waits = has_clashed = False
-    waits_in_line: Any = None
+    # The steps that its wait is inside, while it has one, and whether a second was refused.
+    waiter: tuple[Run, ...] | None = None
+    has_clashed = False
+    # With it, waits from several tasks are taken one after another.
+    line: Line | None = None
     limit_waits = 0
     # For a replay of the history: gives the result of a step, which then is not run.
     stand_in: Callable[[str], Encoded] | None = None
@@ -314,6 +316,8 @@ class Attempt:
         self.acts.append((self.steps.current, what))
 
     async def catch_up(self, divergence: Callable[[], Diverged | None]) -> None:
+        if self.line is not None and divergence() is not None:
+            await self.line.let_others_work(self, lambda: divergence() is None)
         for pause_s in _CATCHING_UP_S:
             if divergence() is None:
                 return

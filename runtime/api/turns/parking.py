@@ -19,7 +19,6 @@ from perdure.api.turns.failures import final, reason_of
 from perdure.api.turns.kb import forget_edits
 from perdure.api.turns.leasing import give_back, local_claim
 from perdure.api.turns.notes import Act, Notes, Reading, WaitNote, question_of
-from perdure.api.turns.places import Places
 from perdure.api.turns.saved_errors import save_error
 from perdure.api.turns.seen import Seen
 from perdure.api.turns.steps import Run
@@ -37,7 +36,7 @@ from perdure.persist.values import records
 from perdure.persist.values.records import Opaque
 
 WAITS_MAX = 10_000
-_POLL_S = 0.005
+_CLASH_S = 0.005
 
 # The attempt in one of whose limits the caller has a place.
 inside_limit: ContextVar[Attempt | None] = ContextVar("perdure limit", default=None)
@@ -55,33 +54,30 @@ async def wait(
     if attempt.migration is not None or inside_limit.get() is attempt:
         place = "a migration" if attempt.migration else "a limit"
         raise final(Invalid(f"a turn cannot wait inside {place}"))
-    if attempt.waiters and not attempt.queues_waits:
-        attempt.has_clashed = True
-        raise final(Invalid("a turn has one wait at a time; assign tasks, and use turn.gather"))
     run = attempt.steps.current
     within = tuple(run.lineage()) if run else ()
     note = WaitNote(new.kind, new.name, [each.identity for each in within], *(about or ()))
-    line = attempt.waits_in_line = attempt.waits_in_line or Places(1)
-    attempt.waiters += (within,)
-    try:
-        await line.take(attempt.link)
-        try:
+    if attempt.line is not None:
+        async with attempt.line.place(attempt, within):
             return await _in_turn(attempt, new, note, ask)
-        finally:
-            line.give()
+    if attempt.waiter is not None:
+        attempt.has_clashed = True
+        raise final(Invalid("a turn has one wait at a time; assign tasks, and use turn.gather"))
+    attempt.waiter = within
+    try:
+        # A second wait from another task is refused before this one commits, and on a replay alike.
+        await sleep(0, attempt.link)
+        if attempt.has_clashed:
+            attempt.has_clashed = False
+            await sleep(_CLASH_S, attempt.link)
+        return await _in_turn(attempt, new, note, ask)
     finally:
-        at = attempt.waiters.index(within)
-        attempt.waiters = attempt.waiters[:at] + attempt.waiters[at + 1 :]
+        attempt.waiter = None
 
 
 async def _in_turn(
     attempt: Attempt, new: NewWait, note: WaitNote, ask: NewMessage | None
 ) -> WaitOutcome:
-    # A second wait from another task is refused before this one commits, and on a replay alike.
-    await sleep(0, attempt.link)
-    if attempt.has_clashed:
-        attempt.has_clashed = False
-        await sleep(_POLL_S, attempt.link)
     attempt.require_open()
     past, is_afresh = attempt.past, False
     if past is not None and (error := past.other_wait_than(note)):
@@ -105,13 +101,12 @@ async def _in_turn(
 
 async def _other_steps_end(attempt: Attempt) -> None:
     """They have been paid for, and could not be saved once the lease is gone."""
-    while busy := attempt.steps.running.difference(*attempt.waiters):
-        if attempt.queues_waits:
-            # One of them may yet come to a wait of its own, and so never end.
-            await sleep(_POLL_S, attempt.link)
-        else:
-            with suppress(Exception):
-                await outcome_of(busy.pop().outcome, attempt.link)
+    if attempt.line is not None:
+        await attempt.line.let_others_work(attempt)
+        return
+    while busy := attempt.steps.running.difference(attempt.waiter or ()):
+        with suppress(Exception):
+            await outcome_of(busy.pop().outcome, attempt.link)
         attempt.require_open()
 
 

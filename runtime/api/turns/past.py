@@ -147,6 +147,10 @@ class Past:
     def has_wait_to_call(self) -> bool:
         return bool(self._to_call)
 
+    @property
+    def next_wait(self) -> WaitNote | None:
+        return self.notes[self._to_call[0]].wait if self._to_call else None
+
     def pass_wait(self, owners: Sequence[str]) -> WaitOutcome | None:
         """None if it is to be made afresh."""
         self._pass(number := self._to_call.popleft(), owners)

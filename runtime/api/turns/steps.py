@@ -11,6 +11,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from inspect import isawaitable
+from itertools import count
 from random import Random
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,8 @@ class Run:
     owner: str
     work: list[Any]
     caller: Run | None
+    # How many runs the attempt had begun before it.
+    number: int
     # Those of the present part.
     effects: list[Any] = field(default_factory=list)
     tokens: int = 0
@@ -92,6 +95,7 @@ class Steps:
         self._failures: dict[str, int] = {}
         # The saved steps whose effects are in the buffer, or in a finished part.
         self._applied: set[str] = set()
+        self._numbers = count()
         self._lock = threading.Lock()
 
     @property
@@ -126,7 +130,9 @@ class Steps:
                 run = self._runs.get(identity)
                 if is_ours := run not in self.running and identity not in saved:
                     owner = owner_of(identity, self._failures.get(identity, 0))
-                    run = self._runs[identity] = Run(identity, name, owner, work, caller)
+                    run = self._runs[identity] = Run(
+                        identity, name, owner, work, caller, next(self._numbers)
+                    )
                     self.running.add(run)
             if run is not None and is_ours:
                 await self._run(attempt, run, digest, function, call)

@@ -1,0 +1,206 @@
+"""A compiled LangGraph graph as a behavior.
+
+A run goes from one interrupt to the next in legs, on a checkpointer in memory. Each leg is a step,
+whose result is the checkpoints that it wrote. Inside a leg that is not yet saved, the graph finds
+its way again from its nodes' steps.
+"""
+
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.errors import GraphRecursionError
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from perdure.adapters.durable import langgraph_state as states
+from perdure.adapters.durable.behavior import behavior_of
+from perdure.adapters.durable.langgraph_events import Limiter, Listener, StreamingListener
+from perdure.adapters.durable.langgraph_saver import RunSaver
+from perdure.adapters.durable.langgraph_state import MESSAGES, State
+from perdure.adapters.durable.langgraph_steps import Graph, as_messages, holds_messages, with_steps
+from perdure.adapters.durable.langgraph_values import Values, fields_of, lists_in, message_fields
+from perdure.adapters.durable.run import Options, Run, refusal, text_of
+from perdure.api.times import Duration
+from perdure.api.turns.behaviors import Behavior
+from perdure.api.turns.failures import final
+from perdure.persist.errors import Invalid
+
+_PENDING_ID = "perdure-pending"
+
+
+def durable(
+    graph: Graph,
+    *,
+    deps: Any = None,
+    limit: str | None = None,
+    approval_timeout: Duration | None = None,
+    stream: bool = True,
+    max_exchanges: int | None = None,
+    **more: Any,
+) -> Behavior:
+    """A behavior that runs the graph on each input, with the state that the last run left.
+
+    Text is a user's message, and the result is the last message's text. A dict is the graph's own
+    input, and the result its output. `deps` is the run's context. Other arguments are those of
+    `Behavior`, such as `retry`, and `config`.
+    """
+    if not isinstance(graph, Pregel):
+        raise Invalid(f"durable takes a compiled graph of LangGraph, not {graph!r:.60}")
+    options = Options(
+        deps=deps,
+        limit=limit,
+        approval_timeout=approval_timeout,
+        stream=stream,
+        max_exchanges=max_exchanges,
+    )
+    own = graph.checkpointer
+    values = Values(own.serde if isinstance(own, BaseCheckpointSaver) else JsonPlusSerializer())
+    twin = with_steps(graph, values)
+
+    async def answer(run: Run, given: dict[str, Any]) -> Any:
+        stored = await states.read(run.turn, values, max_exchanges)
+        return await _GraphRun(run, twin, values, stored, given.get("config")).finish()
+
+    return behavior_of(answer, options, more, lambda config: None)
+
+
+class _GraphRun:
+    def __init__(
+        self,
+        run: Run,
+        graph: Graph,
+        values: Values,
+        stored: states.Stored,
+        config: RunnableConfig | None,
+    ) -> None:
+        self._run, self._values, self._before = run, values, stored.state
+        thread = run.turn.agent_name
+        self._config = merge_configs(config, {"configurable": {"thread_id": thread}})
+        self._is_chat = MESSAGES in graph.channels and not isinstance(run.turn.body, dict)
+        start = dict(stored.state)
+        if stored.pending and MESSAGES in graph.channels:
+            note = SystemMessage(stored.pending, id=_PENDING_ID)
+            start[MESSAGES] = [note, *start.get(MESSAGES, ())]
+        self._known = lists_in(start)
+        self._saver = RunSaver(values.serde, thread, start)
+        self._graph = graph.copy({"checkpointer": self._saver})
+
+    async def finish(self) -> Any:
+        run, given = self._run, self._input()
+        while True:
+            fresh: list[dict[str, Any]] = []
+            stored = await run.step("graph", partial(self._leg, given, fresh))
+            leg = fresh[0] if fresh else self._values.load(stored, self._known)
+            if "changes" in leg:
+                break
+            if not fresh:
+                self._saver.write_again(leg["written"])
+            if leg["interrupts"]:
+                given = Command(resume={i: await self._answer(v) for i, v in leg["interrupts"]})
+            elif (decision := await run.approval({"next": leg["next"]})).approved:
+                given = None
+            else:
+                leg = await self._ending(None, refusal(decision))
+                break
+        await states.join(run.turn, self._values, leg["changes"])
+        return leg["output"]
+
+    async def _answer(self, request: Any) -> Any:
+        decision = await self._run.approval(_plain(request))
+        return decision.approved if decision.value is None else decision.value
+
+    def _input(self) -> Any:
+        turn, channels = self._run.turn, self._graph.channels
+        given = turn.body
+        if self._is_chat:
+            said = given if isinstance(given, list) else [("user", text_of(given))]
+            given = {MESSAGES: as_messages(said)}
+        if not isinstance(given, dict):
+            return given
+        given = {
+            name: as_messages(value) if holds_messages(channels.get(name)) else value
+            for name, value in given.items()
+        }
+        for name, items in lists_in(given).items():
+            for number, item in enumerate(items):
+                if isinstance(item, BaseMessage):
+                    item.id = item.id or f"{turn.id}-{name}-{number}"
+        return given
+
+    async def _leg(self, given: Any, fresh: list[dict[str, Any]]) -> Any:
+        run, limiter = self._run, Limiter(self._run)
+        callbacks: list[Any] = [(StreamingListener if run.options.stream else Listener)(run)]
+        callbacks += [limiter] * (run.options.limit is not None)
+        config = merge_configs(self._config, {"callbacks": callbacks})
+        self._saver.written = []
+        try:
+            ended = await self._graph.ainvoke(
+                given, config, context=run.deps, durability="exit", version="v2"
+            )
+        except GraphRecursionError as error:
+            raise final(error) from None
+        finally:
+            limiter.close()
+        interrupts = [[each.id, each.value] for each in ended.interrupts]
+        upcoming = [] if interrupts else await self._upcoming()
+        if interrupts or upcoming:
+            leg = {"interrupts": interrupts, "next": upcoming, "written": self._saver.written}
+        else:
+            leg = await self._ending(ended.value, None)
+        fresh.append(leg)
+        return self._values.dump(leg, self._known)
+
+    async def _upcoming(self) -> list[str]:
+        """The nodes before which a breakpoint has stopped the graph."""
+        if not _has_breakpoints(self._graph):
+            return []
+        return list((await self._graph.aget_state(self._config)).next)
+
+    async def _ending(self, output: Any, refused: str | None) -> dict[str, Any]:
+        after = await self._saver.state_of(self._graph)
+        if type(said := after.get(MESSAGES)) is list:
+            said = after[MESSAGES] = [m for m in said if getattr(m, "id", None) != _PENDING_ID]
+            if refused is not None and said:
+                calls = getattr(said[-1], "tool_calls", ())
+                said += [ToolMessage(refused, tool_call_id=c["id"], id=c["id"]) for c in calls]
+        sums = {name for name, channel in self._graph.channels.items() if _adds(channel)}
+        changes = states.changes(self._before, after, sums)
+        return {"changes": changes, "output": self._output(output, after, changes)}
+
+    def _output(self, output: Any, after: State, changes: dict[str, Any]) -> Any:
+        new = changes["lists"].get(MESSAGES, {}).get("add", [])
+        if not self._is_chat:
+            if isinstance(self._graph, CompiledStateGraph) and MESSAGES in lists_in(output):
+                output = {**fields_of(output), MESSAGES: new}
+            return _plain(output)
+        if after.get("structured_response") is not None:
+            return after["structured_response"]
+        last = as_messages(new[-1:])
+        return str(last[0].text) if last and isinstance(last[0], AIMessage | ToolMessage) else None
+
+
+def _has_breakpoints(graph: Any) -> bool:
+    inner = (subgraph for node in graph.nodes.values() for subgraph in node.subgraphs)
+    own = graph.interrupt_before_nodes or graph.interrupt_after_nodes
+    return bool(own) or any(_has_breakpoints(each) for each in inner if isinstance(each, Pregel))
+
+
+def _adds(channel: Any) -> bool:
+    if getattr(channel, "typ", None) not in (int, float) or not hasattr(channel, "operator"):
+        return False
+    return bool(channel.operator(2, 3) == 5)
+
+
+def _plain(value: Any) -> Any:
+    """With each message as a dict."""
+    if isinstance(value, BaseMessage):
+        return message_fields(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return [*map(_plain, value)] if type(value) is list else value
