@@ -1,8 +1,8 @@
 """A compiled LangGraph graph as a behavior.
 
-A run goes from one interrupt to the next in legs, on a checkpointer in memory. Each leg is a step,
-whose result is the checkpoints that it wrote. Inside a leg that is not yet saved, the graph finds
-its way again from its nodes' steps.
+A run goes from one interrupt to the next in legs, on a checkpointer in memory. Each but the last is
+a step, whose result is the checkpoints that it wrote. Inside a leg that is not yet saved, the
+graph finds its way again from its nodes' steps.
 """
 
 from functools import partial
@@ -25,7 +25,7 @@ from perdure.adapters.durable.langgraph_saver import RunSaver
 from perdure.adapters.durable.langgraph_state import MESSAGES, State
 from perdure.adapters.durable.langgraph_steps import Graph, as_messages, holds_messages, with_steps
 from perdure.adapters.durable.langgraph_values import Values, fields_of, lists_in, message_fields
-from perdure.adapters.durable.run import Options, Run, refusal, text_of
+from perdure.adapters.durable.run import Options, Run, Unsaved, refusal, text_of
 from perdure.api.times import Duration
 from perdure.api.turns.behaviors import Behavior
 from perdure.api.turns.failures import final
@@ -95,10 +95,12 @@ class _GraphRun:
         run, given = self._run, self._input()
         while True:
             fresh: list[dict[str, Any]] = []
-            stored = await run.step("graph", partial(self._leg, given, fresh))
-            leg = fresh[0] if fresh else self._values.load(stored, self._known)
-            if "changes" in leg:
+            try:
+                stored = await run.step("graph", partial(self._leg, given, fresh))
+            except Unsaved as last:
+                changes, output = await self._ending(last.outcome)
                 break
+            leg = fresh[0] if fresh else self._values.load(stored, self._known)
             if not fresh:
                 self._saver.write_again(leg["written"])
             if leg["interrupts"]:
@@ -106,10 +108,10 @@ class _GraphRun:
             elif (decision := await run.approval({"next": leg["next"]})).approved:
                 given = None
             else:
-                leg = await self._ending(None, refusal(decision))
+                changes, output = await self._ending(None, refusal(decision))
                 break
-        await states.join(run.turn, self._values, leg["changes"])
-        return leg["output"]
+        await states.join(run.turn, self._values, changes)
+        return output
 
     async def _answer(self, request: Any) -> Any:
         decision = await self._run.approval(_plain(request))
@@ -149,12 +151,11 @@ class _GraphRun:
             limiter.close()
         interrupts = [[each.id, each.value] for each in ended.interrupts]
         upcoming = [] if interrupts else await self._upcoming()
-        if interrupts or upcoming:
-            leg = {"interrupts": interrupts, "next": upcoming, "written": self._saver.written}
-        else:
-            leg = await self._ending(ended.value, None)
-        fresh.append(leg)
-        return self._values.dump(leg, self._known)
+        if not (interrupts or upcoming):
+            # The turn's commit follows, and saves all that the last leg has come to.
+            raise Unsaved(ended.value)
+        fresh.append({"interrupts": interrupts, "next": upcoming, "written": self._saver.written})
+        return self._values.dump(fresh[0], self._known)
 
     async def _upcoming(self) -> list[str]:
         """The nodes before which a breakpoint has stopped the graph."""
@@ -162,16 +163,18 @@ class _GraphRun:
             return []
         return list((await self._graph.aget_state(self._config)).next)
 
-    async def _ending(self, output: Any, refused: str | None) -> dict[str, Any]:
+    async def _ending(self, output: Any, refused: str | None = None) -> tuple[dict[str, Any], Any]:
         after = await self._saver.state_of(self._graph)
         if type(said := after.get(MESSAGES)) is list:
             said = after[MESSAGES] = [m for m in said if getattr(m, "id", None) != _PENDING_ID]
             if refused is not None and said:
                 calls = getattr(said[-1], "tool_calls", ())
                 said += [ToolMessage(refused, tool_call_id=c["id"], id=c["id"]) for c in calls]
-        sums = {name for name, channel in self._graph.channels.items() if _adds(channel)}
+        sums = {
+            name for name, value in after.items() if _adds(self._graph.channels.get(name), value)
+        }
         changes = states.changes(self._before, after, sums)
-        return {"changes": changes, "output": self._output(output, after, changes)}
+        return changes, self._output(output, after, changes)
 
     def _output(self, output: Any, after: State, changes: dict[str, Any]) -> Any:
         new = changes["lists"].get(MESSAGES, {}).get("add", [])
@@ -191,10 +194,9 @@ def _has_breakpoints(graph: Any) -> bool:
     return bool(own) or any(_has_breakpoints(each) for each in inner if isinstance(each, Pregel))
 
 
-def _adds(channel: Any) -> bool:
-    if getattr(channel, "typ", None) not in (int, float) or not hasattr(channel, "operator"):
-        return False
-    return bool(channel.operator(2, 3) == 5)
+def _adds(channel: Any, value: Any) -> bool:
+    reducer = getattr(channel, "operator", None)
+    return type(value) in (int, float) and reducer is not None and bool(reducer(2, 3) == 5)
 
 
 def _plain(value: Any) -> Any:

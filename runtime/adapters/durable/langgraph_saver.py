@@ -6,7 +6,6 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels.delta import DeltaChannel
-from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.base import (
     ChannelVersions,
     Checkpoint,
@@ -78,8 +77,8 @@ class RunSaver(InMemorySaver):
                 for name, value in latest.checkpoint["channel_values"].items():
                     if not name.startswith(_OF_ONE_RUN):
                         state[f"{namespace}|{name}" if namespace else name] = value
-        # A checkpoint holds only a pointer for these.
-        if any(isinstance(c, DeltaChannel | TranscriptChannel) for c in graph.channels.values()):
+        # A checkpoint does not hold their values.
+        if any(isinstance(c, DeltaChannel) for c in graph.channels.values()):
             state |= (await graph.aget_state(self._config(""))).values
         return state
 

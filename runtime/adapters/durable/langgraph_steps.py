@@ -12,6 +12,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, convert_to_messages
 from langchain_core.runnables import Runnable, RunnableConfig
+from langgraph.channels import BinaryOperatorAggregate
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt, ParentCommand
@@ -36,11 +37,18 @@ _calls: ContextVar[list[Awaitable[Any]]] = ContextVar("perdure tool calls")
 
 def holds_messages(channel: Any) -> bool:
     reducer = getattr(channel, "operator", None)
-    return getattr(reducer, "func", reducer) in _MERGING or isinstance(channel, TranscriptChannel)
+    return getattr(reducer, "func", reducer) in _MERGING
+
+
+def _plain_channel(channel: Any) -> Any:
+    """A transcript is a way to store messages, and the log has its own."""
+    is_transcript = isinstance(channel, TranscriptChannel)
+    return BinaryOperatorAggregate(list, add_messages) if is_transcript else channel
 
 
 def with_steps(graph: Graph, values: Values) -> Graph:
-    chats = {name for name, channel in graph.channels.items() if holds_messages(channel)}
+    channels = {name: _plain_channel(channel) for name, channel in graph.channels.items()}
+    chats = {name for name, channel in channels.items() if holds_messages(channel)}
     nodes = {}
     for name, node in graph.nodes.items():
         bound: Runnable[Any, Any] = node.bound
@@ -49,7 +57,7 @@ def with_steps(graph: Graph, values: Values) -> Graph:
         elif name != "__start__":
             bound = _Node(name, bound, values, chats)
         nodes[name] = node.copy({"bound": bound, "writers": [*node.writers]})
-    twin = graph.copy({"nodes": nodes})
+    twin = graph.copy({"nodes": nodes, "channels": channels})
     if isinstance(twin, CompiledStateGraph):
         for start, branches in twin.builder.branches.items():
             # They were attached last.

@@ -11,6 +11,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import anyio
+import sniffio
 import trio
 
 from perdure.actors.core.mail import CLOSED, Call
@@ -58,6 +59,7 @@ async def on_asyncio(attempt: Attempt, job: Job[T]) -> T:
 
 async def _on_the_shared_loop(job: Job[T]) -> T:
     loop, context, outcome = shared_loop(), contextvars.copy_context(), Future[T]()
+    context.run(sniffio.current_async_library_cvar.set, "asyncio")
     tasks: list[asyncio.Task[None]] = []
 
     async def run() -> None:

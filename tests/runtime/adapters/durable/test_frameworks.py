@@ -1,0 +1,330 @@
+"""What `durable` does alike in every framework."""
+
+import asyncio
+import json
+import threading
+from importlib import import_module
+
+import anyio
+import pytest
+
+import perdure
+import perdure.sync
+from perdure.testing import replay
+from tests.runtime.adapters.conftest import on_asyncio
+from tests.runtime.adapters.durable.conftest import next_approval, opened
+from tests.runtime.adapters.durable.scripted import in_turn, scripted, standing, text_in
+from tests.support import on_asyncio_and_trio, until
+
+PAY = [("pay", {"amount": 20})]
+
+
+def shop(framework, script, calls, **options):
+    async def look(item: str) -> str:
+        calls.append(item)
+        perdure.current_turn().append("looked", item)
+        return f"{item}-found"
+
+    async def pay(amount: int) -> str:
+        calls.append(amount)
+        return f"paid-{amount}"
+
+    return scripted(framework, script, [look, pay], guarded=["pay"], **options)
+
+
+@pytest.mark.parametrize("park_after", [0, 60])
+@on_asyncio_and_trio
+async def test_a_run_with_an_approval_is_answered_streamed_and_stored_once(framework, park_after):
+    calls, script = [], in_turn([("look", {"item": "hat"})], PAY)
+    async with opened(shop(framework, script, calls), park_after=park_after) as rt:
+        sent = await rt.send("c1", "Buy my hat", kind="ai")
+        approval, agent = await next_approval(rt), rt.agent("c1")
+        assert approval.request == {"tool": "pay", "arguments": {"amount": 20}}
+        assert await agent.log("conversation") == []
+        await rt.decide(approval.id, True, by="ann")
+
+        assert await rt.result(sent, to="c1") == "hat-found paid-20"
+        assert calls == ["hat", 20]
+        assert await agent.log("looked") == ["hat"]
+        [exchange] = await agent.log("conversation")
+        assert json.dumps(exchange).count("Buy my hat") == 1
+        events = await standing(rt, "c1", sent)
+        assert events[:2] == [
+            {"type": "tool_call", "id": "call_0", "tool": "look", "arguments": {"item": "hat"}},
+            {"type": "tool_result", "id": "call_0", "tool": "look", "text": "hat-found"},
+        ]
+        assert events[-2:] == ["hat-found ", "paid-20"]
+        spent = await agent.spent()
+        assert spent["requests"] == 3
+        assert spent["tokens"] == spent["input_tokens"] + spent["output_tokens"] > 0
+
+
+@on_asyncio
+async def test_a_call_that_is_refused_or_not_answered_is_not_made(framework):
+    calls = []
+    hasty = shop(framework, in_turn(PAY), calls, approval_timeout=0.01)
+    async with opened(shop(framework, in_turn(PAY), calls), {"hasty": hasty}) as rt:
+        sent = await rt.send("c1", "Pay", kind="ai")
+        await rt.decide((await next_approval(rt)).id, False, note="Too dear.")
+        answer = await rt.result(sent, to="c1")
+        assert "denied" in answer
+        assert "Too dear." in answer or framework == "langgraph"
+        assert "denied" in await rt.ask("c2", "Pay", kind="hasty")
+    assert calls == []
+
+
+@on_asyncio
+async def test_a_second_prompt_is_answered_while_a_run_is_parked(framework):
+    seen = []
+
+    def script(asked):
+        seen.append(asked)
+        return in_turn(PAY)(asked) if asked.prompts[-1] == "Pay the bill" else "Fine"
+
+    async with opened(shop(framework, script, [])) as rt:
+        await rt.ask("c1", "Hello", kind="ai")
+        sent = await rt.send("c1", "Pay the bill")
+        approval = await next_approval(rt)
+        await rt.ask("c1", "Any news?")
+        assert seen[-1].prompts == ["Hello", "Any news?"]
+        assert all(word in seen[-1].instructions for word in ("Be brief", "Pay the bill", "20"))
+
+        await rt.decide(approval.id, True)
+        assert await rt.result(sent, to="c1") == "paid-20"
+        assert seen[-1].prompts == ["Hello", "Pay the bill"]
+        await rt.ask("c1", "Thanks")
+        assert seen[-1].prompts == ["Hello", "Any news?", "Pay the bill", "Thanks"]
+        assert "pending" not in seen[-1].instructions
+
+
+@pytest.mark.parametrize("park_after", [0, 60])
+@on_asyncio_and_trio
+async def test_parallel_tools_wait_in_the_order_of_their_calls(framework, park_after):
+    asked, worked = [], []
+
+    async def consult(topic: str, delay: float) -> str:
+        turn = perdure.current_turn()
+        await asyncio.sleep(delay)
+        turn.append("topics", topic)
+        return await turn.ask("expert", topic, kind="expert")
+
+    async def work() -> str:
+        await asyncio.sleep(0.06)
+        worked.append(len(asked))
+        return "worked"
+
+    async def expert(turn):
+        asked.append(turn.body)
+        return turn.body.upper()
+
+    slow, quick = {"topic": "a", "delay": 0.03}, {"topic": "b", "delay": 0}
+    script = in_turn([("consult", slow), ("work", {}), ("consult", quick)])
+    behavior = scripted(framework, script, [consult, work])
+    async with opened(behavior, {"expert": expert}, park_after=park_after) as rt:
+        sent = await rt.send("c1", "Go", kind="ai")
+        assert await rt.result(sent, to="c1") == "A worked B"
+        assert (asked, worked) == (["a", "b"], [0])
+        assert sorted(await rt.agent("c1").log("topics")) == ["a", "b"]
+        assert len([e for e in await standing(rt, "c1", sent) if isinstance(e, dict)]) == 6
+        assert await rt.failures() == []
+
+
+@on_asyncio
+async def test_each_of_several_calls_gets_its_own_approval(framework):
+    calls = []
+    script = in_turn([("pay", {"amount": 1}), ("look", {"item": "x"}), ("pay", {"amount": 2})])
+    async with opened(shop(framework, script, calls)) as rt:
+        sent = await rt.send("c1", "Go", kind="ai")
+        for amount, approved in ((1, True), (2, False)):
+            approval = await next_approval(rt)
+            assert approval.request["arguments"] == {"amount": amount}
+            await rt.decide(approval.id, approved)
+        assert "denied" in await rt.result(sent, to="c1")
+    assert calls == ["x", 1]
+
+
+@on_asyncio
+async def test_a_model_that_breaks_off_is_asked_again_and_its_words_are_retracted(framework):
+    calls, requests = [], []
+
+    def broken():
+        yield "Wrong "
+        raise ConnectionError("gone")
+
+    def script(asked):
+        requests.append(len(asked.results))
+        return broken() if requests == [0, 1] else in_turn([("look", {"item": "a"})])(asked)
+
+    async with opened(shop(framework, script, calls)) as rt:
+        sent = await rt.send("c1", "Go", kind="ai")
+        events = await standing(rt, "c1", sent)
+        assert (text_in(events), len(events)) == ("a-found", 3)
+        assert (calls, requests) == (["a"], [0, 1, 1])
+        assert await rt.agent("c1").log("looked") == ["a"]
+
+
+@on_asyncio
+async def test_a_tool_that_fails_is_dealt_with_as_its_framework_does(framework):
+    tries = []
+
+    async def flaky() -> str:
+        tries.append(1)
+        if len(tries) == 1:
+            raise OSError("down")
+        return "up"
+
+    async with opened(scripted(framework, in_turn([("flaky", {})]), [flaky])) as rt:
+        answer = await rt.ask("c1", "Go", kind="ai")
+        if framework == "openai_agents":
+            assert ("error" in answer, len(tries)) == (True, 1)
+        else:
+            [failure] = await rt.failures()
+            assert (answer, failure.error.splitlines()[0]) == ("up", "OSError: down")
+
+
+@on_asyncio
+async def test_a_blocking_tool_has_the_blocking_turn(framework):
+    def count() -> str:
+        turn = perdure.sync.current_turn()
+        assert threading.current_thread() is not threading.main_thread()
+        turn.remember("n", turn.recall("n", 0) + 1)
+        return turn.ask("echo", "back", kind="echo")
+
+    async def echo(turn):
+        return turn.body
+
+    async with opened(scripted(framework, in_turn([("count", {})]), [count]), {"echo": echo}) as rt:
+        assert await rt.ask("c1", "Go", kind="ai") == "back"
+        assert await rt.agent("c1").recall("n") == 1
+
+
+@on_asyncio
+async def test_trimming_leaves_no_result_without_its_call(framework):
+    seen = []
+
+    def script(asked):
+        seen.append(asked)
+        return in_turn([("look", {"item": "a"}), ("look", {"item": "b"})])(asked)
+
+    async with opened(shop(framework, script, [], max_exchanges=2)) as rt:
+        await rt.ask("c1", "1", kind="ai")
+        await rt.ask("c1", "2")
+        await rt.agent("c1").trim_log("conversation", keep=1)
+        await rt.ask("c1", "3")
+        assert seen[-1].prompts == ["2", "3"]
+    async with opened(shop(framework, script, [], max_exchanges=0)) as rt:
+        for prompt in "12":
+            await rt.ask("c1", prompt, kind="ai")
+        assert seen[-1].prompts == ["2"]
+    assert all(each.call_ids == each.result_ids for each in seen)
+    assert all(each.instructions.count("Be brief.") == 1 for each in seen)
+
+
+@on_asyncio
+async def test_a_run_too_large_for_one_entry_is_kept_whole(framework):
+    seen = []
+
+    async def dump() -> str:
+        return "x" * 1_500_000
+
+    def script(asked):
+        seen.append(asked)
+        return [("dump", {})] if asked.prompts == ["1"] and len(asked.results) < 3 else "Done"
+
+    async with opened(scripted(framework, script, [dump])) as rt:
+        for prompt in "12":
+            assert await rt.ask("c1", prompt, kind="ai") == "Done"
+    assert seen[-1].result_ids == ["call_0", "call_1", "call_2"]
+
+
+@on_asyncio
+async def test_a_new_deployment_takes_up_a_parked_run(framework):
+    calls = []
+    old = shop(framework, in_turn([("look", {"item": "a"})], PAY), calls)
+    async with opened(old, store="state.db") as rt:
+        sent = await rt.send("c1", "Go", kind="ai")
+        approval = await next_approval(rt)
+    new = shop(framework, lambda asked: "New " + " ".join(asked.results), calls)
+    async with opened(new, store="state.db") as rt:
+        await rt.decide(approval.id, True)
+        assert await rt.result(sent, to="c1") == "New a-found paid-20"
+    assert calls == ["a", 20]
+
+
+@on_asyncio_and_trio
+async def test_a_cancelled_run_stops_and_joins_nothing(framework):
+    events = []
+
+    async def linger() -> str:
+        try:
+            events.append("began")
+            await asyncio.sleep(60)
+        finally:
+            events.append("stopped")
+
+    lingering = scripted(framework, in_turn([("linger", {})]), [linger])
+    paying = shop(framework, in_turn(PAY), events)
+    async with opened(paying, {"slow": lingering}, lease_time=0.09) as rt:
+        task = await rt.assign("c1", "Pay", kind="ai")
+        await next_approval(rt)
+        await rt.cancel(task)
+        task = await rt.assign("c2", "Go", kind="slow")
+        await until(lambda: events == ["began"])
+        await rt.cancel(task)
+        await until(lambda: events == ["began", "stopped"])
+        await rt.idle()
+        assert await rt.approvals() == await rt.dead_letters() == []
+        assert await rt.agent("c1").log("conversation") == []
+
+
+@on_asyncio
+async def test_model_requests_keep_to_a_limit(framework):
+    began = []
+
+    def script(asked):
+        began.append(1)
+        return "Hello"
+
+    async with opened(scripted(framework, script, limit="provider")) as rt:
+        await rt.set_limit("provider", rate=2, per=3600, concurrency=1)
+        for name in "ab":
+            assert await rt.ask(name, "Hi", kind="ai") == "Hello"
+        sent = await rt.send("c", "Hi", kind="ai")
+        with anyio.move_on_after(0.1):
+            await rt.result(sent, to="c")
+        assert len(began) == 2
+        await rt.set_limit("provider", concurrency=1)
+        assert await rt.result(sent, to="c") == "Hello"
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_it_runs_in_the_blocking_api_and_as_a_remote_worker(framework, remote, serve):
+    behaviors = {"ai": shop(framework, in_turn([("look", {"item": "a"})], PAY), [])}
+    place, opening = "memory:", perdure.sync.open_runtime
+    if remote:
+        place, opening = serve().url, perdure.sync.connect
+    with opening(place, behaviors=behaviors) as rt:
+        sent = rt.send("c1", "Go", kind="ai")
+        waiting = next(event for event in rt.stream("c1", sent) if event.kind == "waiting")
+        rt.decide(waiting.value["target"], True)
+        assert rt.result(sent, to="c1") == "a-found paid-20"
+
+
+@on_asyncio_and_trio
+async def test_a_run_is_replayed_from_the_history_with_no_call(framework):
+    calls = []
+    behavior = shop(framework, in_turn([("look", {"item": "a"})]), calls)
+    async with opened(behavior) as rt:
+        await rt.ask("c1", "Go", kind="ai")
+        [entry] = await rt.agent("c1").history(last=1)
+        assert (await replay(rt, "c1", entry.seq, behavior)).result == "a-found"
+    assert calls == ["a"]
+
+
+def test_faulty_arguments_are_refused_at_once(framework):
+    for faulty in ({"limit": 3}, {"approval_timeout": -1}, {"max_exchanges": "9"}, {"colour": 1}):
+        with pytest.raises(perdure.Invalid):
+            scripted(framework, in_turn(), **faulty)
+    with pytest.raises(perdure.Invalid, match="durable takes"):
+        import_module(f"perdure.adapters.{framework}").durable("agent")
+    assert scripted(framework, in_turn(), concurrency=3).concurrency == 3
