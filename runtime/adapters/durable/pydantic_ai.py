@@ -10,7 +10,7 @@ from pydantic_ai.messages import ModelMessage, SystemPromptPart
 from perdure.adapters.durable import conversation
 from perdure.adapters.durable.behavior import behavior_of
 from perdure.adapters.durable.pydantic_steps import Durability
-from perdure.adapters.durable.pydantic_values import dump_message, load_messages
+from perdure.adapters.durable.pydantic_values import dump_messages, load_messages
 from perdure.adapters.durable.run import Options, Run, text_of
 from perdure.api.times import Duration
 from perdure.api.turns.behaviors import Behavior
@@ -56,7 +56,7 @@ def durable(
             given = _adding(given, "capabilities", ReinjectSystemPrompt())
         given = {"conversation_id": turn.agent_name, "message_history": history, **given}
         result = await run_agent(run, agent, text_of(turn.body), given)
-        conversation.join(turn, _FRAMEWORK, [*map(dump_message, result.new_messages())])
+        conversation.join(turn, _FRAMEWORK, dump_messages(result.new_messages()))
         return result.output
 
     return behavior_of(answer, options, more, agent.run)

@@ -4,9 +4,10 @@ It is added to each run. pydantic-ai's `BaseDurabilityCapability` would have the
 agent: that wants a name for it, an id for each toolset, and every model registered.
 """
 
+import copy
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from pydantic_ai import RunContext, exceptions
@@ -133,7 +134,7 @@ class _SavedModel(WrapperModel):
                     run.emit_text(response.text)
             run.spend(response.usage.input_tokens, response.usage.output_tokens)
             fresh.append(response)
-            return values.dump_message(response)
+            return values.dump_messages([response])
 
         await self._durability.keep_failures()
         saved = await run.step("model", ask)
@@ -181,7 +182,8 @@ class _SavedTools(WrapperToolset[Any]):
         async def call() -> Any:
             run.emit_call(call_id, name, to_jsonable_python(tool_args, **values.LENIENT))
             outcome = values.Outcome()
-            own = replace(ctx, pending_messages=outcome.enqueued)
+            own = copy.copy(ctx)
+            own.pending_messages = outcome.enqueued
             try:
                 with run.counting(ctx.usage):
                     outcome.result = await self.wrapped.call_tool(name, tool_args, own, tool)

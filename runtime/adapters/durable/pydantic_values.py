@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+import orjson
 from pydantic import ValidationError
 from pydantic_ai import exceptions
 from pydantic_ai.messages import (
@@ -44,18 +45,20 @@ def _is_json(value: Any) -> bool:
     if type(value) is dict:
         # With a kind, pydantic-ai may take it for a file.
         return "kind" not in value and all(type(k) is str and _is_json(v) for k, v in value.items())
-    return type(value) in _SCALARS
+    return type(value) in _SCALARS and (type(value) is not int or abs(value) < 2**63)
 
 
-def dump_message(message: ModelMessage) -> dict[str, Any]:
-    returned = (part for part in message.parts if isinstance(part, ToolReturnPart))
+def dump_messages(messages: list[ModelMessage]) -> list[dict[str, Any]]:
+    """In pydantic-ai's own form, with what that loses of a tool's result beside it."""
     try:
-        if all(_is_json(part.content) and _is_json(part.metadata) for part in returned):
-            return dict(ModelMessagesTypeAdapter.dump_python([message], mode="json")[0])
-        stored = _FORM.dump(message, "a message")
+        stored: list[dict[str, Any]] = orjson.loads(ModelMessagesTypeAdapter.dump_json(messages))
     except ValueError as error:
         raise final(UnsupportedValue(f"a message cannot be stored: {error}")) from error
-    return {**stored.pop("json"), **stored}
+    for message, plain in zip(messages, stored, strict=True):
+        returned = (part for part in message.parts if type(part) is ToolReturnPart)
+        if not all(_is_json(part.content) and _is_json(part.metadata) for part in returned):
+            plain["exact"] = _FORM.dump(message, "a message").get("exact", [])
+    return stored
 
 
 def load_messages(stored: list[dict[str, Any]]) -> list[ModelMessage]:
@@ -74,8 +77,8 @@ def _bare(message: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in message.items() if k != "exact"} if "exact" in message else message
 
 
-def load_response(stored: dict[str, Any]) -> ModelResponse:
-    [response] = load_messages([stored])
+def load_response(stored: list[dict[str, Any]]) -> ModelResponse:
+    [response] = load_messages(stored)
     assert isinstance(response, ModelResponse)
     return response
 
@@ -99,7 +102,7 @@ class Outcome:
         if self.enqueued:
             stored["enqueued"] = [
                 [
-                    [*map(dump_message, each.messages)],
+                    dump_messages(each.messages),
                     each.priority,
                     each.enqueue_id,
                     each.placement,
@@ -118,11 +121,11 @@ class Outcome:
         if _is_json(result):
             return {"result": result}
         if not isinstance(result, ToolReturn):
-            return {"returned": dump_message(ModelRequest([ToolReturnPart(tool, result)]))}
+            return {"returned": dump_messages([ModelRequest([ToolReturnPart(tool, result)])])}
         part = ToolReturnPart(tool, result.return_value, metadata=result.metadata)
         content = [] if result.content is None else [UserPromptPart(result.content)]
         rest = {k: v for k, v in vars(result).items() if k not in _IN_PARTS and _is_json(v)}
-        return {"returned": dump_message(ModelRequest([part, *content])), "tool_return": rest}
+        return {"returned": dump_messages([ModelRequest([part, *content])]), "tool_return": rest}
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> Self:
@@ -134,7 +137,7 @@ class Outcome:
         elif "invalid" in stored:
             outcome.raised = _invalid(*stored["invalid"])
         elif "returned" in stored:
-            parts: Any = load_messages([stored["returned"]])[0].parts
+            parts: Any = load_messages(stored["returned"])[0].parts
             outcome.result = parts[0].content
             if "tool_return" in stored:
                 content = parts[1].content if parts[1:] else None
