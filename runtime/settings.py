@@ -17,7 +17,7 @@ from perdure.persist.postgres.roster import NodeOptions
 MEMORY = "memory:"
 TOOL_SETS = ("agents", "pages", "zpm", "swipl")
 
-_FILES = ("agent.toml", "dal.toml")
+FILES = ("agent.toml", "dal.toml")
 _VARIABLES = {
     "runtime_persist": "DAL_AGENT_RUNTIME_PERSIST",
     "runtime_backend": "DAL_AGENT_RUNTIME_BACKEND",
@@ -91,7 +91,7 @@ def load_settings(
     layers = [
         {key: (value, origin(key)) for key, value in explicit.items() if value is not None},
         {key: (os.environ[var], var) for key, var in _VARIABLES.items() if os.environ.get(var)},
-        *(_read_file(Path(name)) for name in _FILES),
+        *(_read_file(Path(name)) for name in FILES),
     ]
     # To name a store outright is to ask for it to be used.
     if "runtime_path" in layers[0] or "runtime_backend" in layers[0]:
@@ -107,15 +107,19 @@ def load_settings(
     return Settings(**values)
 
 
-def _read_file(path: Path) -> dict[str, tuple[Any, str]]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return {}
     except UnicodeDecodeError as error:
         raise Invalid(f"{path} is not UTF-8 text; save it as UTF-8 ({error})") from None
     except (OSError, tomllib.TOMLDecodeError) as error:
         raise Invalid(f"{path} cannot be read: {error}") from None
+
+
+def _read_file(path: Path) -> dict[str, tuple[Any, str]]:
+    document = read_toml(path)
     table = document.get("agent", {})
     if not isinstance(table, dict):
         raise Invalid(f"agent in {path} must be one table, written [agent]")

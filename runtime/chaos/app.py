@@ -16,8 +16,8 @@ from perdure.opening.runtime import run_runtime
 from perdure.persist.errors import Invalid
 from perdure.persist.local.disk import Disk
 from perdure.persist.local.location import DiskKind
-from perdure.server.loading import import_source
 from perdure.settings import Settings, load_settings
+from perdure.user_code import import_source
 
 BUILT_IN = "perdure.chaos.built_in:app"
 BUILT_IN_FOR_NODES = "perdure.chaos.cluster_workload:app"

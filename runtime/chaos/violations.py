@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from contextlib import suppress
 from typing import Self
 
-from perdure.server.loading import describe
+from perdure.user_code import describe
 
 _EXAMPLES_MAX = 5
 

@@ -27,7 +27,7 @@ from perdure.opening.engine import start_engine
 from perdure.persist.errors import Conflict, Error, TaskFailed
 from perdure.persist.values.records import Encoded
 from perdure.settings import MEMORY, Settings
-from perdure.values import answer_text
+from perdure.values import answer_text, as_text
 
 _SENDER = "user"
 
@@ -68,7 +68,7 @@ def _model(settings: Settings) -> Behavior:
     # Imported here, since no other command needs it.
     from perdure import llm
 
-    return Behavior(llm.model_agent(context_path=settings.context_path))
+    return Behavior(llm.model_agent(context_path=settings.context_path, stream=True))
 
 
 async def _staff(link: Link, name: str, settings: Settings) -> None:
@@ -104,14 +104,72 @@ async def _converse(link: Link, name: str) -> None:
         if not line:
             continue
         try:
-            answer = answer_text(await Runtime(link).ask(name, line, sender=_SENDER))
+            await _exchange(Runtime(link), name, line)
         except TaskFailed as error:
             click.echo(f"Error: {error}", err=True)
             failed = True
-            continue
-        print_text(answer)
     if failed and not prompt:
         raise TaskFailed("some messages got no answer; see `perdure agent dead-letters`")
+
+
+async def _exchange(rt: Runtime, name: str, line: str) -> None:
+    """Text is shown as it comes. What is said about it goes to the standard error."""
+    sent, screen = await rt.send(name, line, sender=_SENDER), _Screen()
+    async for event in rt.stream(name, sent):
+        value = event.value
+        if event.kind == "data" and isinstance(value, str):
+            screen.add(value)
+        elif event.kind == "data" and isinstance(value, dict) and value.get("type") == "tool_call":
+            screen.remark(f"[{value.get('tool')} {as_text(value.get('arguments'))[:200]}]")
+        elif event.kind == "retract":
+            screen.remark("[That attempt has failed.]")
+        elif event.kind == "waiting" and value["kind"] == "approval":
+            await _decide(rt, screen, value["target"], as_text(value["request"]))
+    try:
+        screen.finish(answer_text(await rt.result(sent, to=name)))
+    finally:
+        screen.end_line()
+
+
+async def _decide(rt: Runtime, screen: "_Screen", approval: str, request: str) -> None:
+    """Piped lines were written before the question, so they do not answer it."""
+    if not sys.stdin.isatty():
+        screen.remark(f"[It waits for `perdure agent decide {approval}` on {request}]")
+        return
+    screen.end_line()
+    answer = await _read_line(f"Approve {printable(request)}? [y/N] ") or ""
+    try:
+        await rt.decide(approval, answer.lower() in ("y", "yes"), by=_SENDER)
+    except Conflict as error:
+        screen.remark(f"[{error}]")
+
+
+class _Screen:
+    def __init__(self) -> None:
+        # What has come since the last remark.
+        self._text = ""
+
+    def add(self, text: str) -> None:
+        self._text += text
+        lines = text.replace("\r", "").replace("\t", "    ").split("\n")
+        click.echo("\n".join(map(printable, lines)), nl=False)
+
+    def end_line(self) -> None:
+        if self._text and not self._text.endswith("\n"):
+            click.echo()
+        self._text = ""
+
+    def remark(self, text: str) -> None:
+        self.end_line()
+        click.echo(printable(text), err=True)
+
+    def finish(self, answer: str) -> None:
+        """With what the tokens have left unsaid."""
+        if (shown := self._text.strip()) and answer.strip().startswith(shown):
+            self.add(answer.strip().removeprefix(shown))
+        else:
+            self.end_line()
+            print_text(answer)
 
 
 async def _read_line(prompt: str) -> str | None:

@@ -1,21 +1,36 @@
 """What a provider's response or error means for the turn."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pydantic_ai import exceptions
-from pydantic_ai.messages import ModelMessagesTypeAdapter, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelResponse, TextPart
 
-from perdure.llm.steps import Answer, Call, ModelBusy, ModelFailed, ModelRefused, Step
+from perdure.llm.config import Config
+from perdure.llm.failures import ModelBusy, ModelFailed, ModelRefused
 
 _BUSY_STATUSES = (408, 425, 429, 502, 503, 504, 529)
 _CONFLICT = 409
+_STOPPED = "stopped"
 _CONTEXT_FULL = "model_context_window_exceeded"
 
 
-def answer_of(response: ModelResponse, steps: Sequence[Step], tokens_max: int) -> Answer:
-    """An unusable answer raises here, before it is saved."""
+def rounds_in(messages: Sequence[ModelMessage]) -> list[ModelResponse]:
+    """The answers that have called tools. Earlier exchanges are shown without theirs."""
+    return [each for each in messages if isinstance(each, ModelResponse) and each.tool_calls]
+
+
+def is_stopped(response: ModelResponse) -> bool:
+    """Whether a limit has ended the turn."""
+    return bool((response.metadata or {}).get(_STOPPED))
+
+
+def checked(
+    response: ModelResponse, rounds: Sequence[ModelResponse], config: Config, tokens_max: int
+) -> ModelResponse:
+    """An unusable answer raises here, before it is saved. One at a limit becomes the last."""
     text, ending = (response.text or "").strip(), response.finish_reason
-    details, tokens = response.provider_details or {}, response.usage.total_tokens
+    details = response.provider_details or {}
     if ending == "content_filter" or details.get("refusal"):
         words = details.get("refusal") or text or "it gave no reason"
         raise ModelRefused(f"refused to answer ({details.get('finish_reason', ending)}): {words}")
@@ -28,19 +43,32 @@ def answer_of(response: ModelResponse, steps: Sequence[Step], tokens_max: int) -
         # A call may have lost the end of its arguments.
         if response.tool_calls or not text:
             raise ModelRefused(f"reached {limit} before it answered")
-        text += f"\n\n[Cut off at {limit}.]"
-        return Answer(text=text, calls=[], tokens=tokens, response=None, cut_off=True)
-    calls = [
-        Call(id=call.tool_call_id, tool=call.tool_name, arguments=call.args_as_dict())
-        for call in response.tool_calls
-    ]
-    if not calls:
-        # A model that answered beside its tool calls may have nothing to add.
-        text = text or "\n\n".join(filter(None, (step.answer["text"] for step in steps)))
-        if not text:
-            raise ModelFailed("gave an empty answer")
-    [record] = ModelMessagesTypeAdapter.dump_python([response], mode="json") if calls else [None]
-    return Answer(text=text, calls=calls, tokens=tokens, response=record)
+        return _last(response, f"{text}\n\n[Cut off at {limit}.]", stopped=True)
+    if response.tool_calls:
+        if reached := _limit_reached(config, rounds, response):
+            return _last(response, f"Stopped with no answer at {reached}.", stopped=True)
+        return response
+    # A model that answered beside its tool calls may have nothing to add.
+    text = text or "\n\n".join(filter(None, ((each.text or "").strip() for each in rounds)))
+    if not text:
+        raise ModelFailed("gave an empty answer")
+    return _last(response, text, stopped=False)
+
+
+def _last(response: ModelResponse, text: str, *, stopped: bool) -> ModelResponse:
+    parts = [TextPart(text)]
+    return replace(response, parts=parts, finish_reason="stop", metadata={_STOPPED: stopped})
+
+
+def _limit_reached(
+    config: Config, rounds: Sequence[ModelResponse], response: ModelResponse
+) -> str | None:
+    if len(rounds) >= config.steps_max:
+        return f"the limit of {config.steps_max} tool steps (DAL_AGENT_MAX_TOOL_STEPS)"
+    tokens = sum(each.usage.total_tokens for each in (*rounds, response))
+    if config.turn_tokens_max and tokens >= config.turn_tokens_max:
+        return f"the limit of {config.turn_tokens_max} tokens (DAL_AGENT_MAX_TOTAL_TOKENS)"
+    return None
 
 
 def failure_of(error: Exception) -> ModelFailed:

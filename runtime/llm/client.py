@@ -1,41 +1,33 @@
-"""One request to the chosen provider, through pydantic-ai.
-
-Its `Agent` is not used: the loop over tools belongs to the turn, which saves each answer.
-"""
+"""The chosen provider, as a model of pydantic-ai that learns how that wants to be asked."""
 
 import asyncio
 import copy
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import httpx2
-from pydantic_ai.direct import model_request
-from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.direct import model_request, model_request_stream
+from pydantic_ai.exceptions import ModelHTTPError, UnexpectedModelBehavior
 from pydantic_ai.messages import (
     ModelMessage,
-    ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
-    SystemPromptPart,
-    TextPart,
     ToolReturnPart,
-    UserPromptPart,
 )
-from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from perdure.llm.answers import answer_of, failure_of
-from perdure.llm.bridge import on_asyncio
+from perdure.adapters.durable.run import text_of
+from perdure.llm.answers import checked, failure_of, rounds_in
 from perdure.llm.config import Config
 from perdure.llm.dialect import Dialect
-from perdure.llm.prompt import Prompt, cut
+from perdure.llm.failures import ModelBusy, ModelFailed
+from perdure.llm.prompt import cut
 from perdure.llm.sdk import first_dialect, model_factory
-from perdure.llm.steps import Answer, ModelFailed, Step
-from perdure.llm.tools import TOOLS
 
 logger = logging.getLogger("perdure")
 
@@ -52,47 +44,61 @@ _THINKING_TOKENS = 16_000
 _THINKING_TIMEOUT_S = 300
 
 
-class Client:
-    def __init__(self, config: Config) -> None:
+class Client(Model):
+    """With `on_event` it asks for streams, and passes each event of theirs on."""
+
+    def __init__(self, config: Config, on_event: Callable[[object], None] | None = None) -> None:
+        super().__init__()
         self._config = config
+        self._on_event = on_event
         self._build_model = model_factory(config.provider)
         self._dialect = first_dialect(config.provider)
         self._has_warned = False
         self._tls = httpx2.create_ssl_context()
-        self._tools = [
-            ToolDefinition(
-                name=name,
-                description=tool.description,
-                parameters_json_schema=tool.schema(),
-                strict=False,
-            )
-            for name, tool in TOOLS.items()
-        ]
 
-    async def ask(self, prompt: Prompt, steps: Sequence[Step]) -> Answer:
+    @property
+    def model_name(self) -> str:
+        return self._config.provider.model
+
+    @property
+    def system(self) -> str:
+        return self._config.provider.name
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
         """Raises `ModelFailed`."""
-        return await on_asyncio(partial(self._ask, prompt, steps))
-
-    async def _ask(self, prompt: Prompt, steps: Sequence[Step]) -> Answer:
+        # Strict schemas would make every optional argument a required one.
+        tools = [replace(tool, strict=False) for tool in model_request_parameters.function_tools]
+        rounds, messages = rounds_in(messages), [*map(_with_plain_errors, messages)]
         try:
-            response, dialect = await self._negotiate(_messages(prompt, steps))
-            self._warn_of_a_small_context(prompt, steps, response)
-            return answer_of(response, steps, self._tokens_max(dialect))
+            response, dialect = await self._negotiate(messages, tools)
+            self._warn_of_a_small_context(messages, tools, response)
+            return checked(response, rounds, self._config, self._tokens_max(dialect))
         except Exception as error:
             failure = failure_of(error)
         # A copy, raised out here, so that the original, which may quote the key, is not attached.
         provider, told = self._config.provider, copy.copy(failure)
         reason = cut(_redacted(str(failure), provider.key), _REASON_CHARS_MAX)
         told.args = (f"{provider.name} ({provider.model} at {provider.base_url}) {reason}",)
+        if isinstance(told, ModelBusy):
+            told.step = len(rounds)
         raise told
 
-    async def _negotiate(self, messages: list[ModelMessage]) -> tuple[ModelResponse, Dialect]:
+    async def _negotiate(
+        self, messages: list[ModelMessage], tools: list[ToolDefinition]
+    ) -> tuple[ModelResponse, Dialect]:
         """Asks again for as long as a reply shows a better way. Keeps the way that worked."""
         config = self._config
         first = dialect = self._dialect
         while True:
             try:
-                response = await self._request(messages, dialect)
+                response = await self._request(messages, tools, dialect)
+            except _NoStream:
+                better = replace(dialect, streams=False)
             except ModelHTTPError as error:
                 if (better := dialect.after(error, config)) == dialect:
                     raise
@@ -110,7 +116,9 @@ class Client:
     def _tokens_max(self, dialect: Dialect) -> int:
         return self._config.answer_tokens_max or (_THINKING_TOKENS if dialect.thinks else _TOKENS)
 
-    async def _request(self, messages: list[ModelMessage], dialect: Dialect) -> ModelResponse:
+    async def _request(
+        self, messages: list[ModelMessage], tools: list[ToolDefinition], dialect: Dialect
+    ) -> ModelResponse:
         config = self._config
         usual_s = _OLLAMA_TIMEOUT_S if config.provider.api == "ollama" else _TIMEOUT_S
         timeout_s = config.timeout_s or (_THINKING_TIMEOUT_S if dialect.thinks else usual_s)
@@ -120,7 +128,7 @@ class Client:
             settings["temperature"] = config.temperature
         elif dialect.default_temperature:
             settings["temperature"] = _TEMPERATURE
-        offered = ModelRequestParameters(function_tools=self._tools if dialect.tools else [])
+        offered = ModelRequestParameters(function_tools=tools if dialect.tools else [])
         try:
             async with (
                 asyncio.timeout(timeout_s),
@@ -128,24 +136,24 @@ class Client:
                 httpx2.AsyncClient(verify=self._tls, follow_redirects=False) as http,
             ):
                 model = self._build_model(http, dialect)
-                return await model_request(
-                    model, messages, model_settings=settings, model_request_parameters=offered
-                )
+                asked: Any = {"model_settings": settings, "model_request_parameters": offered}
+                if self._on_event is None or not dialect.streams:
+                    return await model_request(model, messages, **asked)
+                return await _heard(model_request_stream(model, messages, **asked), self._on_event)
         except TimeoutError:
             reason = f"timed out after {timeout_s:g} s; DAL_AI_TIMEOUT allows longer"
             raise ModelFailed(reason) from None
 
     def _warn_of_a_small_context(
-        self, prompt: Prompt, steps: Sequence[Step], response: ModelResponse
+        self, messages: list[ModelMessage], tools: list[ToolDefinition], response: ModelResponse
     ) -> None:
         """Ollama's chat completions have no way to ask for a larger one, nor tell of a cut."""
         room, usage = self._config.ollama_context_tokens, response.usage
         if self._config.provider.api != "ollama" or self._has_warned or usage.input_tokens > room:
             return
-        texts = [prompt.instructions, prompt.request]
-        texts += [f"{each['user']}{each['agent'] or ''}" for each in prompt.history]
-        texts += [f"{s.answer['text']}{s.answer['calls']}{s.results}" for s in steps]
-        texts += [f"{t.description}{t.parameters_json_schema}" for t in self._tools]
+        parts = [part for message in messages for part in message.parts]
+        texts = [str(getattr(part, "content", None) or getattr(part, "args", "")) for part in parts]
+        texts += [f"{tool.description}{tool.parameters_json_schema}" for tool in tools]
         needed = len("".join(texts).encode()) // _BYTES_PER_TOKEN + usage.output_tokens
         if needed > room:
             self._has_warned = True
@@ -159,24 +167,38 @@ class Client:
             )
 
 
-def _messages(prompt: Prompt, steps: Sequence[Step]) -> list[ModelMessage]:
-    messages: list[ModelMessage] = []
-    parts: list[SystemPromptPart | UserPromptPart] = [SystemPromptPart(prompt.instructions)]
-    # Unanswered inputs join the next one, since many chat templates insist on alternation.
-    heard: list[str] = []
-    for exchange in prompt.history:
-        heard.append(exchange["user"].strip() or "(empty message)")
-        if answer := exchange["agent"]:
-            messages.append(ModelRequest([*parts, UserPromptPart("\n\n".join(heard))]))
-            messages.append(ModelResponse([TextPart(answer)]))
-            parts, heard = [], []
-    messages.append(ModelRequest([*parts, UserPromptPart("\n\n".join([*heard, prompt.request]))]))
-    for step in steps:
-        messages += ModelMessagesTypeAdapter.validate_python([step.answer["response"]])
-        results = zip(step.answer["calls"], step.results, strict=True)
-        returns = [ToolReturnPart(call["tool"], text, call["id"]) for call, text in results]
-        messages.append(ModelRequest(returns))
-    return messages
+class _NoStream(Exception):
+    """The server has answered a request for a stream with something else."""
+
+
+async def _heard(opening: Any, on_event: Callable[[object], None]) -> ModelResponse:
+    is_open = False
+    try:
+        async with opening as stream:
+            is_open = True
+            async for event in stream:
+                on_event(event)
+    except UnexpectedModelBehavior:
+        if is_open:
+            raise
+        raise _NoStream from None
+    response: ModelResponse = stream.get()
+    if response.finish_reason is None and response.provider_details is None:
+        raise ModelFailed("broke off its answer")
+    return response
+
+
+def _with_plain_errors(message: ModelMessage) -> ModelMessage:
+    """A faulty call is explained in one way, whether pydantic-ai or the tool has found it."""
+    if not isinstance(message, ModelRequest):
+        return message
+    parts = [
+        ToolReturnPart(p.tool_name, f"Error: {text_of(p.content)}", p.tool_call_id)
+        if isinstance(p, ToolReturnPart) and p.outcome != "success"
+        else p
+        for p in message.parts
+    ]
+    return replace(message, parts=parts)
 
 
 def _redacted(text: str, key: str | None) -> str:

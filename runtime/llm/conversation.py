@@ -8,6 +8,7 @@ from typing import Any
 
 from anyio import to_thread
 
+from perdure.adapters.durable.run import text_of
 from perdure.api.turns.turn import Turn
 from perdure.llm import evolve, evolve_file, prompt
 from perdure.llm.config import Config
@@ -45,7 +46,7 @@ class Conversations:
         return inherited
 
     def note_reply(self, turn: Turn) -> None:
-        text = f"Reply from {turn.sender or 'a task'}: {prompt.text_of(turn.body)}"
+        text = f"Reply from {turn.sender or 'a task'}: {text_of(turn.body)}"
         turn.append(_LOG, Exchange(at=_now(), sender=turn.sender, user=text, agent=None))
 
     async def record(self, turn: Turn, answer: str) -> None:

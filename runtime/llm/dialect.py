@@ -21,6 +21,7 @@ class Dialect:
     max_completion_tokens: bool = False
     # OpenAI's Responses API, in place of chat completions.
     responses: bool = False
+    streams: bool = True
 
     def after(self, refusal: ModelHTTPError, config: Config) -> "Dialect":
         """It changes each field one way only, so that asking again comes to an end."""
@@ -28,6 +29,8 @@ class Dialect:
         # Ollama's refusal for models such as codellama, which is dal's default.
         if "does not support tools" in said:
             return replace(self, tools=False)
+        if "stream" in said.replace("upstream", "") and self.streams:
+            return replace(self, streams=False)
         if "temperature" in said and config.temperature is None:
             return replace(self, default_temperature=False)
         if config.provider.api in ("openai", "compatible"):

@@ -3,7 +3,6 @@
 from typing import Any
 
 from perdure.actors.core.checks import check_name
-from perdure.actors.pages.records import Page
 from perdure.api.turns.turn import Turn
 from perdure.persist.errors import Conflict, Invalid
 
@@ -14,17 +13,17 @@ _HITS = 10
 
 
 async def read_page(turn: Turn, path: Any, offset: Any = 0, project: Any = _PROJECT) -> str:
+    page = await turn.pages(project).get(path)
+    return part_of(f"{page.path}, version {page.version}", page.content, offset)
+
+
+def part_of(head: str, text: str, offset: Any) -> str:
+    """A model that took a part for the whole would write a page back without the rest."""
     if not (str(offset).isdecimal() and len(str(offset)) < 10):
         raise Invalid("offset must be a whole number")
-    return _part(await turn.pages(project).get(path), int(offset))
-
-
-def _part(page: Page, start: int) -> str:
-    """A model that took a part for the whole would write the page back without the rest."""
-    head, end = f"{page.path}, version {page.version}", start + _PART_CHARS
-    if end < len(page.content):
+    if (end := int(offset) + _PART_CHARS) < len(text):
         head += f". This is only a part: read on with offset {end}"
-    return f"{head}\n\n{page.content[start:end]}"
+    return f"{head}\n\n{text[int(offset) : end]}"
 
 
 async def write_page(

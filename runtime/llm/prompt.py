@@ -1,11 +1,11 @@
 """What the model is told. Every part but the input itself has a bound."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from perdure.actors.core.records import AgentInfo, Skill
+from perdure.adapters.durable.run import text_of
 from perdure.llm.evolve import Context, Exchange
 
 _SECTION_CHARS_MAX = 8000
@@ -21,17 +21,6 @@ class Prompt:
     request: str
 
 
-def text_of(value: Any) -> str:
-    """Any value that the store holds, as text that can be sent."""
-    if not isinstance(value, str):
-        try:
-            value = json.dumps(value, ensure_ascii=False, default=str)
-        except TypeError:
-            # JSON has no keys such as tuples.
-            value = repr(value)
-    return str(value).encode(errors="replace").decode()
-
-
 def cut(text: str, chars_max: int) -> str:
     return text if len(text) <= chars_max else text[: chars_max - len(_CUT)] + _CUT
 
@@ -42,10 +31,19 @@ def instructions(
     memory: Mapping[str, Any],
     context: Context,
     sender: str | None,
+    *,
+    loadable: Sequence[Skill] = (),
+    notes: Sequence[str] = (),
 ) -> str:
+    """The `loadable` skills have instructions to read when they are needed."""
+    names = {skill.name for skill in loadable}
+    skills = [skill for skill in skills if skill.name not in names]
     sections = {
         "Role": cut(agent.role, _SECTION_CHARS_MAX),
         "Skills": _listed([f"{s.name}: {s.description}" for s in skills if s.description]),
+        "Skills to read with the read_skill tool, before any work that one fits": _listed(
+            [f"{skill.name}: {skill.description}" for skill in loadable]
+        ),
         "Memory": _memory(memory),
         "Working memory, newest first": _listed(context.notes[::-1]),
         "Summary of earlier work": cut(context.summary, _SUMMARY_CHARS_MAX),
@@ -56,6 +54,7 @@ def instructions(
         "conversation, so use the remember tool for facts that you will need later."
     )
     parts = [opening, *(f"## {title}\n{text}" for title, text in sections.items() if text)]
+    parts += filter(None, notes)
     if sender is not None:
         parts.append(f"The latest message is from {sender}, who receives your answer.")
     return text_of("\n\n".join(parts))

@@ -1,13 +1,17 @@
 """Starts an engine: inside the caller's trio run, or in a thread."""
 
+import logging
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import sniffio
 import trio
 
+from perdure import skill_folders
+from perdure.actors.core.records import Skill
 from perdure.compat.dal.importer import upgrade
 from perdure.compat.dal.skill_files import load_file_skills
 from perdure.engine import Engine, Readers
@@ -21,7 +25,16 @@ from perdure.server.control_socket import answer_on_socket
 from perdure.settings import Settings
 from perdure.task_group import open_task_group
 
-READERS = Readers(upgrade, load_file_skills)
+
+def _load_skills(path: str) -> tuple[list[Skill], list[str]]:
+    skills, warnings = load_file_skills(path)
+    folders, broken = skill_folders.find(Path(path).expanduser())
+    for warning in broken:
+        logging.getLogger("perdure").warning("%s", warning)
+    return [*skills, *(folder.skill for folder in folders)], warnings + broken
+
+
+READERS = Readers(upgrade, _load_skills)
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,9 @@ from perdure.compat.dal.routes import WaitPolicy
 from perdure.links.link import Running
 from perdure.persist.errors import Invalid, TaskFailed
 from perdure.persist.values.records import Encoded
-from perdure.server.loading import Program, describe, load_program
+from perdure.server.loading import Program, load_program
 from perdure.settings import Settings
+from perdure.user_code import describe
 
 logger = logging.getLogger("perdure")
 
@@ -31,7 +32,9 @@ class BehaviorPlan:
     """Made before the store is opened, so that a mistake in the user's set-up changes nothing."""
 
     def __init__(self, settings: Settings) -> None:
-        self._model = functools.cache(lambda: llm.model_agent(context_path=settings.context_path))
+        self._model = functools.cache(
+            lambda: llm.model_agent(context_path=settings.context_path, stream=True)
+        )
         self._loading = asyncio.Lock()
         self._prompt_only = settings.prompt_only
         self._program: Program | None = None

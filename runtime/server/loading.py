@@ -1,25 +1,22 @@
 """Loads the user's code for `agent serve --behavior`."""
 
-import importlib
-import importlib.util
 import inspect
-import os
-import sys
-import sysconfig
-import traceback
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from perdure.adapters.durable.finding import framework_of, made_durable
 from perdure.api.runtime import Runtime
 from perdure.api.turns.behaviors import Behavior, by_kind
 from perdure.persist.errors import Invalid
+from perdure.user_code import import_source
 
 _NAMES = ("behaviors", "behavior")
 _SETUP = "setup"
-_MACHINERY = ("perdure", "importlib")
+# Among several agents of a framework, the one to serve.
+_AGENT_NAMES = ("agent", "graph", "app")
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,9 @@ def load_program(spec: str) -> Program:
     if isinstance(found, Mapping):
         if not found:
             raise Invalid(f"{spec} names no behavior: its dict is empty")
-        return Program({k: _checked(b) for k, b in by_kind(found).items()}, None, setup, deps)
+        kinds = by_kind({kind: made_durable(each) for kind, each in found.items()})
+        return Program({kind: _checked(each) for kind, each in kinds.items()}, None, setup, deps)
+    found = made_durable(found)
     lone = found if isinstance(found, Behavior) else Behavior(found)
     return Program({}, _checked(lone), setup, deps)
 
@@ -64,42 +63,6 @@ def _checked(behavior: Behavior) -> Behavior:
     return behavior
 
 
-def import_source(source: str) -> ModuleType:
-    is_file = source.endswith(".py") or os.sep in source
-    if is_file and not Path(source).is_file():
-        raise Invalid(f"there is no file {source} to load behaviors from")
-    # As Python does for a script, so that the user's own modules are found.
-    sys.path.insert(0, str(Path(source).resolve().parent) if is_file else os.getcwd())
-    try:
-        return _run_file(Path(source)) if is_file else importlib.import_module(source)
-    except (Exception, SystemExit) as error:
-        raise Invalid(f"{source} cannot be loaded: {describe(error)}") from error
-
-
-def _run_file(path: Path) -> ModuleType:
-    name = path.stem if path.stem not in sys.modules else f"_behavior_{path.stem}"
-    spec = importlib.util.spec_from_file_location(name, path)
-    if spec is None or spec.loader is None:
-        raise ImportError("it is not a Python file")
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-def describe(error: BaseException) -> str:
-    """The error, with the last place in the user's code that it passed."""
-    places = [
-        (frame.f_code.co_filename, line)
-        for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in _MACHINERY
-    ]
-    libraries = ("<", *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib")))
-    # The user's code may itself be installed, and is then where the error came in.
-    own = [place for place in places if not place[0].startswith(libraries)] or places[:1]
-    place = " ({}, line {})".format(*own[-1]) if own else ""
-    return f"{type(error).__name__}: {error}".removesuffix(": ") + place
-
-
 def _find(module: ModuleType, source: str) -> Any:
     for name in _NAMES:
         if hasattr(module, name):
@@ -112,9 +75,28 @@ def _find(module: ModuleType, source: str) -> Any:
         and not name.startswith("_")
         and name not in (_SETUP, "main")
     ]
-    if len(functions) != 1:
-        raise Invalid(
-            f"{source} must define `behaviors = {{kind: function}}`, or `behavior`, or just one "
-            f"async function; or name one, as in {source}:NAME"
-        )
-    return functions[0]
+    agents = {name: each for name, each in vars(module).items() if framework_of(each)}
+    # Beside an agent, a function may as well be one of its tools or nodes.
+    if len(functions) == 1 and (not agents or _takes_a_turn(functions[0], agents.values())):
+        return functions[0]
+    if named := [agents[name] for name in _AGENT_NAMES if name in agents]:
+        return named[0]
+    if len({*map(id, agents.values())}) == 1:
+        return next(iter(agents.values()))
+    if agents:
+        raise Invalid(f"{source} has several agents; name one, as in {source}:{[*agents][-1]}")
+    raise Invalid(
+        f"{source} must define `behaviors = {{kind: function}}`, or `behavior`, or just one "
+        f"async function or agent; or name one, as in {source}:NAME"
+    )
+
+
+def _takes_a_turn(function: Callable[..., Any], agents: Iterable[object]) -> bool:
+    """Whether its parameter says so, or it runs every agent, as no tool of theirs would."""
+    parameters = [*inspect.signature(function).parameters.values()]
+    if not parameters:
+        return False
+    used = [function.__globals__.get(name) for name in function.__code__.co_names]
+    runs_them_all = all(any(agent is each for each in used) for agent in agents)
+    first = parameters[0]
+    return first.name == "turn" or "Turn" in str(first.annotation) or runs_them_all

@@ -63,7 +63,7 @@ def durable(
 
 
 async def run_agent(
-    run: Run, agent: AbstractAgent[Any, Any], prompt: str, given: dict[str, Any]
+    run: Run, agent: AbstractAgent[Any, Any], prompt: str | None, given: dict[str, Any]
 ) -> AgentRunResult[Any]:
     """For the job of `Run.drive`. `given` are arguments of `agent.run`."""
     given = _adding(given, "capabilities", Durability(run))

@@ -123,6 +123,7 @@ class _SavedModel(WrapperModel):
         run, fresh = self._durability.run, list[ModelResponse]()
 
         async def ask() -> Any:
+            texts = run.texts
             async with run.limited():
                 if streams or (run.options.stream and _can_stream(self.wrapped)):
                     async with self.wrapped.request_stream(*request) as stream:
@@ -131,6 +132,7 @@ class _SavedModel(WrapperModel):
                     response = stream.get()
                 else:
                     response = await self.wrapped.request(*request)
+                if run.texts == texts:
                     run.emit_text(response.text)
             run.spend(response.usage.input_tokens, response.usage.output_tokens)
             fresh.append(response)

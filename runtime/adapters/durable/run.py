@@ -12,7 +12,7 @@ import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from functools import partial
 from types import FunctionType, MethodType
@@ -27,6 +27,7 @@ from perdure.api.times import Duration, seconds
 from perdure.api.turns.attempt import Unwound
 from perdure.api.turns.failures import leaves_of
 from perdure.api.turns.line import Line
+from perdure.api.turns.places import lent_turn
 from perdure.api.turns.turn import Turn
 from perdure.api.turns.writes import run_step
 from perdure.persist import errors
@@ -38,7 +39,7 @@ _SHOWN_CHARS_MAX = 2000
 _CANCELLING_S = 1
 _CLEANING_UP_S = 5
 # These concern the turn, and are nothing for a framework to retry or to show a model.
-_ENDS_THE_ATTEMPT = (
+ENDS_THE_ATTEMPT = (
     Unwound,
     errors.TurnCancelled,
     errors.Diverged,
@@ -100,6 +101,8 @@ class Run:
         self.options = options
         self._stopped_by: BaseException | None = None
         self._stepping: list[asyncio.Task[Any]] = []
+        # How many pieces of text it has emitted.
+        self.texts = 0
         # What a step has raised, if none has begun since.
         self.failure: Exception | None = None
         # How many tool calls are under way, and how much of the usage is spent by now.
@@ -123,9 +126,10 @@ class Run:
         return await on_asyncio(attempt, partial(self._drive, job))
 
     async def _drive(self, job: Job[T]) -> T:
-        entered = _scope.set(_Scope(self))
-        self._main = main = asyncio.ensure_future(job())
-        _scope.reset(entered)
+        context = copy_context()
+        context.run(_scope.set, _Scope(self))
+        context.run(lent_turn.set, self.turn)
+        self._main = main = asyncio.create_task(job(), context=context)
         try:
             await asyncio.wait([main])
         finally:
@@ -177,7 +181,7 @@ class Run:
             try:
                 return await function(*arguments)
             except BaseException as error:
-                if not any(isinstance(leaf, _ENDS_THE_ATTEMPT) for leaf in leaves_of(error)):
+                if not any(isinstance(leaf, ENDS_THE_ATTEMPT) for leaf in leaves_of(error)):
                     raise
                 if self._stopped_by is None:
                     self._stopped_by = error
@@ -217,6 +221,7 @@ class Run:
 
     def emit_text(self, text: str | None) -> None:
         if text:
+            self.texts += 1
             self.turn.emit(text)
 
     def emit_call(self, call_id: str | None, tool: str, arguments: Any) -> None:

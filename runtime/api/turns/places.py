@@ -127,6 +127,8 @@ class Seat:
 
 
 current_seat: ContextVar[Seat | None] = ContextVar("perdure seat", default=None)
+# The turn that a framework's agent runs in, which may be one that no worker has taken.
+lent_turn: ContextVar[Turn | None] = ContextVar("perdure turn", default=None)
 
 
 @asynccontextmanager
@@ -141,6 +143,8 @@ async def waiting_for_the_runtime(link: Link) -> AsyncIterator[None]:
 
 def current_turn() -> Turn:
     """The turn that the caller is a part of, for a tool that is given none."""
+    if (turn := lent_turn.get()) is not None:
+        return turn
     if (seat := current_seat.get()) is None:
         raise Invalid("current_turn is for code that a behavior calls, and no turn is running here")
     return seat.turn

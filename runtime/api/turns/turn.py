@@ -55,9 +55,10 @@ class Turn(TurnWrites):
         as_type: Any = None,
         name: str | None = None,
         hold: bool = False,
+        metadata: Any = None,
     ) -> Any:
         """Send a message, and wait for the result of its turn. With a `kind`, spawn if absent."""
-        check_fields(message := NewMessage(encode(body), to, kind=kind))
+        check_fields(message := NewMessage(encode(body), to, metadata=encode(metadata), kind=kind))
         ended = await self._wait(_new("ask", name, timeout, hold, target=to), message)
         return self._result_of(repr(to), next(iter(ended.children.values())), as_type)
 

@@ -1,6 +1,7 @@
 """A local server that answers as OpenAI, Anthropic and Ollama do, from a script."""
 
 import json
+import re
 import select
 import threading
 from dataclasses import dataclass, field
@@ -18,6 +19,8 @@ class Says:
     ending: str | None = None
     # More fields of a chat completion's message.
     more: dict = field(default_factory=dict)
+    # Called after a stream's second event. Unless it gives True, the stream breaks off there.
+    pause: object = None
 
 
 @dataclass
@@ -48,6 +51,7 @@ class FakeProvider(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests = []
+        self.streams = True
         self.hanging, self.hung_up = threading.Event(), threading.Event()
         self.script("Hello.")
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -111,7 +115,20 @@ class Handler(BaseHTTPRequestHandler):
             self.respond(200, reply, {"content-type": "text/html"})
         else:
             answer = SHAPES[path](reply, body["model"], len(self.server.requests))
-            self.respond(200, json.dumps(answer).encode(), {})
+            if body.get("stream") and self.server.streams:
+                self.stream(STREAMS[path](answer), reply)
+            else:
+                self.respond(200, json.dumps(answer).encode(), {})
+
+    def stream(self, events, says):
+        self.send_response(200)
+        self.send_header("content-type", "text/event-stream")
+        self.end_headers()
+        for number, event in enumerate(events):
+            if number == 2 and says.pause is not None and not says.pause():
+                return
+            name = f"event: {event['type']}\n" if "type" in event else ""
+            self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
 
     def respond(self, status, content, headers):
         self.send_response(status)
@@ -190,6 +207,45 @@ def openai_response(says, model, number):
     }
 
 
+def words(text):
+    return re.findall(r"\s*\S+|\s+", text or "")
+
+
+def chat_chunks(answer):
+    [choice] = answer["choices"]
+    message, head = choice["message"], answer | {"object": "chat.completion.chunk", "usage": None}
+    deltas = [{"role": "assistant", "content": word} for word in words(message["content"])]
+    deltas += [
+        {"tool_calls": [c | {"index": n}]} for n, c in enumerate(message["tool_calls"] or ())
+    ]
+    for delta in deltas:
+        yield head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
+    yield head | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
+    yield head | {"choices": [], "usage": answer["usage"]}
+
+
+def anthropic_events(answer):
+    yield {"type": "message_start", "message": answer | {"content": [], "stop_reason": None}}
+    for index, block in enumerate(answer["content"]):
+        if block["type"] == "text":
+            empty, deltas = {"text": ""}, [("text_delta", "text", w) for w in words(block["text"])]
+        else:
+            empty = {"input": {}}
+            deltas = [("input_json_delta", "partial_json", json.dumps(block["input"]))]
+        yield {"type": "content_block_start", "index": index, "content_block": block | empty}
+        for kind, key, text in deltas:
+            yield {
+                "type": "content_block_delta",
+                "index": index,
+                "delta": {"type": kind, key: text},
+            }
+        yield {"type": "content_block_stop", "index": index}
+    ending = {"stop_reason": answer["stop_reason"], "stop_sequence": None}
+    yield {"type": "message_delta", "delta": ending, "usage": answer["usage"]}
+    yield {"type": "message_stop"}
+
+
+STREAMS = {"/v1/chat/completions": chat_chunks, "/v1/messages": anthropic_events}
 SHAPES = {
     "/v1/responses": openai_response,
     "/v1/chat/completions": chat_completion,

@@ -1,12 +1,16 @@
 """`perdure agent chat`, as a process."""
 
+import os
+import pty
+import subprocess
+import threading
 from pathlib import Path
 
 import pytest
 
 import perdure
-from tests.runtime.llm.fake_provider import Fails
-from tests.support import bodies, cli
+from tests.runtime.llm.fake_provider import Fails, Says, calls
+from tests.support import PERDURE, bodies, cli
 
 ECHO = """
 async def echo(turn):
@@ -65,3 +69,27 @@ async def test_an_agent_that_a_model_must_not_answer_for_is_refused(openai, term
             await till.terminate()
     assert message in cli("agent", "chat", "till", input="hello\n", code=1).stderr
     assert openai.requests == []
+
+
+def test_tokens_are_shown_as_they_come_and_a_person_at_the_terminal_approves(openai):
+    Path("agent.toml").write_text('[model_agent]\nneeds_approval = ["remember"]')
+    shown = threading.Event()
+    slow = Says("One two three", pause=lambda: shown.wait(30))
+    openai.script(calls("remember", key="k", value="v"), slow)
+    keyboard, terminal = pty.openpty()
+    command = [*PERDURE, "agent", "chat"]
+    with subprocess.Popen(command, stdin=terminal, stdout=subprocess.PIPE) as chat:
+        try:
+            os.write(keyboard, b"hello\ny\n")
+            output = b""
+            while not output.endswith(b"One two"):
+                output += (more := chat.stdout.read1())
+                assert more, output
+            shown.set()
+            os.write(keyboard, b"exit\n")
+            assert chat.stdout.read() == b" three\n> "
+        finally:
+            chat.kill()
+            os.close(keyboard), os.close(terminal)
+    assert b'Approve {"tool": "remember"' in output
+    assert openai.requests[1].texts[-1] == "Remembered."

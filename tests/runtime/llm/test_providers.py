@@ -7,11 +7,20 @@ import traceback
 import anyio
 import pytest
 import trio
+from pydantic_ai.messages import ModelRequest, ToolReturnPart
+from pydantic_ai.models import ModelRequestParameters
+from pydantic_ai.tools import ToolDefinition
 
+import perdure
+from perdure.llm import model_agent
+from perdure.llm.answers import is_stopped
 from perdure.llm.client import Client
 from perdure.llm.config import load_config
+from perdure.llm.failures import ModelBusy, ModelFailed, ModelRefused
+from perdure.llm.loop import messages_of
 from perdure.llm.prompt import Prompt
-from perdure.llm.steps import ModelBusy, ModelFailed, ModelRefused, Step
+from perdure.llm.tools import TOOLS
+from tests.runtime.adapters.conftest import on_asyncio
 from tests.runtime.llm.fake_provider import HANG, KEY, Fails, FakeProvider, Says, calls
 
 PAGE_TOOLS = ["read_page", "write_page", "search_pages"]
@@ -20,8 +29,21 @@ PROMPT = Prompt("Be brief.", [], "Hi")
 APIS = ["openai", "anthropic", "ollama"]
 
 
+async def put(client, *steps, prompt=PROMPT):
+    """Each step is an answer, and the result of its one call."""
+    messages = messages_of(prompt)
+    for answer, result in steps:
+        [call] = answer.tool_calls
+        messages += [
+            answer,
+            ModelRequest([ToolReturnPart(call.tool_name, result, call.tool_call_id)]),
+        ]
+    tools = [ToolDefinition(name=n, parameters_json_schema=t.schema()) for n, t in TOOLS.items()]
+    return await client.request(messages, None, ModelRequestParameters(function_tools=tools))
+
+
 async def ask(*steps):
-    return await Client(load_config()).ask(PROMPT, steps)
+    return await put(Client(load_config()), *steps)
 
 
 @pytest.fixture
@@ -32,15 +54,18 @@ def other():
 
 
 @pytest.mark.parametrize("name", [*APIS, "kimi", "deepseek"])
+@on_asyncio
 async def test_each_provider_gets_the_settings_the_tools_and_their_results(fake, setenv, name):
     temperature = None if name == "anthropic" else 0.25
     setenv(fake.variables(name))
     setenv({"DAL_AI_TEMPERATURE": str(temperature or ""), "DAL_AI_MAX_TOKENS": "77"})
     fake.script(calls("recall", key="city"), "Oslo.")
     first = await ask()
-    assert [(c["tool"], c["arguments"]) for c in first["calls"]] == [("recall", {"key": "city"})]
-    second = await ask(Step(first, ["it is Oslo"]))
-    assert (second["text"], second["calls"], second["tokens"]) == ("Oslo.", [], 100)
+    assert [(c.tool_name, c.args_as_dict()) for c in first.tool_calls] == [
+        ("recall", {"key": "city"})
+    ]
+    second = await ask((first, "it is Oslo"))
+    assert (second.text, second.tool_calls, second.usage.total_tokens) == ("Oslo.", [], 100)
 
     request = fake.requests[1]
     assert (request.body.get("temperature"), request.body["max_tokens"]) == (temperature, 77)
@@ -48,12 +73,13 @@ async def test_each_provider_gets_the_settings_the_tools_and_their_results(fake,
     assert tools == ["remember", "recall", "send", "assert", "query", *PAGE_TOOLS]
     assert "Be brief." in str(request.body)
     result = str(request.body["messages"][-1])
-    assert "it is Oslo" in result and first["calls"][0]["id"] in result
+    assert "it is Oslo" in result and first.tool_calls[0].tool_call_id in result
     assert request.headers["authorization"] == f"Bearer {KEY}"
 
 
 @pytest.mark.parametrize("name", APIS)
 @pytest.mark.parametrize("status", [401, 429, 500])
+@on_asyncio
 async def test_a_refusal_is_one_request_and_never_shows_the_key(fake, setenv, caplog, name, status):
     caplog.set_level(logging.INFO)
     setenv(fake.variables(name))
@@ -65,6 +91,7 @@ async def test_a_refusal_is_one_request_and_never_shows_the_key(fake, setenv, ca
 
 
 @pytest.mark.parametrize("name", APIS)
+@on_asyncio
 async def test_a_silent_provider_times_out(fake, setenv, name):
     setenv(fake.variables(name) | {"DAL_AI_TIMEOUT": "0.2"})
     fake.script(HANG)
@@ -81,26 +108,29 @@ async def test_a_silent_provider_times_out(fake, setenv, name):
         (b"<html>Sign in to the network</html>", "failed"),
     ],
 )
+@on_asyncio
 async def test_a_success_with_no_answer_in_it_is_a_failure(openai, reply, cause):
     openai.script(reply)
     with pytest.raises(ModelFailed, match=cause):
         await ask()
 
 
+@on_asyncio
 async def test_text_beside_a_tool_call_serves_when_the_model_adds_nothing(fake, setenv):
     setenv(fake.variables("anthropic"))
     fake.script(Says("Noted.", [("remember", {"key": "k", "value": "v"})]), "")
-    assert (await ask(Step(await ask(), ["Remembered."])))["text"] == "Noted."
+    assert (await ask((await ask(), "Remembered."))).text == "Noted."
 
 
 @pytest.mark.parametrize("name", APIS)
+@on_asyncio
 async def test_a_failure_is_final_or_passing_by_its_status(fake, setenv, name):
     setenv(fake.variables(name))
     client, kinds = Client(load_config()), {}
     for status in (400, 401, 404, 413, 409, 500, 429, 503, 529):
         fake.script(Fails(status, headers={"retry-after": "7"} if status == 429 else {}))
         with pytest.raises(ModelFailed) as raised:
-            await client.ask(PROMPT, [])
+            await put(client)
         kinds.setdefault(raised.type, []).append(status)
         assert getattr(raised.value, "retry_after_s", 0) == (7 if status == 429 else 0)
     assert kinds == {
@@ -119,6 +149,7 @@ async def test_a_failure_is_final_or_passing_by_its_status(fake, setenv, name):
         ("anthropic", Says("So", [("recall", {})], "max_tokens"), "DAL_AI_MAX_TOKENS"),
     ],
 )
+@on_asyncio
 async def test_what_would_end_the_same_way_again_is_final(fake, setenv, name, reply, words):
     setenv(fake.variables(name))
     fake.script(reply)
@@ -149,19 +180,21 @@ def bounds(request):
         ("anthropic", "claude-haiku-4-5", "messages", {"max_tokens": 2000}),
     ],
 )
+@on_asyncio
 async def test_each_model_is_asked_in_its_own_way(fake, setenv, name, model, path, sent):
     setenv(choose(fake, name, model))
     fake.script(calls("recall", key="city"), "Oslo.")
-    assert (await ask(Step(await ask(), ["it is Oslo"])))["text"] == "Oslo."
+    assert (await ask((await ask(), "it is Oslo"))).text == "Oslo."
     _, request = fake.requests
     assert (request.path.rpartition("/")[2], bounds(request)) == (path, sent)
     assert "it is Oslo" in str(request.body)
     if path == "responses":
         assert (request.body["store"], "xyz" in str(request.body["input"])) == (False, True)
         fake.script(Says("Os", ending="max_output_tokens"))
-        assert (await ask())["cut_off"]
+        assert is_stopped(await ask())
 
 
+@on_asyncio
 async def test_a_model_of_unknown_name_is_learnt_from_its_refusals(fake, setenv):
     setenv(choose(fake, "custom", "our-deployment"))
     fake.script(
@@ -171,13 +204,14 @@ async def test_a_model_of_unknown_name_is_learnt_from_its_refusals(fake, setenv)
         "Hello.",
     )
     client = Client(load_config())
-    assert [(await client.ask(PROMPT, []))["text"] for _ in range(2)] == ["Hello."] * 2
+    assert [(await put(client)).text for _ in range(2)] == ["Hello."] * 2
     assert [*map(bounds, fake.requests[2:])] == [
         {"max_completion_tokens": 16_000},
         *[{"max_output_tokens": 16_000}] * 2,
     ]
 
 
+@on_asyncio
 async def test_a_model_that_turns_out_to_think_gets_more_tokens_once(fake, setenv):
     setenv(fake.variables("ollama"))
     fake.script(Says(ending="length", more={"reasoning": "Hmm"}))
@@ -187,17 +221,19 @@ async def test_a_model_that_turns_out_to_think_gets_more_tokens_once(fake, seten
 
 
 @pytest.mark.parametrize(("context", "warnings"), [("", 1), ("32768", 0)])
+@on_asyncio
 async def test_a_prompt_beyond_ollamas_context_is_told_of(fake, setenv, caplog, context, warnings):
     setenv(fake.variables("ollama") | {"OLLAMA_CONTEXT_LENGTH": context})
     client = Client(load_config())
-    await client.ask(PROMPT, [])
+    await put(client)
     assert "Ollama drops" not in caplog.text
     for _ in range(2):
-        await client.ask(Prompt("Be brief.", [], "word " * 5000), [])
+        await put(client, prompt=Prompt("Be brief.", [], "word " * 5000))
     assert caplog.text.count("Ollama drops") == warnings
 
 
 @pytest.mark.parametrize("name", APIS)
+@on_asyncio
 async def test_nothing_goes_to_a_server_that_was_not_chosen(fake, other, setenv, name):
     for each in APIS:
         setenv(other.variables(each))
@@ -208,6 +244,7 @@ async def test_nothing_goes_to_a_server_that_was_not_chosen(fake, other, setenv,
     assert (len(fake.requests), other.requests) == (1, [])
 
 
+@on_asyncio
 async def test_the_secrets_of_openai_do_not_reach_a_keyless_server(fake, setenv):
     setenv(fake.variables("ollama") | {"DAL_OLLAMA_KEY": ""})
     setenv(dict.fromkeys(["OPENAI_API_KEY", "OPENAI_ADMIN_KEY", "OPENAI_ORG_ID"], "secret"))
@@ -217,11 +254,12 @@ async def test_the_secrets_of_openai_do_not_reach_a_keyless_server(fake, setenv)
     assert "authorization" not in fake.requests[0].headers
 
 
+@on_asyncio
 async def test_a_model_without_tools_still_converses(fake, setenv):
     setenv({"DAL_AI_ENDPOINT": f"{fake.url}/api/generate"})
     fake.script(Fails(400, "codellama:latest does not support tools"), "Hello.")
     client = Client(load_config())
-    assert [(await client.ask(PROMPT, []))["text"] for _ in range(2)] == ["Hello."] * 2
+    assert [(await put(client)).text for _ in range(2)] == ["Hello."] * 2
     assert ["tools" in request.body for request in fake.requests] == [True, False, False]
 
 
@@ -230,10 +268,9 @@ def test_cancelling_ends_the_request(openai, run):
     openai.script(HANG)
 
     async def main():
-        async with anyio.create_task_group() as group:
-            group.start_soon(ask)
+        async with perdure.open_runtime("memory:", behaviors={"ai": model_agent()}) as rt:
+            await rt.send("ada", "Hi", kind="ai")
             assert await anyio.to_thread.run_sync(openai.hanging.wait, 20)
-            group.cancel_scope.cancel()
         assert await anyio.to_thread.run_sync(openai.hung_up.wait, 5)
 
     run(main)
