@@ -1,5 +1,6 @@
 """The examples of embedding."""
 
+import os
 import runpy
 import signal
 import subprocess
@@ -50,3 +51,18 @@ def test_the_support_desk_waits_from_one_process_to_the_next():
     assert desk("refund", "ann", "17") == ["customer/ann: order 17 is being reviewed", waiting]
     assert desk("refund", "ann", "2")[1:] == ["customer/ann: order 2 is refunded", waiting]
     assert desk("approve") == ["paying 34 for order 17", "customer/ann: order 17 is refunded"]
+
+
+def test_the_readme_leads_with_an_agent_that_survives_its_kill():
+    example, readme = EXAMPLES / "durable_agent.py", (ROOT / "README.md").read_text()
+    assert example.read_text().endswith(readme.split("```python\n")[1].partition("```")[0])
+    offline = os.environ | {"PYDANTIC_AI_NO_VERSION_CHECK": "1"}
+    killed, resumed = (
+        subprocess.run([sys.executable, example], capture_output=True, text=True, env=offline)
+        for _ in range(2)
+    )
+    assert (killed.returncode, resumed.returncode) == (-signal.SIGKILL, 0)
+    assert (
+        f"\n{killed.stdout}Killed\n$ python examples/{example.name}\n{resumed.stdout}```" in readme
+    )
+    assert (killed.stdout + resumed.stdout).count("charging") == 1

@@ -53,7 +53,8 @@ async def keep(
 def attach(agent: Agent, row: str, message: Message[Encoded]) -> None:
     """Have the message's end added to its stream."""
     if not message.awaited:
-        agent.amend(row, replace(message, awaited=True))
+        # Its sender has not asked for the result, and so still needs the reply.
+        agent.amend(row, replace(message, awaited=True, keep_reply=True))
     agent.rows.put(awaited_key(agent.prefix, message.id), _STREAM)
 
 

@@ -1,4 +1,4 @@
-"""Storage for other frameworks. Each module needs the extra of its name, and loads no other.
+"""Storage and durable runs for other frameworks.
 
-May import `sync`, `opening` and the layers below them.
+Each module needs the extra of its name, and loads no other. May import `api` and the layers below.
 """

@@ -9,6 +9,7 @@ import click
 import trio
 
 from perdure.actors.agents.agent import DEFAULT_KIND
+from perdure.actors.agents.inbox import Send
 from perdure.actors.agents.lifecycle import GetAgent
 from perdure.actors.agents.spawning import Spawn
 from perdure.actors.agents.state import TERMINATED
@@ -25,6 +26,7 @@ from perdure.cli.store_link import is_missing, open_link
 from perdure.links.link import Link
 from perdure.opening.engine import start_engine
 from perdure.persist.errors import Conflict, Error, TaskFailed
+from perdure.persist.values.codec import encode
 from perdure.persist.values.records import Encoded
 from perdure.settings import MEMORY, Settings
 from perdure.values import answer_text, as_text
@@ -104,7 +106,7 @@ async def _converse(link: Link, name: str) -> None:
         if not line:
             continue
         try:
-            await _exchange(Runtime(link), name, line)
+            await _exchange(link, name, line)
         except TaskFailed as error:
             click.echo(f"Error: {error}", err=True)
             failed = True
@@ -112,9 +114,10 @@ async def _converse(link: Link, name: str) -> None:
         raise TaskFailed("some messages got no answer; see `perdure agent dead-letters`")
 
 
-async def _exchange(rt: Runtime, name: str, line: str) -> None:
+async def _exchange(link: Link, name: str, line: str) -> None:
     """Text is shown as it comes. What is said about it goes to the standard error."""
-    sent, screen = await rt.send(name, line, sender=_SENDER), _Screen()
+    rt, screen = Runtime(link), _Screen()
+    sent = await link.call(Send(name, encode(line), _SENDER, awaited=True))
     async for event in rt.stream(name, sent):
         value = event.value
         if event.kind == "data" and isinstance(value, str):

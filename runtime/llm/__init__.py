@@ -1,6 +1,6 @@
 """The model-backed agent. Importing this package does not need the `llm` extra.
 
-May import `api` and the layers below it.
+May import `adapters` and the layers below it.
 """
 
 from perdure.llm.behavior import model_agent

@@ -53,7 +53,7 @@ class Client(Model):
         self._on_event = on_event
         self._build_model = model_factory(config.provider)
         self._dialect = first_dialect(config.provider)
-        self._has_warned = False
+        self._has_warned = self._has_streamed = False
         self._tls = httpx2.create_ssl_context()
 
     @property
@@ -139,10 +139,29 @@ class Client(Model):
                 asked: Any = {"model_settings": settings, "model_request_parameters": offered}
                 if self._on_event is None or not dialect.streams:
                     return await model_request(model, messages, **asked)
-                return await _heard(model_request_stream(model, messages, **asked), self._on_event)
+                return await self._heard(model_request_stream(model, messages, **asked))
         except TimeoutError:
             reason = f"timed out after {timeout_s:g} s; DAL_AI_TIMEOUT allows longer"
             raise ModelFailed(reason) from None
+
+    async def _heard(self, opening: Any) -> ModelResponse:
+        is_open = False
+        try:
+            async with opening as stream:
+                is_open = True
+                async for event in stream:
+                    assert self._on_event is not None
+                    self._on_event(event)
+        except Exception as error:
+            if not is_open and isinstance(error, UnexpectedModelBehavior):
+                raise _NoStream from None
+            # Some servers never mark the end of a stream. The next attempt does without one.
+            if is_open and not self._has_streamed:
+                self._dialect = replace(self._dialect, streams=False)
+            raise
+        self._has_streamed = True
+        response: ModelResponse = stream.get()
+        return response
 
     def _warn_of_a_small_context(
         self, messages: list[ModelMessage], tools: list[ToolDefinition], response: ModelResponse
@@ -169,23 +188,6 @@ class Client(Model):
 
 class _NoStream(Exception):
     """The server has answered a request for a stream with something else."""
-
-
-async def _heard(opening: Any, on_event: Callable[[object], None]) -> ModelResponse:
-    is_open = False
-    try:
-        async with opening as stream:
-            is_open = True
-            async for event in stream:
-                on_event(event)
-    except UnexpectedModelBehavior:
-        if is_open:
-            raise
-        raise _NoStream from None
-    response: ModelResponse = stream.get()
-    if response.finish_reason is None and response.provider_details is None:
-        raise ModelFailed("broke off its answer")
-    return response
 
 
 def _with_plain_errors(message: ModelMessage) -> ModelMessage:

@@ -112,7 +112,9 @@ def _openai_shaped(provider: Provider) -> ModelFactory:
             unkept: Any = {"openai_store": False}
             return OpenAIResponsesModel(provider.model, provider=served_by, settings=unkept)
         profile = OpenAIModelProfile(
-            openai_chat_supports_max_completion_tokens=dialect.max_completion_tokens
+            openai_chat_supports_max_completion_tokens=dialect.max_completion_tokens,
+            # Or a stream that broke off would pass for a whole answer.
+            openai_chat_streaming_requires_finish_reason=True,
         )
         return OpenAIChatModel(provider.model, provider=served_by, profile=profile)
 

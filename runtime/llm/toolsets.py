@@ -1,15 +1,23 @@
 """The model's tools as pydantic-ai takes them: perdure's own, the user's, and MCP servers'."""
 
+import asyncio
 import inspect
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import pydantic_ai
 from pydantic_ai import RunContext
-from pydantic_ai.toolsets import AbstractToolset, FunctionToolset, ToolsetTool, WrapperToolset
+from pydantic_ai.toolsets import (
+    AbstractToolset,
+    DynamicToolset,
+    FunctionToolset,
+    ToolsetTool,
+    WrapperToolset,
+)
 
 from perdure.adapters.durable.pydantic_values import VERDICTS
 from perdure.adapters.durable.run import ENDS_THE_ATTEMPT
@@ -84,11 +92,19 @@ def _connected(name: str, server: Server) -> AbstractToolset[Any]:
     from fastmcp.client.transports import StdioTransport
     from pydantic_ai.mcp import MCPToolset
 
-    if server.command is not None:
-        tools = MCPToolset(StdioTransport(server.command, server.args, server.env or None))
-    else:
-        tools = MCPToolset(server.url or "", headers=server.headers or None)
-    return _Guarded(tools, name, server.needs_approval).prefixed(name)
+    # A client lasts from turn to turn, and belongs to the loop on which it was made.
+    @lru_cache(maxsize=1)
+    def client_on(_loop: object) -> AbstractToolset[Any]:
+        if server.command is not None:
+            tools = MCPToolset(StdioTransport(server.command, server.args, server.env or None))
+        else:
+            tools = MCPToolset(server.url or "", headers=server.headers or None)
+        return _Guarded(tools, name, server.needs_approval).prefixed(name)
+
+    async def client(_: RunContext[Any]) -> AbstractToolset[Any]:
+        return client_on(asyncio.get_running_loop())
+
+    return DynamicToolset(client, per_run_step=False)
 
 
 @dataclass

@@ -96,7 +96,8 @@ def _takes_a_turn(function: Callable[..., Any], agents: Iterable[object]) -> boo
     parameters = [*inspect.signature(function).parameters.values()]
     if not parameters:
         return False
-    used = [function.__globals__.get(name) for name in function.__code__.co_names]
+    inner = inspect.unwrap(function)
+    used = [inner.__globals__.get(name) for name in inner.__code__.co_names]
     runs_them_all = all(any(agent is each for each in used) for agent in agents)
     first = parameters[0]
     return first.name == "turn" or "Turn" in str(first.annotation) or runs_them_all

@@ -124,6 +124,8 @@ class _GraphRun:
             said = given if isinstance(given, list) else [("user", text_of(given))]
             given = {MESSAGES: as_messages(said)}
         if not isinstance(given, dict):
+            if isinstance(self._graph, CompiledStateGraph) and "__root__" not in channels:
+                raise final(Invalid("this graph has no `messages`, so send it its input as a dict"))
             return given
         given = {
             name: as_messages(value) if holds_messages(channels.get(name)) else value

@@ -134,8 +134,8 @@ class _Node(_Async):
         bound = self._bound if self._by_call is None or _is_one_call(input) else self._by_call
 
         async def call() -> Any:
-            model_calls.set(asked := [])
-            _calls.set(calls := [])
+            model_calls.set(asked := list[uuid.UUID]())
+            _calls.set(calls := list[Awaitable[Any]]())
             try:
                 update = await bound.ainvoke(input, config, **more)
             except GraphInterrupt:
@@ -182,7 +182,7 @@ def _is_one_call(input: Any) -> bool:
     """The node's own step is then the call's."""
     if isinstance(input, dict) and input.get("__type") == "tool_call_with_context":
         return True
-    said = input if isinstance(input, list) else fields_of(input).get("messages")
+    said: Any = input if isinstance(input, list) else fields_of(input).get("messages")
     return bool(said) and len(getattr(said[-1], "tool_calls", ())) == 1
 
 
@@ -204,7 +204,8 @@ class _Tool:
             invoke = partial(tool.ainvoke, call, get_config())
             return await _saved(f"tool {tool.name}", invoke, values, {}, call.get("id"))
 
-        self._tool, self._task = tool, task(name=tool.name)(run)
+        run.__name__ = tool.name
+        self._tool, self._task = tool, task(run)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._tool, name)

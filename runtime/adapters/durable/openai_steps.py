@@ -178,7 +178,7 @@ def saved_tool(tool: Any) -> Any:
         if callable(function := getattr(tool, field, None)):
             setattr(tool := copy.copy(tool), field, _as_step(f"tool {tool.name}", function))
     if isinstance(tool, agents.ApplyPatchTool):
-        tool = replace(tool, editor=_SavedEditor(tool.editor))  # type: ignore[arg-type]
+        tool = replace(tool, editor=_SavedEditor(tool.editor))
     return tool
 
 

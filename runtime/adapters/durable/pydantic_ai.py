@@ -1,15 +1,15 @@
 """A pydantic-ai agent as a behavior."""
 
+from itertools import dropwhile
 from typing import Any
 
 from pydantic_ai import exceptions
 from pydantic_ai.agent import AbstractAgent, AgentRunResult
 from pydantic_ai.capabilities import ReinjectSystemPrompt
-from pydantic_ai.messages import ModelMessage, SystemPromptPart
 
 from perdure.adapters.durable import conversation
 from perdure.adapters.durable.behavior import behavior_of
-from perdure.adapters.durable.pydantic_steps import Durability
+from perdure.adapters.durable.pydantic_steps import Durability, is_system_prompt
 from perdure.adapters.durable.pydantic_values import dump_messages, load_messages
 from perdure.adapters.durable.run import Options, Run, text_of
 from perdure.api.times import Duration
@@ -50,23 +50,28 @@ def durable(
         turn = run.turn
         so_far = await conversation.read(turn, _FRAMEWORK, max_exchanges)
         history = load_messages(so_far.messages)
-        if so_far.pending:
-            given = _adding(given, "instructions", so_far.pending)
-        if history and not _has_system_prompt(history):
-            given = _adding(given, "capabilities", ReinjectSystemPrompt())
+        if history:
+            given = _adding(given, "capabilities", ReinjectSystemPrompt(id="perdure"))
         given = {"conversation_id": turn.agent_name, "message_history": history, **given}
-        result = await run_agent(run, agent, text_of(turn.body), given)
-        conversation.join(turn, _FRAMEWORK, dump_messages(result.new_messages()))
+        result = await run_agent(run, agent, text_of(turn.body), given, so_far.pending)
+        new = result.new_messages()
+        # No system prompt is kept, since its entry could be trimmed, or outlive its deployment.
+        new[0].parts = [*dropwhile(is_system_prompt, new[0].parts)]  # type: ignore[assignment]
+        conversation.join(turn, _FRAMEWORK, dump_messages(new))
         return result.output
 
     return behavior_of(answer, options, more, agent.run)
 
 
 async def run_agent(
-    run: Run, agent: AbstractAgent[Any, Any], prompt: str | None, given: dict[str, Any]
+    run: Run,
+    agent: AbstractAgent[Any, Any],
+    prompt: str | None,
+    given: dict[str, Any],
+    note: str = "",
 ) -> AgentRunResult[Any]:
     """For the job of `Run.drive`. `given` are arguments of `agent.run`."""
-    given = _adding(given, "capabilities", Durability(run))
+    given = _adding(given, "capabilities", Durability(run, note))
     try:
         result: AgentRunResult[Any] = await agent.run(
             prompt, deps=run.deps, infer_name=False, **given
@@ -81,8 +86,3 @@ async def run_agent(
 def _adding(given: dict[str, Any], name: str, item: Any) -> dict[str, Any]:
     before = given.get(name) or []
     return {**given, name: [*(before if isinstance(before, list | tuple) else [before]), item]}
-
-
-def _has_system_prompt(history: list[ModelMessage]) -> bool:
-    """Only the first run has it, and that may have been trimmed."""
-    return any(isinstance(part, SystemPromptPart) for part in history[0].parts)

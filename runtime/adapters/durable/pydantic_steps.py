@@ -7,16 +7,19 @@ agent: that wants a name for it, an id for each toolset, and every model registe
 import copy
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any
 
 from pydantic_ai import RunContext, exceptions
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import (
     ModelMessage,
+    ModelRequest,
     ModelResponse,
     PartDeltaEvent,
     PartStartEvent,
+    SystemPromptPart,
     TextPart,
     TextPartDelta,
     ThinkingPart,
@@ -44,8 +47,11 @@ _DEFERRALS = (exceptions.ApprovalRequired, exceptions.CallDeferred)
 
 
 class Durability(AbstractCapability[Any]):
-    def __init__(self, run: Run) -> None:
+    """The model is sent `note` after the system prompt, and the run's messages never hold it."""
+
+    def __init__(self, run: Run, note: str) -> None:
         self.run = run
+        self.note = note
         # The calls that have raised since the last model request.
         self.failed: list[tuple[str, str | None, Exception]] = []
 
@@ -119,8 +125,11 @@ class _SavedModel(WrapperModel):
             response, model_request_parameters=parameters, replay_events=True
         )
 
-    async def _saved(self, *request: Any, streams: bool) -> ModelResponse:
+    async def _saved(
+        self, messages: list[ModelMessage], *asked: Any, streams: bool
+    ) -> ModelResponse:
         run, fresh = self._durability.run, list[ModelResponse]()
+        request: Any = (_with_note(messages, self._durability.note), *asked)
 
         async def ask() -> Any:
             texts = run.texts
@@ -141,6 +150,18 @@ class _SavedModel(WrapperModel):
         await self._durability.keep_failures()
         saved = await run.step("model", ask)
         return fresh[0] if fresh else values.load_response(saved)
+
+
+def is_system_prompt(part: object) -> bool:
+    return isinstance(part, SystemPromptPart)
+
+
+def _with_note(messages: list[ModelMessage], note: str) -> list[ModelMessage]:
+    if not (note and isinstance(first := messages[0], ModelRequest)):
+        return messages
+    head = [*takewhile(is_system_prompt, first.parts)]
+    parts = [*head, SystemPromptPart(note), *first.parts[len(head) :]]
+    return [replace(first, parts=parts), *messages[1:]]
 
 
 def _can_stream(model: Model) -> bool:

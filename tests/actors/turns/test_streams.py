@@ -159,3 +159,15 @@ def test_blocking_behaviors_and_readers_stream_too(remote, serve):
             if event.kind == "waiting":
                 rt.signal("a", "more")
         assert standing(events) == [0, 1, 2, 3]
+
+
+async def test_a_sender_gets_its_reply_from_a_turn_that_has_a_stream():
+    async def answer(turn):
+        turn.emit("Hel")
+        await anyio.sleep(0.01)
+        turn.reply("Hello")
+
+    async with perdure.open_runtime("memory:", behaviors={"speaker": answer}) as rt:
+        await read(rt, "s", await rt.send("s", "Hi", sender="ann", kind="speaker"))
+        await rt.idle()
+        assert [message.body for message in await rt.agent("ann").messages()] == ["Hello"]

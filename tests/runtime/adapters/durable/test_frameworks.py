@@ -2,7 +2,10 @@
 
 import asyncio
 import json
+import random
+import sqlite3
 import threading
+from contextlib import closing
 from importlib import import_module
 
 import anyio
@@ -94,7 +97,8 @@ async def test_a_second_prompt_is_answered_while_a_run_is_parked(framework):
         assert seen[-1].prompts == ["Hello", "Pay the bill"]
         await rt.ask("c1", "Thanks")
         assert seen[-1].prompts == ["Hello", "Any news?", "Pay the bill", "Thanks"]
-        assert "pending" not in seen[-1].instructions
+        assert seen[-1].instructions == "Be brief."
+        assert json.dumps(await rt.agent("c1").log("conversation")).count("Pay the bill") == 1
 
 
 @pytest.mark.parametrize("park_after", [0, 60])
@@ -127,6 +131,51 @@ async def test_parallel_tools_wait_in_the_order_of_their_calls(framework, park_a
         assert sorted(await rt.agent("c1").log("topics")) == ["a", "b"]
         assert len([e for e in await standing(rt, "c1", sent) if isinstance(e, dict)]) == 6
         assert await rt.failures() == []
+
+
+@pytest.mark.parametrize("park_after", [0, 0.02])
+@on_asyncio
+async def test_parallel_tools_that_wait_and_fail_at_random_act_once(framework, park_after):
+    chance, agents = random.Random(park_after), [f"c{n}" for n in range(4)]
+
+    async def stumble():
+        await asyncio.sleep(chance.choice([0, 0, 0.002, 0.02]))
+        if chance.random() < 0.08:
+            raise perdure.RetryAfter(0.001)
+
+    async def work(name: str, waits: int) -> str:
+        turn = perdure.current_turn()
+        for n in range(waits):
+            await stumble()
+            turn.append("acts", f"{name}{n}")
+            turn.emit(f"{name}{n}")
+            name = await turn.ask("echo", name, kind="echo")
+        await stumble()
+        turn.append("acts", name)
+        return name
+
+    async def echo(turn):
+        await asyncio.sleep(chance.choice([0, 0.03]))
+        turn.append(turn.sender, turn.body)
+        return turn.body
+
+    def calls(**waits):
+        return [("work", {"name": name, "waits": count}) for name, count in waits.items()]
+
+    tool = work
+    if framework == "openai_agents":
+        tool = import_module("agents").function_tool(work, failure_error_function=None)
+    behavior = scripted(framework, in_turn(calls(a=2, b=0, c=1), calls(d=1, e=1)), [tool])
+    async with opened(behavior, {"echo": echo}, park_after=park_after, max_attempts=1) as rt:
+        sent = {name: await rt.send(name, "Go", kind="ai") for name in agents}
+        for name in agents:
+            assert await rt.result(sent[name], to=name) == "a b c d e"
+            assert await rt.agent("echo").log(name) == [*"aacde"]
+            begun = ["a0", "a1", "c0", "d0", "e0"]
+            assert sorted(await rt.agent(name).log("acts")) == sorted([*begun, *"abcde"])
+            events = await standing(rt, name, sent[name])
+            assert sorted(event for event in events if event in begun) == begun
+            assert sum(isinstance(event, dict) for event in events) == 10
 
 
 @on_asyncio
@@ -249,6 +298,34 @@ async def test_a_new_deployment_takes_up_a_parked_run(framework):
         await rt.decide(approval.id, True)
         assert await rt.result(sent, to="c1") == "New a-found paid-20"
     assert calls == ["a", 20]
+
+
+@on_asyncio
+async def test_the_hundredth_message_costs_the_store_what_the_tenth_did(framework):
+    script, sizes = in_turn([("look", {"item": "a"})], PAY), []
+    async with opened(shop(framework, script, []), store="state.db") as rt:
+        for _ in range(16):
+            sent = await rt.send("c1", "words " * 200, kind="ai")
+            await rt.decide((await next_approval(rt)).id, True)
+            await rt.result(sent, to="c1")
+            await rt.idle()
+            with closing(sqlite3.connect("file:state.db?mode=ro", uri=True)) as database:
+                sizes += database.execute("SELECT sum(length(value)) FROM perdure_rows").fetchone()
+    assert sizes[15] - sizes[12] < 1.1 * (sizes[4] - sizes[1])
+
+
+@on_asyncio
+async def test_a_pending_run_is_told_of_on_postgresql(url):
+    seen = []
+    behavior = shop("pydantic_ai", lambda asked: seen.append(asked) or in_turn(PAY)(asked), [])
+    async with opened(behavior, store=url) as rt:
+        tasks = [await rt.assign("c1", prompt, kind="ai") for prompt in ("First", "Second")]
+        while len(approvals := await rt.approvals()) < 2:
+            await anyio.sleep(0.01)
+        for approval in approvals:
+            await rt.decide(approval.id, True)
+        assert [await rt.result(task) for task in tasks] == ["paid-20"] * 2
+    assert "First" in seen[1].instructions
 
 
 @on_asyncio_and_trio

@@ -70,6 +70,8 @@ async def test_state_lasts_and_a_parked_run_undoes_no_other(checkpointer):
         await rt.decide(approval.id, True, value="large")
         assert (await rt.result(sent, to="c1"))["notes"] == ["small", "large"]
         output = await rt.ask("c1", {"price": 4})
+        with pytest.raises(perdure.TaskFailed, match="send it its input as a dict"):
+            await rt.ask("c1", "Hello")
     assert (output["total"], output["notes"]) == (28, ["small", "small", "large", "small"])
     assert calls == [1, 20, 3, 4]
 

@@ -37,6 +37,7 @@ def loaded(more, name=""):
 
 def test_one_of_several_is_chosen_by_its_name(monkeypatch):
     monkeypatch.setattr("sys.path", [*sys.path])
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
     with pytest.raises(perdure.Invalid, match=r"several agents; name one, as in shop\.py:other"):
         loaded("other = build()")
     assert loaded("other = build()", ":other").served
