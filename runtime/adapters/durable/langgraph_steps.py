@@ -5,7 +5,7 @@ import copy
 import uuid
 from collections.abc import Awaitable, Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from types import MethodType
 from typing import Any
@@ -31,8 +31,23 @@ Graph = Pregel[Any, Any, Any, Any]
 
 # Called with only a format, it gives a partial of the function inside it.
 _MERGING = (add_messages, getattr(add_messages(), "func", None))  # type: ignore[call-arg]
-# The tool calls that the present node has begun.
-_calls: ContextVar[list[Awaitable[Any]]] = ContextVar("perdure tool calls")
+
+
+@dataclass
+class _Calls:
+    """The tool calls that a node has begun. LangGraph leaves them running if the node fails."""
+
+    begun: list[Awaitable[Any]] = field(default_factory=list)
+    running: list[Any] = field(default_factory=list)
+    has_failed: bool = False
+
+    def cancel(self) -> None:
+        self.has_failed = True
+        for each in self.running:
+            each.cancel()
+
+
+_calls: ContextVar[_Calls] = ContextVar("perdure tool calls")
 
 
 def holds_messages(channel: Any) -> bool:
@@ -135,11 +150,14 @@ class _Node(_Async):
 
         async def call() -> Any:
             model_calls.set(asked := list[uuid.UUID]())
-            _calls.set(calls := list[Awaitable[Any]]())
+            _calls.set(calls := _Calls())
             try:
                 update = await bound.ainvoke(input, config, **more)
             except GraphInterrupt:
-                await asyncio.gather(*calls, return_exceptions=True)
+                await asyncio.gather(*calls.begun, return_exceptions=True)
+                raise
+            except BaseException:
+                calls.cancel()
                 raise
             said: list[BaseMessage] = []
             update = self._with_ids(update, said)
@@ -201,6 +219,9 @@ class _Tool:
 
     def __init__(self, tool: Any, values: Values) -> None:
         async def run(call: dict[str, Any]) -> Any:
+            if (calls := _calls.get()).has_failed:
+                return None
+            calls.running.append(asyncio.current_task())
             invoke = partial(tool.ainvoke, call, get_config())
             return await _saved(f"tool {tool.name}", invoke, values, {}, call.get("id"))
 
@@ -211,5 +232,5 @@ class _Tool:
         return getattr(self._tool, name)
 
     async def ainvoke(self, call: dict[str, Any], config: Any = None) -> Any:
-        _calls.get().append(begun := self._task(call))
+        _calls.get().begun.append(begun := self._task(call))
         return await begun

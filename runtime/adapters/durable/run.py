@@ -99,6 +99,7 @@ class Run:
     def __init__(self, turn: Turn, options: Options) -> None:
         self.turn = turn
         self.options = options
+        self._line = turn._attempt.line = turn._attempt.line or Line()
         self._stopped_by: BaseException | None = None
         self._stepping: list[asyncio.Task[Any]] = []
         # How many pieces of text it has emitted.
@@ -121,9 +122,7 @@ class Run:
         return bool(_scope.get().place)
 
     async def drive(self, job: Job[T]) -> T:
-        attempt = self.turn._attempt
-        attempt.line = attempt.line or Line()
-        return await on_asyncio(attempt, partial(self._drive, job))
+        return await on_asyncio(self.turn._attempt, partial(self._drive, job))
 
     async def _drive(self, job: Job[T]) -> T:
         context = copy_context()
@@ -133,7 +132,9 @@ class Run:
         try:
             await asyncio.wait([main])
         finally:
+            self._line.is_closed = True
             await self._end_the_rest()
+            self._line.is_closed = False
         if self._stopped_by is not None or self.turn._attempt.is_parked:
             if main.done() and not main.cancelled():
                 main.exception()
@@ -184,7 +185,7 @@ class Run:
                 if not any(isinstance(leaf, ENDS_THE_ATTEMPT) for leaf in leaves_of(error)):
                     raise
                 if self._stopped_by is None:
-                    self._stopped_by = error
+                    self._stopped_by, self._line.is_closed = error, True
                     self._main.cancel()
         await asyncio.sleep(_CANCELLING_S)
         raise asyncio.CancelledError

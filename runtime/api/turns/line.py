@@ -20,8 +20,11 @@ if TYPE_CHECKING:
     from perdure.api.turns.attempt import Attempt
 
 _POLL_S = 0.005
-# Rounds of the loop in which the calls that were made together begin, or hear that one has failed.
+# Rounds of the loop in which the calls that were made together all begin.
 _SETTLING_ROUNDS = 16
+# A failure that is committed with a wait is there on every replay. So one that is to end the
+# attempt is first given this many of those pauses in which to cancel the waiters.
+_PAUSES_AFTER_A_FAILURE = 20
 # How often a replay looks for the wait that came next, before it is taken to have diverged.
 _LOOKS_MAX = 200
 
@@ -38,6 +41,8 @@ class Line:
         self._queued: list[_Waiter] = []
         self._idle: list[_Waiter] = []
         self._is_taken = False
+        # While the attempt is being stopped.
+        self.is_closed = False
         self._lock = threading.Lock()
 
     @asynccontextmanager
@@ -47,7 +52,7 @@ class Line:
             with _listed(waiter, self._queued):
                 while True:
                     await attempt.ready()
-                    await self._settle(attempt)
+                    await self.settle(attempt)
                     if self._take(attempt, waiter, is_patient=looks < _LOOKS_MAX):
                         break
                     looks = 0 if self._is_taken else looks + 1
@@ -69,13 +74,22 @@ class Line:
     def _is_busy(self, attempt: Attempt) -> bool:
         return bool(attempt.steps.running.difference(*(each.within for each in [*self._idle])))
 
-    async def _settle(self, attempt: Attempt) -> None:
+    async def settle(self, attempt: Attempt) -> None:
+        """For a caller that has a place. Returns once nothing else of the turn is happening."""
+        failures = pauses = 0
         while True:
             for _ in range(_SETTLING_ROUNDS):
                 await sleep(0, attempt.link)
-            if not self._is_busy(attempt):
+            if len(attempt.failures) > failures:
+                failures, pauses = len(attempt.failures), _PAUSES_AFTER_A_FAILURE
+            if self._is_busy(attempt):
+                await self.let_others_work(attempt)
+            elif pauses or self.is_closed:
+                pauses = max(0, pauses - 1)
+                await sleep(_POLL_S, attempt.link)
+                attempt.require_open()
+            else:
                 return
-            await self.let_others_work(attempt)
 
     def _take(self, attempt: Attempt, waiter: _Waiter, *, is_patient: bool) -> bool:
         with self._lock:

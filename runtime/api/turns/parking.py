@@ -102,7 +102,7 @@ async def _in_turn(
 async def _other_steps_end(attempt: Attempt) -> None:
     """They have been paid for, and could not be saved once the lease is gone."""
     if attempt.line is not None:
-        await attempt.line.let_others_work(attempt)
+        await attempt.line.settle(attempt)
         return
     while busy := attempt.steps.running.difference(attempt.waiter or ()):
         with suppress(Exception):

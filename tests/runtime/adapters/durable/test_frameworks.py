@@ -141,7 +141,7 @@ async def test_parallel_tools_that_wait_and_fail_at_random_act_once(framework, p
     async def stumble():
         await asyncio.sleep(chance.choice([0, 0, 0.002, 0.02]))
         if chance.random() < 0.08:
-            raise perdure.RetryAfter(0.001)
+            raise chance.choice([perdure.RetryAfter(0.001), OSError("flaky")])
 
     async def work(name: str, waits: int) -> str:
         turn = perdure.current_turn()
@@ -165,11 +165,13 @@ async def test_parallel_tools_that_wait_and_fail_at_random_act_once(framework, p
     tool = work
     if framework == "openai_agents":
         tool = import_module("agents").function_tool(work, failure_error_function=None)
-    behavior = scripted(framework, in_turn(calls(a=2, b=0, c=1), calls(d=1, e=1)), [tool])
-    async with opened(behavior, {"echo": echo}, park_after=park_after, max_attempts=1) as rt:
+    script = in_turn(calls(a=2, b=0, c=1), calls(d=1, e=1))
+    retry = perdure.Retry(attempts=30, max_delay=0.001, give_up_on=perdure.Diverged)
+    behavior = scripted(framework, script, [tool], retry=retry)
+    async with opened(behavior, {"echo": echo}, park_after=park_after) as rt:
         sent = {name: await rt.send(name, "Go", kind="ai") for name in agents}
         for name in agents:
-            assert await rt.result(sent[name], to=name) == "a b c d e"
+            assert await rt.result(sent[name], to=name, timeout=60) == "a b c d e"
             assert await rt.agent("echo").log(name) == [*"aacde"]
             begun = ["a0", "a1", "c0", "d0", "e0"]
             assert sorted(await rt.agent(name).log("acts")) == sorted([*begun, *"abcde"])
