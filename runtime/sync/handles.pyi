@@ -262,6 +262,7 @@ class Turn(Handle):
         as_type: Any = None,
         name: str | None = None,
         hold: bool = False,
+        metadata: Any = None,
     ) -> Any: ...
     def result(
         self,

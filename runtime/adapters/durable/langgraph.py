@@ -31,6 +31,7 @@ from perdure.api.turns.behaviors import Behavior
 from perdure.api.turns.failures import final
 from perdure.persist.errors import Invalid
 
+_LEG = "graph"
 _PENDING_ID = "perdure-pending"
 
 
@@ -93,10 +94,11 @@ class _GraphRun:
 
     async def finish(self) -> Any:
         run, given = self._run, self._input()
+        run.turn._attempt.steps.frames = (_LEG,)
         while True:
             fresh: list[dict[str, Any]] = []
             try:
-                stored = await run.step("graph", partial(self._leg, given, fresh))
+                stored = await run.step(_LEG, partial(self._leg, given, fresh))
             except Unsaved as last:
                 changes, output = await self._ending(last.outcome)
                 break

@@ -89,6 +89,8 @@ class Steps:
     def __init__(self, migration: int | None) -> None:
         self.prefix = "" if migration is None else f"{_MIGRATION}{migration} "
         self.running: set[Run] = set()
+        # The names of steps that only hold others, so that a replay of the history may run them.
+        self.frames: tuple[str, ...] = ()
         # The latest run of each step, and a look at what each saved one was first called with.
         self._runs: dict[str, Run] = {}
         self._works: dict[str, list[Any]] = {}
@@ -123,7 +125,7 @@ class Steps:
         if attempt.past and (error := attempt.past.failure(identity, attempt.owners())):
             self._failures[identity] = self._failures.get(identity, 0) + 1
             raise rebuild_error(error)
-        if attempt.stand_in is not None and identity not in saved:
+        if attempt.stand_in is not None and identity not in saved and name not in self.frames:
             saved[identity] = attempt.stand_in(name)
         while identity not in saved:
             with self._lock:

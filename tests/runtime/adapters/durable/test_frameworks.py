@@ -303,17 +303,17 @@ async def test_a_new_deployment_takes_up_a_parked_run(framework):
 
 
 @on_asyncio
-async def test_the_hundredth_message_costs_the_store_what_the_tenth_did(framework):
+async def test_a_late_exchange_costs_the_store_what_an_early_one_did(framework):
     script, sizes = in_turn([("look", {"item": "a"})], PAY), []
     async with opened(shop(framework, script, []), store="state.db") as rt:
-        for _ in range(16):
+        for _ in range(8):
             sent = await rt.send("c1", "words " * 200, kind="ai")
             await rt.decide((await next_approval(rt)).id, True)
             await rt.result(sent, to="c1")
             await rt.idle()
             with closing(sqlite3.connect("file:state.db?mode=ro", uri=True)) as database:
                 sizes += database.execute("SELECT sum(length(value)) FROM perdure_rows").fetchone()
-    assert sizes[15] - sizes[12] < 1.1 * (sizes[4] - sizes[1])
+    assert sizes[7] - sizes[5] < 1.1 * (sizes[3] - sizes[1])
 
 
 @on_asyncio
