@@ -11,6 +11,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from inspect import isawaitable
+from itertools import count
 from random import Random
 from typing import TYPE_CHECKING, Any
 
@@ -64,6 +65,8 @@ class Run:
     owner: str
     work: list[Any]
     caller: Run | None
+    # How many runs the attempt had begun before it.
+    number: int
     # Those of the present part.
     effects: list[Any] = field(default_factory=list)
     tokens: int = 0
@@ -86,12 +89,15 @@ class Steps:
     def __init__(self, migration: int | None) -> None:
         self.prefix = "" if migration is None else f"{_MIGRATION}{migration} "
         self.running: set[Run] = set()
+        # The names of steps that only hold others, so that a replay of the history may run them.
+        self.frames: tuple[str, ...] = ()
         # The latest run of each step, and a look at what each saved one was first called with.
         self._runs: dict[str, Run] = {}
         self._works: dict[str, list[Any]] = {}
         self._failures: dict[str, int] = {}
         # The saved steps whose effects are in the buffer, or in a finished part.
         self._applied: set[str] = set()
+        self._numbers = count()
         self._lock = threading.Lock()
 
     @property
@@ -119,14 +125,16 @@ class Steps:
         if attempt.past and (error := attempt.past.failure(identity, attempt.owners())):
             self._failures[identity] = self._failures.get(identity, 0) + 1
             raise rebuild_error(error)
-        if attempt.stand_in is not None and identity not in saved:
+        if attempt.stand_in is not None and identity not in saved and name not in self.frames:
             saved[identity] = attempt.stand_in(name)
         while identity not in saved:
             with self._lock:
                 run = self._runs.get(identity)
                 if is_ours := run not in self.running and identity not in saved:
                     owner = owner_of(identity, self._failures.get(identity, 0))
-                    run = self._runs[identity] = Run(identity, name, owner, work, caller)
+                    run = self._runs[identity] = Run(
+                        identity, name, owner, work, caller, next(self._numbers)
+                    )
                     self.running.add(run)
             if run is not None and is_ours:
                 await self._run(attempt, run, digest, function, call)
