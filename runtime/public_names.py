@@ -22,6 +22,9 @@ def publish(names: Mapping[str, object]) -> set[tuple[str, str]]:
         elif not (isinstance(cls, type) and issubclass(cls, BaseException)):
             continue
         cls.__module__ = "perdure"
+        # A stored class is looked up with no call of a module's `__getattr__`, which might import.
+        for path in ("perdure", *(path for path in _FORMER_MODULES if (path, name) in stored)):
+            setattr(sys.modules[path], name, cls)
     return stored
 
 
