@@ -8,11 +8,8 @@ from perdure.actors.agents.state import AgentState
 from perdure.actors.core import dead_letters
 from perdure.actors.core.machine import read_named, read_record
 from perdure.actors.queues import task_queue
-from perdure.actors.scheduling import hints
 from perdure.persist.backend import Backend
 
-# Past this many, it is quicker to read every state in order than to pick these out.
-_PICKED_MAX = 500
 _FAILURES_WORTH_A_WARNING = 3
 
 
@@ -48,38 +45,9 @@ class Depths:
             self.tasks[name] += queue.waiting
 
 
-async def read_agent_state(backend: Backend, name: str) -> AgentState:
-    key = agent.state_key(name)
-    return read_record(key, await backend.get(key) or b"{}", AgentState)
-
-
-async def read_queue_state(backend: Backend, name: str) -> task_queue.QueueState:
-    key = task_queue.state_key(name)
-    return read_record(key, await backend.get(key) or b"{}", task_queue.QueueState)
-
-
 async def count_dead_letters(backend: Backend) -> int:
     tally = await backend.get(dead_letters.TALLY_KEY) or b"{}"
     return read_record(dead_letters.TALLY_KEY, tally, dead_letters.Tally).count
-
-
-async def measure_depths(backend: Backend, processes: set[str]) -> Depths:
-    """Only looks where a hint says that work waits, so idle agents cost nothing.
-
-    A terminated agent has no hint, so its inbox is counted only when a census is taken instead.
-    """
-    agents, queues = [
-        [name async for name, _ in read_named(backend, prefix, list, limit=_PICKED_MAX + 1)]
-        for prefix in (hints.AGENTS, hints.QUEUES)
-    ]
-    if len(agents) + len(queues) > _PICKED_MAX:
-        return (await take_census(backend, processes))[1]
-    depths = Depths(Counter(), Counter())
-    for name in agents:
-        depths.add_agent(name, await read_agent_state(backend, name), processes)
-    for name in queues:
-        depths.add_queue(name, await read_queue_state(backend, name))
-    return depths
 
 
 async def take_census(backend: Backend, processes: set[str]) -> tuple[Census, Depths]:

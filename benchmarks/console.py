@@ -62,7 +62,7 @@ def console() -> Iterator[Result]:
     with scratch() as folder, signed_in(folder, 100_000) as many, signed_in(folder, 100) as few:
         for screen, of_many, of_few in (
             ("overview", url(), url()),
-            ("chart sample", url("/sample"), url("/sample")),
+            ("one agent", url("/agent", name="a000001"), url("/agent", name="a000001")),
             ("first agents", url("/agents"), url("/agents")),
             ("last agents", url("/agents", after="a099949"), url("/agents", after="a000049")),
         ):

@@ -108,6 +108,32 @@ class Send(Operation[str]):
         return message.id
 
 
+@operation("converse", "member", internal=True)
+class Converse(ForAgent[str]):
+    """Send for a person who follows the message's stream, and so needs no mailbox."""
+
+    by_bus: ClassVar[bool] = True
+
+    agent: str
+    body: Encoded
+    sender: str | None = None
+    idempotency_key: str | None = None
+
+    async def apply(self, agent: Agent) -> str:
+        agent.require()
+        message = Message(
+            id=agent.node.new_id("msg"),
+            body=self.body,
+            sender=self.sender,
+            awaited=True,
+            streams_replies=True,
+            sent_at=agent.node.now(),
+            metadata=NULL,
+        )
+        await _accept(agent, message, by_letter=False)
+        return message.id
+
+
 @letter("deliver")
 class Deliver(ForAgent[None]):
     bulky = True

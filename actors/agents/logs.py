@@ -149,3 +149,42 @@ class ReadLog(ForAgent[list[Encoded]]):
 
     async def apply(self, agent: Agent) -> list[Encoded]:
         return (await ReadExcerpt(**vars(self)).apply(agent)).entries
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The entries that a log still has run from `start` up to `length`."""
+
+    log: str
+    start: int
+    length: int
+
+
+@operation("list_logs", "read-only", internal=True)
+class ListLogs(ForAgent[list[Extent]]):
+    agent: str
+    limit: int
+    after: str | None = None
+
+    async def apply(self, agent: Agent) -> list[Extent]:
+        agent.require()
+        prefix = length_key(agent.prefix, "")
+        after = None if self.after is None else length_key(agent.prefix, self.after)
+        found = await agent.rows.scan(prefix, after=after, limit=self.limit)
+        lengths = {keys.unescape(key.removeprefix(prefix)): int(text) for key, text in found}
+        return [Extent(log, await _start(agent, log), length) for log, length in lengths.items()]
+
+
+@operation("read_log_part", "read-only", internal=True)
+class ReadLogPart(ForAgent[tuple[Extent, list[Encoded]]]):
+    """The last entries before an index, or before the end."""
+
+    agent: str
+    log: str
+    last: int
+    before: int | None = None
+
+    async def apply(self, agent: Agent) -> tuple[Extent, list[Encoded]]:
+        extent = Extent(self.log, await _start(agent, self.log), await _length(agent, self.log))
+        skip = 0 if self.before is None else max(0, extent.length - self.before)
+        return extent, await ReadLog(agent.name, self.log, self.last, skip=skip).apply(agent)

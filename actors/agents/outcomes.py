@@ -50,10 +50,15 @@ async def keep(
     await Retained(agent, "outcome").put(message_id, records.dump(outcome), *streams)
 
 
+def _awaited(message: Message[Encoded]) -> Message[Encoded]:
+    """By somebody who has come later. Its sender still expects any reply in a mailbox."""
+    return replace(message, awaited=True, keep_reply=True)
+
+
 def attach(agent: Agent, row: str, message: Message[Encoded]) -> None:
     """Have the message's end added to its stream."""
     if not message.awaited:
-        agent.amend(row, replace(message, awaited=True))
+        agent.amend(row, _awaited(message))
     agent.rows.put(awaited_key(agent.prefix, message.id), _STREAM)
 
 
@@ -81,7 +86,7 @@ class WaitForMessage(ForAgent[Outcome | None]):
             return Wait(self.message_id)
         if isinstance(found := await fate_of(agent, self.message_id), Outcome):
             return found
-        agent.amend(found[0], replace(found[1], awaited=True))
+        agent.amend(found[0], _awaited(found[1]))
         agent.rows.put(key, NULL)
         return Wait(self.message_id)
 

@@ -34,6 +34,16 @@ class Sieve:
     end: str | None = None
     after: str | None = None
     count: int = 0
+    # Parts of the receiver's name and of the reason, in any case.
+    to: str = ""
+    cause: str = ""
+
+    def passes(self, burial: "Bury") -> bool:
+        return (
+            self.agent in (None, burial.to, burial.item.sender)
+            and self.to.casefold() in burial.to.casefold()
+            and self.cause.casefold() in burial.reason.casefold()
+        )
 
 
 def _number(key: str) -> str:
@@ -75,7 +85,7 @@ class DeadLetters(Singleton):
         for number, burial in found.items():
             if number >= end:
                 return count
-            if sieve.agent in (None, burial.to, burial.item.sender) and takes(burial):
+            if sieve.passes(burial) and takes(burial):
                 self.remove(number, burial)
                 count += 1
         return count if last is None else replace(sieve, end=end, after=last, count=count)

@@ -46,6 +46,8 @@ class Message(Generic[V]):
     awaited: bool = False
     # Whether a reply that is also that result goes to a sender's mailbox all the same.
     keep_reply: bool = False
+    # Whether the replies to it go to its stream, since its sender has no inbox.
+    streams_replies: bool = False
     sent_at: float
     metadata: V
     # The W3C traceparent of the span that sent it, and any tracestate after a space.

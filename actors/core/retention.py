@@ -79,6 +79,17 @@ class Retained:
         kept = await self._rows.load(self._key(name), Kept)
         return None if kept is None or is_stale(kept.at, self._owner) else kept.value
 
+    async def newest(self, before: int | None, count: int) -> tuple[list[Kept], int | None]:
+        """Newest first, from the `count` places before a number. Also where the rest ends."""
+        span, found = await self._rows.load(self._span_key, Span) or Span(), []
+        end = span.tail if before is None else min(before, span.tail)
+        first = max(span.head, end - count)
+        for number in reversed(range(first, end)):
+            place = await self._rows.load(self._place_key(number), Place)
+            if place and not is_stale(place.at, self._owner):
+                found.append(await self._rows.require(place.keys[0], Kept))
+        return found, first if first > span.head else None
+
     async def remove(self, name: str) -> None:
         if kept := await self._rows.load(self._key(name), Kept):
             self._rows.delete(self._key(name))

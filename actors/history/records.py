@@ -88,6 +88,7 @@ class Stored:
     # The rows whose former text was erased.
     erased: list[str] = field(default_factory=list)
     was_version: int | None = None
+    rewound_to: int | None = None
     input_id: str | None = None
     # The task's ref, if its id is another.
     ref: str | None = None

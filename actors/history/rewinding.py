@@ -19,7 +19,7 @@ from perdure.persist.values.records import Encoded
 _MARK = "forked"
 
 
-async def _state_after(agent: Agent, seq: int) -> tuple[entries.Rows, int]:
+async def restorable_state(agent: Agent, seq: int) -> tuple[entries.Rows, int]:
     """A log whose trimmed entries were erased cannot be shorter than its start."""
     rows, version = await entries.state_after(agent, seq)
     for row in [row for row in rows if row.startswith("log-length/")]:
@@ -44,7 +44,7 @@ class Rewind(ForAgent[None]):
     idempotency_key: str | None = None
 
     async def apply(self, agent: Agent) -> None:
-        rows, version = await _state_after(agent, self.seq)
+        rows, version = await restorable_state(agent, self.seq)
         for row, text in rows.items():
             if await agent.rows.get(agent.prefix + row) == text:
                 continue
@@ -55,7 +55,7 @@ class Rewind(ForAgent[None]):
                 continue
             agent.write(agent.prefix + row, text)
             agent.note_write(memory.log_mark(name) if rest else memory.EVOLUTION)
-        profile, entry = agent.require(), {}
+        profile, entry = agent.require(), {"rewound_to": self.seq}
         if version != profile.state_version:
             agent.set_profile(replace(profile, state_version=version))
             entry["was_version"] = profile.state_version
@@ -82,7 +82,9 @@ class Fork(ForAgent[None]):
         if await agent.rows.peek(profile_key(self.name), Profile[Encoded]):
             raise _taken(self.name)
         version = (
-            profile.state_version if self.at is None else (await _state_after(agent, self.at))[1]
+            profile.state_version
+            if self.at is None
+            else (await restorable_state(agent, self.at))[1]
         )
         new = replace(
             profile,
@@ -121,7 +123,7 @@ class CopyFrom(ForAgent[None]):
         found, last = await agent.rows.page(*(agent.prefix + t for t in TABLES), after=self.after)
         rows: entries.Rows = {key[skip:]: Encoded(text) for key, text in found}
         if self.at is not None:
-            for row, text in (await _state_after(agent, self.at))[0].items():
+            for row, text in (await restorable_state(agent, self.at))[0].items():
                 if (self.after or "") < (key := agent.prefix + row) <= (last or key):
                     rows[row] = text
         kept = {row: text for row, text in rows.items() if text is not None}

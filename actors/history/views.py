@@ -53,6 +53,8 @@ def view(
         return keys.unescape(row.removeprefix(MEMORY))
 
     texts = entry.now | {row: large[row] for row in large_rows(entry) if row in large}
+    former = {row: was[0] for row, was in entry.was.items() if was}
+    former |= {row: texts[row] for row in entry.same if row in texts}
     appended: dict[str, list[Encoded]] = {}
     for row in sorted(row for row in texts if row.startswith(LOG)):
         appended.setdefault(keys.unescape(row.split("/")[1]), []).append(texts[row])
@@ -77,9 +79,7 @@ def view(
         result=entry.result if entry.result_in is None else large.get(entry.result_in, NULL),
         error=entry.error,
         traceback=entry.traceback,
-        previous={
-            key_of(r): was[0] for r, was in entry.was.items() if was and r.startswith(MEMORY)
-        },
+        previous={key_of(row): text for row, text in former.items() if row.startswith(MEMORY)},
         timer=entry.timer,
         in_reply_to=entry.in_reply_to,
         erased=entry.is_scrubbed,

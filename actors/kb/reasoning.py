@@ -6,6 +6,7 @@ from perdure.actors.core.operation import Operation, operation
 from perdure.actors.kb.base import STATES, ForKb, KnowledgeBase
 from perdure.actors.kb.records import Belief, Notation, Predicate, Program, References, Step
 from perdure.actors.kb.terms import bindings_of
+from perdure.persist import keys
 from perdure.persist.values import records
 from perdure.persist.values.records import NULL, Encoded
 
@@ -16,6 +17,27 @@ class ListKnowledgeBases(Operation[list[str]]):
 
     async def perform(self, system: JobContext) -> list[str]:
         return [name async for name, _ in read_named(system.backend, STATES, dict)]
+
+
+@operation("kb_exists", "read-only", internal=True)
+class Exists(ForKb[bool]):
+    """Whether it has been written to. Any other name stands for an empty one."""
+
+    kb: str
+
+    async def apply(self, kb: KnowledgeBase) -> bool:
+        return await kb.rows.get(STATES + keys.escape(kb.name)) is not None
+
+
+@operation("kb_unknown_calls", "read-only", internal=True)
+class ListUnknownCalls(ForKb[list[str]]):
+    """The predicates that a goal names, and that have neither clauses nor a declaration."""
+
+    kb: str
+    goal: Program
+
+    async def apply(self, kb: KnowledgeBase) -> list[str]:
+        return list(await kb.ask("unknown_calls", self.goal, bindings_of(NULL)))
 
 
 @operation("kb_explain", "read-only", command="kb explain")

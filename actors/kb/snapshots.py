@@ -11,7 +11,7 @@ from perdure.actors.kb import history
 from perdure.actors.kb.base import ForKb, KnowledgeBase, Stored
 from perdure.actors.kb.records import Snapshot
 from perdure.persist import keys
-from perdure.persist.errors import NotFound
+from perdure.persist.errors import Invalid, NotFound
 
 
 def _key(kb: KnowledgeBase, name: str) -> str:
@@ -108,6 +108,18 @@ class SaveSnapshot(ForKb[Snapshot]):
         await history.clear(kb, kb.state.log)
         kb.save_state()
         return snapshot
+
+
+@operation("kb_save_new_snapshot", "member", internal=True)
+class SaveNewSnapshot(ForKb[Snapshot]):
+    kb: str
+    name: str
+    idempotency_key: str | None = None
+
+    async def apply(self, kb: KnowledgeBase) -> Snapshot:
+        if not self.name or await kb.rows.get(_key(kb, self.name)):
+            raise Invalid("a snapshot needs a name that no other has")
+        return await SaveSnapshot(self.kb, self.name).apply(kb)
 
 
 @operation("kb_restore_snapshot", "member", command="kb snapshot restore")

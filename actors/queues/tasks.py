@@ -20,9 +20,12 @@ from perdure.actors.core.operation import (
     operation,
 )
 from perdure.actors.core.records import Ref, Task, TaskPriority
+from perdure.actors.core.retention import Retained
+from perdure.actors.core.selecting import Part
 from perdure.actors.queues.task_queue import ForQueue, TaskQueue, alias_prefix, queue_of, token_of
 from perdure.persist import keys
 from perdure.persist.errors import Conflict, Invalid, NotFound
+from perdure.persist.values import records
 from perdure.persist.values.records import NULL, Encoded
 
 R = TypeVar("R")
@@ -190,6 +193,20 @@ class ListTasks(ForQueue[list[Task[Encoded]]]):
 
     async def apply(self, queue: TaskQueue) -> list[Task[Encoded]]:
         return await waiting(queue, self.offset, self.limit)
+
+
+@operation("list_finished_tasks", "read-only", internal=True)
+class ListFinishedTasks(ForQueue[Part[Task[Encoded]]]):
+    """Those whose results are still kept, newest first."""
+
+    queue: str
+    limit: int
+    before: int | None = None
+
+    async def apply(self, queue: TaskQueue) -> Part[Task[Encoded]]:
+        kept, rest = await Retained(queue, "result").newest(self.before, self.limit)
+        tasks = [records.load(each.value, Task[Encoded]) for each in kept]
+        return Part(tasks, None if rest is None else str(rest))
 
 
 @operation("get_task", "read-only", tool=True, command="agent task show")

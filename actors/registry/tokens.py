@@ -4,7 +4,7 @@ import hashlib
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import Singleton, read_record
@@ -13,11 +13,14 @@ from perdure.persist.errors import Conflict, Invalid, NotAllowed, NotFound
 
 R = TypeVar("R")
 
+# An approver stands beside the ranks: it may list and decide approvals, and nothing else.
+TokenRole = Literal[Role, "approver"]
+
 
 @dataclass(frozen=True)
 class Token:
     name: str
-    role: Role
+    role: TokenRole
     created_at: float
     # None is every project.
     projects: Sequence[str] | None = None
@@ -51,10 +54,13 @@ class ForTokens(Operation[R]):
 
 @operation("create_token", "admin", command="token create")
 class CreateToken(ForTokens[str]):
-    """Create a bearer token. It is shown this once. With `projects`, it reaches no others."""
+    """Create a bearer token. It is shown this once. With `projects`, it reaches no others.
+
+    An approver may list and decide approvals, and nothing else.
+    """
 
     name: str
-    role: Role = "member"
+    role: TokenRole = "member"
     projects: Sequence[str] = ()
 
     async def apply(self, tokens: Tokens) -> str:
@@ -62,6 +68,8 @@ class CreateToken(ForTokens[str]):
             raise Invalid(
                 "an admin can back up the whole store, so it cannot be limited to projects"
             )
+        if self.projects and self.role == "approver":
+            raise Invalid("an approver reaches no pages, so it cannot be given projects")
         if any(token.name == self.name for token in tokens.by_key.values()):
             raise Conflict(f"there is already a token named {self.name!r}; revoke it first")
         secret = "perdure_" + secrets.token_urlsafe(32)

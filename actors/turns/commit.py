@@ -140,11 +140,10 @@ class Commit(ForAgent[Claimed | None]):
             await spending.add_for(agent, held, self.unrecorded)
         if self.state_version is None:
             await self._record(agent, held, out)
-            if self.emit or self.wait or held.streaming:
+            if self.emit or self.wait or held.streaming or out.events:
                 waiting = parking.as_event(agent, held, self.wait) if self.wait else None
-                await emit(
-                    agent, lease, held, self.emitted, self.emit, waiting=waiting, commits=True
-                )
+                events = [*self.emit, *out.events]
+                await emit(agent, lease, held, self.emitted, events, waiting=waiting, commits=True)
                 item = await agent.read_input(held)
         if self.wait is not None:
             record(agent, "waiting")

@@ -20,6 +20,8 @@ from perdure.actors.turns.effects import chosen_token
 from perdure.actors.waits.parked import Child
 from perdure.actors.waits.parking import turn_of
 from perdure.actors.waits.signals import SignalByTurn
+from perdure.persist.values import records
+from perdure.persist.values.codec import plain
 from perdure.persist.values.records import NULL, Encoded
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ class Outgoing:
     # For the history: the kind, the receiver and the id of each.
     sent: list[tuple[str, str, str]] = field(default_factory=list)
     lineage: str = ""
+    # Replies, as events for the input's stream.
+    events: tuple[Encoded, ...] = ()
 
 
 def outgoing_of(commit: "Commit", agent: Agent, held: Held, item: Input) -> Outgoing:
@@ -98,6 +102,9 @@ def _add_messages(out: Outgoing, commit: "Commit", agent: Agent, held: Held, ite
             if isinstance(item, Task):
                 if not (is_copy and is_the_result and item.notify):
                     out.letters.append(Deliver(item.sender, message, open_mailbox=True))
+            elif item.streams_replies:
+                if not (is_copy and is_the_result):
+                    out.events += (records.dump({"type": "reply", "value": plain(new.body)}),)
             elif not (is_copy and item.parent):
                 is_copy = is_copy and not item.keep_reply
                 out.letters.append(Deliver(item.sender, message, True, is_copy))

@@ -24,7 +24,10 @@ from perdure.actors.streams import (
 )
 from perdure.actors.waits.records import Outcome
 from perdure.persist.errors import NotFound
+from perdure.persist.store import PAGE_BYTES
 from perdure.persist.values.records import Encoded
+
+_PEEKED_EVENTS_MAX = 10_000
 
 
 async def emit(
@@ -110,6 +113,27 @@ class ReadStream(ForStream[Excerpt | None]):
         if events or head.has_ended:
             return Excerpt(events, head.has_ended and self.after + len(events) >= head.last)
         return Wait(self.id, self.after)
+
+
+@operation("peek_streams", "read-only", internal=True)
+class PeekStreams(ForStream[dict[str, list[StreamEvent[Encoded]]]]):
+    """The events so far of those inputs that have a stream. One that does not fit is left out."""
+
+    to: str
+    ids: Sequence[Ref]
+
+    async def apply(self, streams: Streams) -> dict[str, list[StreamEvent[Encoded]]]:
+        found, events_left, bytes_left = {}, _PEEKED_EVENTS_MAX, PAGE_BYTES
+        for input_id in self.ids:
+            if (head := await streams.head(input_id)) is None or head.last > events_left:
+                continue
+            events: list[StreamEvent[Encoded]] = []
+            while len(events) < head.last and bytes_left > 0:
+                events += (more := await streams.read(input_id, len(events), head.last))
+                bytes_left -= sum(len(event.value) for event in more)
+            if len(events) == head.last:
+                found[input_id], events_left = events, events_left - head.last
+        return found
 
 
 @step("read_stream")

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from perdure.actors.agents.agent import Agent
 from perdure.actors.core.context import JobContext
-from perdure.actors.core.machine import read_named
+from perdure.actors.core.machine import read_named, read_record
 from perdure.actors.core.operation import Address, Operation, Refuse, operation
 from perdure.actors.core.records import Message, Ref, Text
 from perdure.actors.core.retention import Retained
+from perdure.actors.core.selecting import Part, select
 from perdure.actors.topics import Announce
 from perdure.actors.waits import parked as parking
 from perdure.actors.waits.parked import APPROVALS, approval_key, prefix_in
@@ -58,6 +59,36 @@ class ListApprovals(Operation[list[Approval[Encoded]]]):
         return sorted(in_time, key=lambda each: each.asked_at)
 
 
+@operation("page_approvals", "read-only", internal=True)
+class PageApprovals(Operation[Part[Approval[Encoded]]]):
+    """The parts follow the agents' names, and each has its oldest first."""
+
+    limit: int
+    after: Text | None = None
+
+    async def perform(self, system: JobContext) -> Part[Approval[Encoded]]:
+        now = system.node.now() if system.node else 0
+
+        async def pick(key: str, text: bytes) -> Approval[Encoded] | None:
+            approval = read_record(key, text, OpenApproval).approval
+            return approval if approval.expires_at is None or approval.expires_at > now else None
+
+        part = await select(system.backend, APPROVALS, self.after, self.limit, pick)
+        return Part(sorted(part.rows, key=lambda each: each.asked_at), part.after)
+
+
+@operation("get_decision", "read-only", internal=True)
+class GetDecision(Operation[Decision[Encoded] | None]):
+    id: Ref
+
+    def owner(self) -> Address:
+        return Agent, self.id.partition("@")[2]
+
+    async def apply(self, agent: Agent) -> Decision[Encoded] | None:
+        text = await Retained(agent, "decision").get(self.id)
+        return None if text in (None, NULL) else records.load(text or NULL, Decision[Encoded])
+
+
 @operation("decide", "member", tool=True, command="agent decide")
 class Decide(Operation[None]):
     """Answer an approval. Another answer, or a late one, is a conflict. The same is not."""
@@ -79,7 +110,7 @@ class Decide(Operation[None]):
             await parking.end_wait(agent, parked, "ended", records.dump(decision))
             return None
         if (text := await Retained(agent, "decision").get(self.id)) is None:
-            raise NotFound(f"there is no approval {self.id!r}")
+            raise NotFound(f"there is no approval {self.id!r}, or its agent was deleted")
         if text == NULL:
             return Refuse(
                 Conflict(f"the approval {self.id} has expired, or its turn was cancelled")

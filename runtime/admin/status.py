@@ -4,7 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, cast
 
-from perdure.actors.census import Census, take_census
+from perdure.actors.census import Census, Depths, take_census
 from perdure.actors.core.operation import Operation, operation
 from perdure.admin import warnings
 from perdure.engine import Engine
@@ -65,39 +65,44 @@ async def list_nodes(engine: Engine) -> list[NodeStatus]:
     ]
 
 
+async def survey(engine: Engine) -> tuple[Status, Depths]:
+    opened, meters = engine.opened, engine.meters
+    outage = engine.outage if engine.serving and engine.node is None else None
+    outage = outage or engine.shortage.reason
+    nodes = await list_nodes(engine)
+    processes = {engine.process, *(node.process for node in nodes)}
+    census, depths = await take_census(engine.backend, processes)
+    hosts: list[Engine | NodeStatus] = [engine, *nodes]
+    behaviors = list(dict.fromkeys(kind for host in hosts for kind in host.behaviors))
+    found = opened.warnings + engine.skill_warnings + warnings.of_failures(depths)
+    if node := engine.node:
+        # With nobody at work on the store, its program's behaviors are not known.
+        hosted = behaviors if engine.serving or nodes else None
+        found += await warnings.of_unattended_work(node, hosted)
+        found += await warnings.of_backpressure(node)
+    status = Status(
+        **vars(census),
+        location=engine.opened.location,
+        backend=engine.backend.kind,
+        health="recovering" if outage else "degraded" if opened.degraded else "ok",
+        reason=outage or opened.degraded,
+        durable=engine.durable,
+        pid=os.getpid() if engine.serving else None,
+        behaviors=behaviors,
+        model_agent=next(filter(None, (host.model_agent for host in hosts)), None),
+        warnings=found,
+        set_aside=[str(path) for path in opened.set_aside],
+        rejected=meters.overflows["reject"] + meters.overflows["bury"],
+        commits=meters.commits,
+        failed_commits=meters.failed_commits,
+        nodes=nodes,
+    )
+    return status, depths
+
+
 @operation("status", "read-only", tool=True)
 class GetStatus(Operation[Status]):
     """Report the store's health and what it holds."""
 
     async def perform(self, engine: Engine) -> Status:
-        opened, meters = engine.opened, engine.meters
-        outage = engine.outage if engine.serving and engine.node is None else None
-        outage = outage or engine.shortage.reason
-        nodes = await list_nodes(engine)
-        processes = {engine.process, *(node.process for node in nodes)}
-        census, depths = await take_census(engine.backend, processes)
-        hosts: list[Engine | NodeStatus] = [engine, *nodes]
-        behaviors = list(dict.fromkeys(kind for host in hosts for kind in host.behaviors))
-        found = opened.warnings + engine.skill_warnings + warnings.of_failures(depths)
-        if node := engine.node:
-            # With nobody at work on the store, its program's behaviors are not known.
-            hosted = behaviors if engine.serving or nodes else None
-            found += await warnings.of_unattended_work(node, hosted)
-            found += await warnings.of_backpressure(node)
-        return Status(
-            **vars(census),
-            location=engine.opened.location,
-            backend=engine.backend.kind,
-            health="recovering" if outage else "degraded" if opened.degraded else "ok",
-            reason=outage or opened.degraded,
-            durable=engine.durable,
-            pid=os.getpid() if engine.serving else None,
-            behaviors=behaviors,
-            model_agent=next(filter(None, (host.model_agent for host in hosts)), None),
-            warnings=found,
-            set_aside=[str(path) for path in opened.set_aside],
-            rejected=meters.overflows["reject"] + meters.overflows["bury"],
-            commits=meters.commits,
-            failed_commits=meters.failed_commits,
-            nodes=nodes,
-        )
+        return (await survey(engine))[0]

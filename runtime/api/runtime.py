@@ -3,7 +3,6 @@
 import datetime as dt
 import os
 from collections.abc import AsyncIterator, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from perdure.actors import limits, topics
@@ -31,13 +30,14 @@ from perdure.admin.status import GetStatus, Status
 from perdure.api.agent import Agent
 from perdure.api.history import decoded_entry
 from perdure.api.kb import KnowledgeBase
+from perdure.api.naming import find_input
 from perdure.api.pages import Pages
 from perdure.api.times import Duration, seconds, unix_time
 from perdure.api.turns.places import waiting_for_the_runtime
 from perdure.api.turns.tracing import current_trace
 from perdure.api.turns.workers import Workers
 from perdure.links.link import Link
-from perdure.persist.errors import Invalid, NotFound, TaskFailed, TimedOut
+from perdure.persist.errors import Invalid, TaskFailed, TimedOut
 from perdure.persist.local.location import as_path
 from perdure.persist.postgres.address import is_postgres
 from perdure.persist.values.codec import decode, encode
@@ -307,20 +307,13 @@ class Runtime:
         After a `retract`, drop the events whose seq is above its value.
         """
         check_fields(read := ReadStream(to, id, after))
-        read = ReadStream(*await self._input_named(to, id), after)
+        read = ReadStream(*await find_input(self._link, to, id), after)
         while excerpt := await self._wait(read):
             for event in excerpt.events:
                 yield decoded(event)
             if excerpt.has_ended:
                 return
             read = ReadStream(read.to, read.id, excerpt.events[-1].seq, is_attached=True)
-
-    async def _input_named(self, to: str, id: str) -> tuple[str, str]:
-        """A task that its assigner has given an id is known by its ref."""
-        if _is_message(id) and not id.startswith("msg_"):
-            with suppress(NotFound):
-                id = (await self._link.call(tasks.GetTask(id))).ref
-        return queue_of(id) or to, id
 
     async def trace(self, to: str, id: str) -> list[HistoryEntry]:
         """The entries that a message or a task has caused on all agents, causes first."""
@@ -345,7 +338,7 @@ class Runtime:
         op: Operation[Amounts] = spending.SpentByAll()
         if to is not None and id is not None:
             check_fields(spending.SpentOn(to, id))
-            op = spending.SpentOn(*await self._input_named(to, id))
+            op = spending.SpentOn(*await find_input(self._link, to, id))
         elif to is not None:
             op = spending.SpentBy(to)
         elif id is not None:

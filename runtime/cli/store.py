@@ -77,11 +77,15 @@ async def _show_progress(link: Link) -> None:
             await trio.sleep(0.1)
 
 
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
+
+
 def _tell(report: Report, sentence: str, as_json: bool) -> None:
     if as_json:
         print_json(report)
         return
-    click.echo(sentence.format(path=report.path, rows=f"{report.rows:,} rows"))
+    click.echo(sentence.format(path=report.path, rows=_rows(report.rows)))
     if report.previous:
         click.echo(f"The state that it replaced is in {report.previous}")
 
@@ -162,7 +166,7 @@ def _repair(settings: Settings, into: str | None, as_json: bool) -> None:
     if as_json:
         print_json(report)
         return
-    click.echo(f"Salvaged {report.rows:,} rows from {report.source} into {report.path}")
+    click.echo(f"Salvaged {_rows(report.rows)} from {report.source} into {report.path}")
     if report.mended:
         click.echo(f"Rows rebuilt, moved or removed to fit the others: {len(report.mended):,}")
     click.echo("Could not be read:" if report.lost else "Nothing was found to be lost")

@@ -1,4 +1,4 @@
-"""The console's cookies: the session's id, the sign-in form's CSRF token, and a notice."""
+"""The console's cookies: the session's id, the sign-in form's token, a notice, and a link."""
 
 import base64
 import hashlib
@@ -10,10 +10,12 @@ from perdure.console.sessions import Session
 
 FORM = "perdure_form"
 
+_WANTED = "perdure_wanted"
+_WANTED_S = 600
 _SESSION = "perdure_session_"
 _SESSIONS_TRIED_MAX = 20
 # Encoded, it must fit in the 4 KiB that nginx has for a reply's head.
-_NOTICE_BYTES_MAX = 1500
+_TEXT_BYTES_MAX = 1500
 _NOTICE_S = 60
 
 
@@ -67,14 +69,31 @@ def _notice_name(session: Session) -> str:
 
 def notice_of(request: Request, session: Session) -> str | None:
     """It travels with the browser, whose next request may go to another node."""
+    return _text_of(request, _notice_name(session))
+
+
+def put_notice(response: Response, request: Request, session: Session) -> None:
+    _put_text(response, request, _notice_name(session), session.notice or "", _NOTICE_S)
+
+
+def wanted_of(request: Request) -> str | None:
+    """The screen that asked for a sign-in, for when that is then done by the server's link."""
+    return _text_of(request, _WANTED)
+
+
+def put_wanted(response: Response, request: Request, screen: str) -> None:
+    fits = len(screen.encode(errors="replace")) <= _TEXT_BYTES_MAX
+    _put_text(response, request, _WANTED, screen if fits else "", _WANTED_S)
+
+
+def _text_of(request: Request, name: str) -> str | None:
     try:
-        encoded = base64.urlsafe_b64decode(request.cookies.get(_notice_name(session), "") + "==")
+        encoded = base64.urlsafe_b64decode(request.cookies.get(name, "") + "==")
     except ValueError:
         return None
     return encoded.decode(errors="ignore") or None
 
 
-def put_notice(response: Response, request: Request, session: Session) -> None:
-    text = (session.notice or "").encode(errors="replace")[:_NOTICE_BYTES_MAX]
-    value = base64.urlsafe_b64encode(text).decode().rstrip("=")
-    put(response, request, _notice_name(session), value, path="/", seconds=_NOTICE_S)
+def _put_text(response: Response, request: Request, name: str, text: str, seconds: int) -> None:
+    encoded = base64.urlsafe_b64encode(text.encode(errors="replace")[:_TEXT_BYTES_MAX])
+    put(response, request, name, encoded.decode().rstrip("="), path="/", seconds=seconds)

@@ -1,13 +1,13 @@
-"""The runtime's health and totals, cheap enough to be asked for every few seconds."""
+"""The runtime's health and totals, cheap enough to be asked for every second."""
 
 import asyncio
 import time
 from dataclasses import dataclass
 
-from perdure.actors.agents.agent import PROFILES
-from perdure.actors.census import count_dead_letters, measure_depths
+from perdure.actors.census import count_dead_letters
 from perdure.actors.core.operation import Operation, step
-from perdure.admin.status import cluster_of
+from perdure.actors.waits.parked import APPROVALS, PARKED
+from perdure.admin.status import cluster_of, survey
 from perdure.engine import Engine
 from perdure.links.link import Running
 from perdure.persist.postgres.roster import Member
@@ -15,7 +15,9 @@ from perdure.persist.postgres.roster import Member
 DEEPEST = 5
 
 # A count that took long is reused, so that counting takes at most this share of the time.
-_COUNTING_SHARE_MAX = 0.05
+_COUNTING_SHARE_MAX = 0.1
+# No screen waits for a count that takes longer, once there is an earlier one.
+_PATIENCE_S = 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,15 +28,20 @@ class Health:
     location: str
     backend: str
     behaviors: list[str]
-    warnings: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Totals:
+    """Counted as `perdure status` counts."""
+
     at: float
     agents: int
     messages: int
     tasks: int
+    parked: int
+    approvals: int
+    warnings: list[str]
+    failing: list[tuple[str, int]]
     deepest_inboxes: list[tuple[str, int]]
     deepest_queues: list[tuple[str, int]]
 
@@ -55,12 +62,16 @@ class Sample:
 @step("status")
 class _Count(Operation[Totals]):
     async def perform(self, engine: Engine) -> Totals:
-        depths = await measure_depths(engine.backend, engine.processes)
+        status, depths = await survey(engine)
         return Totals(
             at=time.time(),
-            agents=await engine.backend.count(PROFILES),
-            messages=depths.messages.total(),
-            tasks=depths.tasks.total(),
+            agents=status.agents,
+            messages=status.messages_waiting,
+            tasks=status.tasks_waiting,
+            parked=await engine.backend.count(PARKED),
+            approvals=await engine.backend.count(APPROVALS),
+            warnings=status.warnings,
+            failing=depths.failing.most_common(DEEPEST),
             deepest_inboxes=depths.messages.most_common(DEEPEST),
             deepest_queues=depths.tasks.most_common(DEEPEST),
         )
@@ -84,14 +95,14 @@ class _TakeSample(Operation[Sample]):
 class Monitor:
     def __init__(self, running: Running) -> None:
         self._engine, self._link = running.engine, running.link
-        self._counting = asyncio.Lock()
+        self._counting: asyncio.Task[Totals] | None = None
         self._totals: Totals | None = None
-        self._good_until = 0.0
+        self._good_until = self._took_s = 0.0
 
     def health(self) -> Health:
         """Read with no call, so that it is known while calls fail."""
         engine, opened = self._engine, self._engine.opened
-        outage = engine.outage if engine.node is None else None
+        outage = (engine.outage if engine.node is None else None) or engine.shortage.reason
         return Health(
             state="recovering" if outage else "degraded" if opened.degraded else "ok",
             reason=outage or opened.degraded,
@@ -99,7 +110,6 @@ class Monitor:
             location=opened.location,
             backend=engine.backend.kind,
             behaviors=engine.behaviors,
-            warnings=opened.warnings + engine.skill_warnings,
         )
 
     def nodes(self) -> list[tuple[Member, bool]]:
@@ -112,9 +122,19 @@ class Monitor:
         return await self._link.call(_TakeSample())
 
     async def totals(self) -> Totals:
-        async with self._counting:
-            began = time.monotonic()
-            if self._totals is None or began >= self._good_until:
-                self._totals = await self._link.call(_Count())
-                self._good_until = began + (time.monotonic() - began) / _COUNTING_SHARE_MAX
+        if self._totals is not None and time.monotonic() < self._good_until:
             return self._totals
+        if self._counting is None or self._counting.done():
+            self._counting = asyncio.create_task(self._count())
+            # Nobody may be left to hear of its failure, and the next screen counts again.
+            self._counting.add_done_callback(lambda task: task.cancelled() or task.exception())
+        if self._totals is not None and self._took_s > _PATIENCE_S:
+            return self._totals
+        return await asyncio.shield(self._counting)
+
+    async def _count(self) -> Totals:
+        began = time.monotonic()
+        self._totals = await self._link.call(_Count())
+        self._took_s = time.monotonic() - began
+        self._good_until = began + self._took_s / _COUNTING_SHARE_MAX
+        return self._totals

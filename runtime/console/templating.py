@@ -2,39 +2,19 @@
 
 import datetime as dt
 import functools
-import json
+import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-import orjson
 from starlette.responses import HTMLResponse, Response
 
 from perdure.console.sessions import new_secret
 from perdure.console.urls import url
-from perdure.persist.values.codec import plain
+from perdure.console.values import awaited, clip, preview, verdict
+from perdure.persist.values.records import NULL
 
 if TYPE_CHECKING:
     from jinja2 import Environment
-
-PREVIEW_CHARS = 2000
-
-
-def text_of(encoded: bytes) -> str:
-    """Text as it is, and any other value as JSON in the store's tagged form."""
-    value = orjson.loads(plain(encoded))
-    return value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
-
-
-def _clip(text: str, chars_max: int = PREVIEW_CHARS) -> str:
-    return text if len(text) <= chars_max else text[:chars_max] + "… (cut short)"
-
-
-def _preview(encoded: bytes) -> str:
-    encoded = plain(encoded)
-    # A list may hold many values of megabytes each, which are not worth parsing.
-    if len(encoded) > 16 * PREVIEW_CHARS:
-        return _clip(encoded[: 16 * PREVIEW_CHARS].decode(errors="ignore"))
-    fits_a_line = len(encoded) < 60 and not encoded.startswith(b'"')
-    return encoded.decode() if fits_a_line else _clip(text_of(encoded))
 
 
 def _moment(seconds: float, form: str = "%Y-%m-%d %H:%M:%S") -> str:
@@ -51,8 +31,28 @@ def _size(size_bytes: int) -> str:
     return f"{size_bytes} B"
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.{int(0 < seconds < 0.01)}f} ms"
+    return f"{seconds:.1f} s" if seconds < 59.95 else _span(seconds)
+
+
+def _span(seconds: float) -> str:
+    """In its two largest units. `static/live.js` counts down in the same way."""
+    left, parts = max(0, round(seconds)), list[str]()
+    for size, unit in ((86_400, "d"), (3600, "h"), (60, "min"), (1, "s")):
+        count, left = divmod(left, size)
+        if count or parts or size == 1:
+            parts.append(f"{count:,} {unit}")
+    return " ".join(parts[:2])
+
+
+def _amounts(spent: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {amount:,.10g}" for name, amount in spent.items())
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 @functools.cache
@@ -68,10 +68,16 @@ def _environment() -> "Environment":
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.globals.update(url=url, new_secret=new_secret)
+    environment.globals.update(
+        url=url, new_secret=new_secret, clock=time.time, awaited=awaited, NULL=NULL
+    )
     environment.filters.update(
-        clip=_clip,
-        preview=_preview,
+        clip=clip,
+        preview=preview,
+        verdict=verdict,
+        duration=_duration,
+        span=_span,
+        amounts=_amounts,
         moment=_moment,
         day=functools.partial(_moment, form="%A, %d %B %Y"),
         size=_size,

@@ -1,26 +1,36 @@
-"""What a token decides beyond its role: who a write is by, and which projects can be reached."""
+"""What a token decides: what may be called, who a write is by, and which projects are reached."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
-from perdure.actors.core.operation import Operation, Role
+from perdure.actors.core.operation import ROLES, Operation, Role
 from perdure.actors.events import Events
+from perdure.actors.registry.tokens import TokenRole
 from perdure.links.link import Link
-from perdure.persist.errors import NotFound
+from perdure.persist.errors import NotAllowed, NotFound
 
 R = TypeVar("R")
+
+APPROVERS_ONLY = "this token may only list and decide approvals"
+
+_FOR_APPROVERS = frozenset(("list_approvals", "page_approvals", "get_decision", "decide"))
 
 
 @dataclass(frozen=True)
 class Caller:
-    role: Role
+    role: TokenRole
     # The token's name. A local caller with no token has none, and says who it is.
     name: str | None = None
     # None is every project.
     projects: Sequence[str] | None = None
     # From the request's `traceparent` and `tracestate`.
     trace: str | None = None
+
+    def may(self, needed: Role, operation: str | None = None) -> bool:
+        if self.role == "approver":
+            return operation in _FOR_APPROVERS
+        return ROLES.index(self.role) >= ROLES.index(needed)
 
     def reaches(self, project: str | None) -> bool:
         return self.projects is None or project is None or project in self.projects
@@ -42,6 +52,8 @@ class CallersLink:
 
     def _held(self, op: Any) -> Any:
         caller, given = self._caller, vars(op)
+        if caller.role == "approver" and op.spec.name not in _FOR_APPROVERS:
+            raise NotAllowed(APPROVERS_ONLY)
         if not caller.reaches(given.get("project")):
             # The same whether or not it exists.
             raise NotFound(f"there is no project named {op.project!r}")

@@ -23,6 +23,7 @@ from perdure.http.events import event_route
 from perdure.http.exchange import ErrorFormats, refuse, reply
 from perdure.http.guard import Guard, Policy
 from perdure.http.native import native_routes
+from perdure.http.streams import stream_route
 from perdure.links.link import Link
 from perdure.persist.errors import Error
 
@@ -116,6 +117,7 @@ def build_server(
             *routes,
             ready_route(engine, stopping),
             event_route(link, stopping),
+            stream_route(link, stopping),
             *native_routes(link, stopping, durable=engine.durable),
         ],
         middleware=middleware,

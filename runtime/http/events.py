@@ -23,10 +23,11 @@ from perdure.links.link import Link
 from perdure.links.wire import API
 from perdure.persist.errors import Error
 
+EVENT_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
 # Short, so that a server which stops does not wait long for its streams.
 _POLL_S = 1
 _HEARTBEAT_S = 15
-_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 
 
 def _number(cursor: str) -> int:
@@ -105,7 +106,8 @@ class _Streams:
             # reply begins, so that a client who has its head misses nothing.
             first = await self._link.call(ReadEvents(request.headers.get("last-event-id") or None))
             texts = self._follow(stream, first)
-            await StreamingResponse(texts, 200, _HEADERS, "text/event-stream")(scope, receive, send)
+            response = StreamingResponse(texts, 200, EVENT_HEADERS, "text/event-stream")
+            await response(scope, receive, send)
         finally:
             self._by_agent[stream.agent].remove(stream)
             if not self._by_agent[stream.agent]:

@@ -11,11 +11,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from perdure.actors.core.operation import ROLES, Role
+from perdure.actors.core.operation import Role
 from perdure.actors.pages.records import HUMAN
 from perdure.actors.registry.tokens import IdentifyToken
 from perdure.api.turns.tracing import trace_from
-from perdure.http.access import Caller
+from perdure.http.access import APPROVERS_ONLY, Caller
 from perdure.http.exchange import ErrorFormats, refuse
 from perdure.links.link import Link
 from perdure.persist.errors import Error, NotAllowed, TooLarge
@@ -174,14 +174,12 @@ def caller_of(request: Request) -> Caller | None:
     return caller
 
 
-def role_of(request: Request) -> Role | None:
-    return caller.role if (caller := caller_of(request)) else None
-
-
-def require(request: Request, needed: Role) -> Caller:
+def require(request: Request, needed: Role, operation: str | None = None) -> Caller:
     caller = caller_of(request)
-    if caller is not None and ROLES.index(caller.role) >= ROLES.index(needed):
+    if caller is not None and caller.may(needed, operation):
         return caller
-    if "authorization" not in request.headers:
+    if caller is None or "authorization" not in request.headers:
         raise _unauthorized(f"this needs a token with the {needed} role; {_HOW_TO}")
-    raise NotAllowed(f"this needs the {needed} role, and the token is {role_of(request)}")
+    if caller.role == "approver":
+        raise NotAllowed(APPROVERS_ONLY)
+    raise NotAllowed(f"this needs the {needed} role, and the token is {caller.role}")

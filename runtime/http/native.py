@@ -27,7 +27,7 @@ def native_routes(link: Link, stopping: asyncio.Event, *, durable: bool) -> list
         name = request.path_params["operation"]
         if (declared := served.get(name)) is None:
             raise NotFound(f"there is no operation {name!r}; {API}/openapi.json lists them")
-        theirs = CallersLink(link, require(request, declared.spec.role))
+        theirs = CallersLink(link, require(request, declared.spec.role, name))
         op = await digest(request, shaped, await _arguments(request, declared), declared)
         if may_wait(op):
             result = await call_while_connected(theirs, op, request, stopping)

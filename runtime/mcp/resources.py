@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from perdure.mcp.session import Context, encodable, is_sessionless, serving
+from perdure.http.access import APPROVERS_ONLY
+from perdure.mcp.session import Context, encodable, is_sessionless, may, serving
 from perdure.mcp.tools import Connection, ToolSet
-from perdure.persist.errors import Error, Invalid, NotFound
+from perdure.persist.errors import Error, Invalid, NotAllowed, NotFound
 
 _RESOURCE_NOT_FOUND = -32002
 _CODES: dict[type, int] = {NotFound: _RESOURCE_NOT_FOUND, Invalid: types.INVALID_PARAMS}
@@ -36,6 +37,8 @@ class Resources:
         self, context: Context, params: types.PaginatedRequestParams | None
     ) -> types.ListResourcesResult:
         """The fixed ones come first. A cursor is the last URI that was listed."""
+        if not may(context, "read-only"):
+            return types.ListResourcesResult(resources=[])
         cursor = (params and params.cursor) or ""
         found = [
             types.Resource(uri=r.uri, name=r.name, description=r.description, mime_type=r.mime_type)
@@ -63,6 +66,7 @@ class Resources:
                 mime_type=tree.mime_type,
             )
             for tree in self._trees
+            if may(context, "read-only")
         ]
         return types.ListResourceTemplatesResult(resource_templates=templates)
 
@@ -71,6 +75,8 @@ class Resources:
     ) -> types.ReadResourceResult:
         uri = params.uri
         with _answering(context) as connection:
+            if not may(context, "read-only"):
+                raise NotAllowed(APPROVERS_ONLY)
             if resource := self._fixed.get(uri):
                 mime_type, text = resource.mime_type, await resource.read(connection)
             elif tree := next((t for t in self._trees if uri.startswith(t.prefix)), None):

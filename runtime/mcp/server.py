@@ -7,10 +7,8 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
-from perdure.actors.core.operation import ROLES, Role
-from perdure.http.guard import role_of
 from perdure.mcp.resources import Resources
-from perdure.mcp.session import Context, InputNeeded, Sessions, encodable, serving
+from perdure.mcp.session import Context, InputNeeded, Sessions, encodable, may, serving
 from perdure.mcp.tools import Tool, ToolSet
 from perdure.persist.errors import Error, NotAllowed
 
@@ -46,7 +44,7 @@ class _Offer:
         self.prompts = {prompt.name: prompt for each in sets for prompt in each.prompts}
 
     async def list_tools(self, context: Context, _: object) -> types.ListToolsResult:
-        allowed = [tool for tool in self.tools.values() if _may(context, tool.role)]
+        allowed = [tool for tool in self.tools.values() if may(context, tool.role, tool.name)]
         return types.ListToolsResult(tools=[_describe(tool) for tool in allowed])
 
     async def call_tool(
@@ -56,7 +54,7 @@ class _Offer:
             raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name}")
         with serving(context, params.input_responses) as call:
             try:
-                if not _may(context, tool.role):
+                if not may(context, tool.role, tool.name):
                     raise NotAllowed(f"{tool.name} needs a token with the {tool.role} role")
                 reply = await tool.run(call.connection, params.arguments or {})
             except InputNeeded as needed:
@@ -82,13 +80,14 @@ class _Offer:
                     ],
                 )
                 for prompt in self.prompts.values()
+                if may(context, "read-only")
             ]
         )
 
     async def get_prompt(
         self, context: Context, params: types.GetPromptRequestParams
     ) -> types.GetPromptResult:
-        if (prompt := self.prompts.get(params.name)) is None:
+        if (prompt := self.prompts.get(params.name)) is None or not may(context, "read-only"):
             raise MCPError(types.INVALID_PARAMS, f"Unknown prompt: {params.name}")
         given = params.arguments or {}
         for name, (_, required) in prompt.arguments.items():
@@ -99,12 +98,6 @@ class _Offer:
             description=prompt.description,
             messages=[types.PromptMessage(role="user", content=content)],
         )
-
-
-def _may(context: Context, needed: Role) -> bool:
-    """On stdio the client is the user, who could as well open the store."""
-    role = "admin" if context.request is None else role_of(context.request)
-    return role is not None and ROLES.index(role) >= ROLES.index(needed)
 
 
 def _describe(tool: Tool) -> types.Tool:

@@ -17,8 +17,9 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 from starlette.requests import Request
 
-from perdure.actors.core.operation import Operation
+from perdure.actors.core.operation import Operation, Role
 from perdure.http.access import CallersLink
+from perdure.http.guard import caller_of
 from perdure.links.link import Link, OpenLink
 from perdure.mcp.tools import Connection
 from perdure.settings import Settings
@@ -47,6 +48,13 @@ Context = ServerRequestContext[Sessions]
 
 def is_sessionless(context: Context) -> bool:
     return context.protocol_version in MODERN_PROTOCOL_VERSIONS
+
+
+def may(context: Context, needed: Role, tool: str | None = None) -> bool:
+    """On stdio the client is the user, who could as well open the store."""
+    if context.request is None:
+        return True
+    return (caller := caller_of(context.request)) is not None and caller.may(needed, tool)
 
 
 class InputNeeded(Exception):

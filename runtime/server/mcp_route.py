@@ -30,7 +30,8 @@ class _Endpoint:
         self._app: ASGIApp | None = None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        require(Request(scope), "read-only")
+        # Whoever may call any tool may call this one.
+        require(Request(scope), "read-only", "list_approvals")
         async with self._loading:
             if self._app is None:
                 # In a thread, so that other requests are served meanwhile.

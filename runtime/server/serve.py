@@ -73,7 +73,8 @@ async def serve(
                 mcp_route(running, stopping, open_link) as mcp,
             ):
                 dal = DalRoutes(link, agent.name, waits, stopping, degraded=degraded)
-                console = Console(running, policy, place if engine.durable else f"port {port}")
+                store = place if engine.durable else f"port {port}"
+                console = Console(running, policy, store, stopping)
                 routes = [*dal.routes(), metrics_route(link), mcp, *console.routes()]
                 routes += page_routes(link, durable=engine.durable)
                 grace_s = _GRACE_S if settings.shutdown_grace is None else settings.shutdown_grace

@@ -34,6 +34,7 @@ request(open, [Id, Text, Bound, Notation], 0) :- open_cursor(Id, Text, Bound, No
 request(next, [Id, Size], Page) :- next_page(Id, Size, Page).
 request(close, [Id], 0) :- close_cursor(Id).
 request(explain, [Text, Bound, Depth, How], Steps) :- explain(Text, Bound, Depth, How, Steps).
+request(unknown_calls, [Text, Bound], Names) :- unknown_calls(Text, Bound, Names).
 request(belief, [Text, Bound], Belief) :- belief(Text, Bound, Belief).
 request(assumptions, [Notation], Pairs) :- assumptions(Notation, Pairs).
 request(violations, [Name, Notation], Texts) :- violations(Name, Notation, Texts).

@@ -1,8 +1,10 @@
 % Proofs, beliefs and the schema.
 
-:- module(kb_reasoning, [explain/5, belief/3, assumptions/2, violations/3, schema/2]).
+:- module(kb_reasoning,
+          [explain/5, unknown_calls/3, belief/3, assumptions/2, violations/3, schema/2]).
 
 :- use_module(answers).
+:- use_module(calls).
 :- use_module(clauses).
 :- use_module(guard).
 :- use_module(syntax).
@@ -74,6 +76,22 @@ applies((Left => _), Goal) :-
 
 conjuncts(Goal) --> { nonvar(Goal), Goal = (A, B) }, !, conjuncts(A), conjuncts(B).
 conjuncts(Goal) --> ( { Goal == true } -> [] ; [Goal] ).
+
+unknown_calls(Text, Bindings, Names) :-
+    goal(Text, Bindings, Goal, _),
+    Found = found([]),
+    map_calls(note_unknown(Found), Goal, _),
+    arg(1, Found, All),
+    sort(All, Names).
+
+note_unknown(Found, Call, Call) :-
+    (   ( Call = _:_ ; is_own(Call) ; provider(Call, _) )
+    ->  true
+    ;   functor(Call, Name, Arity),
+        format(string(Text), "~q/~d", [Name, Arity]),
+        arg(1, Found, Earlier),
+        nb_setarg(1, Found, [Text|Earlier])
+    ).
 
 belief(Text, Bindings, [Names, Source]) :-
     one_term(Text, Bindings, Fact, _),

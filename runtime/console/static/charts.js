@@ -1,16 +1,14 @@
-// The overview's live figures. The server gives running totals, and the history is kept here.
+// The overview's charts. Each refresh brings running totals, and the history is kept here.
 
-const POLL_MS = 1000;
 const WINDOW_S = 60;
 
 const charts = document.getElementById("charts");
-const unreachable = document.getElementById("unreachable");
 const format = new Intl.NumberFormat("en", { maximumFractionDigits: 1 }).format;
 
 const measures = {
   turns: (now, before) => (now.turns - before.turns) / (now.at - before.at),
-  depth: (now) => now.messages + now.tasks,
-  sync: (now, before) => (1000 * (now.sync_s - before.sync_s)) / (now.commits - before.commits || 1),
+  depth: (now) => now.depth,
+  sync: (now, before) => (1000 * (now.sync - before.sync)) / (now.commits - before.commits || 1),
 };
 
 let samples = [];
@@ -28,28 +26,15 @@ function draw(figure) {
   figure.querySelector(".peak").textContent = format(peak);
 }
 
-async function update() {
-  const response = await fetch(charts.dataset.source);
-  // The sign-in form and the banner are the server's to render.
-  if (response.status === 401) return location.reload();
-  const sample = await response.json();
-  if (sample.health !== charts.dataset.health) return location.reload();
-  for (const figure of document.querySelectorAll("[data-live]")) {
-    figure.textContent = format(sample[figure.dataset.live]);
-  }
-  samples = [...samples.filter(({ at }) => at < sample.at && at > sample.at - WINDOW_S), sample];
+function update() {
+  const fields = Object.entries(document.querySelector("#sample data").dataset);
+  const sample = Object.fromEntries(fields.map(([name, text]) => [name, Number(text)]));
+  // Smaller totals are those of a server that has started again.
+  const counts = ({ at, commits }) => at < sample.at && at > sample.at - WINDOW_S && commits <= sample.commits;
+  samples = [...samples.filter(counts), sample];
   if (samples.length > 1) charts.querySelectorAll("[data-chart]").forEach(draw);
 }
 
-async function poll() {
-  try {
-    if (!document.hidden) await update();
-    unreachable.hidden = true;
-  } catch {
-    unreachable.hidden = false;
-  }
-  setTimeout(poll, POLL_MS);
-}
-
 charts.hidden = false;
-poll();
+addEventListener("refreshed", update);
+update();

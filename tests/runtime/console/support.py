@@ -1,13 +1,31 @@
 """A client that uses the console as a browser without JavaScript does."""
 
+import os
 from html.parser import HTMLParser
+from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
 import httpx2
+import pytest
 
 from perdure.console.urls import url
+from tests.runtime.server.support import eventually
+from tests.support import Server
 
 ADMIN_TOKEN = "admin-token-of-the-tests"
+
+
+def start_desk(folder, *arguments):
+    """A server with the behaviors of `desk.py`, whose API is called as the admin."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [*os.environ]:
+            if name.startswith(("DAL_", "PERDURE_", "PG")):
+                patch.delenv(name)
+        env = {"HOME": str(folder), "PERDURE_ADMIN_TOKEN": ADMIN_TOKEN}
+        desk = Path(__file__).with_name("desk.py")
+        server = Server("--behavior", desk, *arguments, cwd=folder, env=env)
+    server.http.headers["Authorization"] = f"Bearer {ADMIN_TOKEN}"
+    return server
 
 
 class Screen(HTMLParser):
@@ -79,3 +97,25 @@ def bury(server, agent, body):
     server.api("delete_agent", agent=agent)
     server.api("spawn", agent=agent)
     return message_id
+
+
+def ask(server, agent, body, kind="planner", **more):
+    """Sends, and waits for the outcome."""
+    sent = server.api("send", to=agent, body=body, kind=kind, awaited=True, **more)
+    return server.api("wait_for_message", agent=agent, message_id=sent)
+
+
+def ask_for_refund(server, agent, order=17, **more):
+    """Gives the ids of the message, and of the approval that its turn waits for."""
+    sent = server.api(
+        "send", to=agent, body={"order": order, **more}, kind="support", sender="shop"
+    )
+
+    def approval():
+        waits = server.api("list_waits", agent=agent)
+        return next(
+            (w["target"] for w in waits if (w["id"], w["kind"]) == (sent, "approval")), None
+        )
+
+    eventually(approval)
+    return sent, approval()

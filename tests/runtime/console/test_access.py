@@ -5,23 +5,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from perdure.console import (
-    agents,
-    dead_letters,
-    editor,
-    history,
-    knowledge,
-    overview,
-    sessions,
-    wiki,
-)
+from perdure.console import sessions
+from perdure.console.app import HANDLERS
 from perdure.console.urls import url
 from perdure.http.guard import Policy
 from tests.runtime.console.support import ADMIN_TOKEN, Screen, Visitor, bury, content_of, put
 from tests.support import ControlledBackend, running
 
-MODULES = (agents, dead_letters, editor, history, knowledge, overview, wiki)
-ROUTES = [route for module in MODULES for route in module.HANDLERS]
+ROUTES = list(HANDLERS)
 ACTIONS = [screen for method, screen in ROUTES if method == "POST"]
 FROM_ELSEWHERE = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "document"}
 
@@ -155,7 +146,7 @@ def test_a_read_only_token_is_offered_no_action_and_refused_all(server, visitor,
     query = {"name": name, "key": "k", "project": name, "path": "a.md", "snapshot": "s"}
     for screen in ("/agent", "/agent/entry", "/dead-letters", "/page", "/page/history"):
         shown = browser.get(screen, **query)
-        assert (shown.status, len(shown.all("button"))) == (200, 1), screen
+        assert (shown.status, len(shown.all("form", method="post"))) == (200, 1), screen
         assert not shown.links(url("/page/edit")) + shown.links(url("/page/forget"))
     form = query | {"content": "three", "read": read}
     for screen in ACTIONS:
@@ -168,7 +159,7 @@ def test_a_member_writes_under_its_own_name_and_cannot_forget(server, visitor, n
     page = {"project": name, "path": "a.md"}
     assert browser.post("/page/edit", {"content": "two", "read": read}, **page).status == 200
     assert server.api("page_get", **page)["actor"] == name
-    for screen in ("/page/forget", "/page/review", "/dead-letters/purge"):
+    for screen in ("/page/forget", "/page/review", "/dead-letters/purge", "/agent/rewind"):
         assert browser.post(screen, **page, read=read).status == 403
     assert server.api("page_get", **page, version=read)["content"] == "one"
 
@@ -181,3 +172,23 @@ def test_a_token_for_one_project_sees_no_other(server, visitor, name):
     found = browser.get("/search", q="walrus").text
     assert ("in the open" in found, "in hiding" in found) == (True, False)
     assert browser.get("/page", project="confidential", path="a.md").status == 404
+
+
+def test_an_approver_reaches_the_approvals_and_no_other_screen(server, visitor, name):
+    browser = visitor(server.api("create_token", name=name, role="approver"))
+    first = browser.get()
+    assert "Approvals" in first.text
+    assert set(first.links(url())) == {url(), url("/approvals")}
+    form = {"csrf": first.field("csrf")}
+    for method, screen in ROUTES:
+        if screen not in ("", "/approvals"):
+            refusal = browser.http.request(method, url(screen, name="serve_agent"), data=form)
+            assert refusal.status_code == 403, screen
+            assert "may only list and decide approvals" in refusal.text
+
+
+@pytest.mark.parametrize("wanted", ["//elsewhere.example", "/../api/v1/status", "/sign-out", "x"])
+def test_a_sign_in_leads_to_no_other_place_than_a_screen(visitor, wanted):
+    browser = visitor()
+    form = {"csrf": browser.get().field("csrf"), "token": ADMIN_TOKEN, "wanted": wanted}
+    assert browser.http.post(url("/sign-in"), data=form).url.path == url()

@@ -2,54 +2,15 @@
 
 import datetime as dt
 import re
-import shutil
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from perdure.console.urls import url
 from tests.runtime.console.support import ADMIN_TOKEN, bury, content_of, put
-
-expect.set_options(timeout=30_000)
-
-
-# Playwright runs an event loop on this thread, so it must be gone before another module's tests.
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium")
-    assert path, "these tests need chromium on PATH; on Debian: apt-get install chromium"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def open_tab(browser, server):
-    contexts = []
-
-    def open_at(address, **options):
-        contexts.append(browser.new_context(base_url=server.url, **options))
-        tab = contexts[-1].new_page()
-        tab.goto(url("/sign-in"))
-        tab.get_by_label("Token").fill(ADMIN_TOKEN)
-        press(tab, "Sign in")
-        tab.goto(address)
-        return tab
-
-    yield open_at
-    for context in contexts:
-        context.close()
-
-
-def press(tab, label):
-    wanted = {"name": label, "exact": True}
-    tab.get_by_role("button", **wanted).or_(tab.get_by_role("link", **wanted)).first.click()
-    tab.wait_for_load_state()
-
-
-def told(tab, text):
-    expect(tab.get_by_role("status")).to_contain_text(text)
+from tests.runtime.console.tabs import press, sign_in, told
 
 
 def test_edit_diff_revert_and_forget_without_javascript(server, open_tab, name):
@@ -196,11 +157,6 @@ def test_text_that_was_set_aside_outlasts_further_conflicts(server, open_tab, na
     expect(aside).to_have_value("mine")
     press(tab, "Reload theirs")
     expect(aside).to_have_value("half merged\n\n* * *\n\nmine")
-
-
-def sign_in(tab, token):
-    tab.get_by_label("Token").fill(token)
-    press(tab, "Sign in")
 
 
 def test_a_draft_outlasts_the_sign_in_and_keeps_its_guard(server, open_tab, name):

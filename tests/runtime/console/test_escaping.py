@@ -4,7 +4,7 @@ import pytest
 
 from perdure.console.markup import to_html
 from perdure.console.urls import url
-from tests.runtime.console.support import bury, put
+from tests.runtime.console.support import ask, ask_for_refund, bury, put
 
 MARKUP = "\"'></textarea></title><marquee onstart=x>"
 
@@ -28,7 +28,7 @@ def test_every_screen_shows_hostile_names_and_values_as_text(server, admin):
     page = {"project": name, "path": path}
     screens = "/agents /agent/entry /dead-letters /kbs /kb /kb/query /kb/snapshots /projects"
     screens += " /project /project/changes /project/lint /project/deleted /search"
-    tabs = ("memory", "conversation", "inbox", "tasks", "timers")
+    tabs = ("memory", "conversation", "logs", "inbox", "tasks", "waits", "timers")
     for address in (
         url(),
         *(url(screen, **given) for screen in screens.split()),
@@ -41,6 +41,35 @@ def test_every_screen_shows_hostile_names_and_values_as_text(server, admin):
         assert (screen.status, screen.all("marquee")) == (200, []), address
         assert "<marquee" in screen.text or address == url(), address
     assert url("/agent", name=name) in admin.get("/agents").links()
+
+
+def test_what_agents_do_is_shown_as_text(server, admin):
+    name = f"../b {MARKUP}"
+    ask(server, name, {"plan": MARKUP}, sender=MARKUP)
+    task = server.api("assign", to=name, body={"plan": MARKUP}, task_id=MARKUP + "2")
+    server.api("wait_for_task", task_id=task)
+    sent, approval = ask_for_refund(server, asker := f"c {MARKUP}", MARKUP)
+    server.api("spawn", agent=(manual := f"d {MARKUP}"))
+    server.api("send", to=manual, body=MARKUP)
+    turn = {"agent": manual, "lease": server.api("claim", agent=manual)["lease"]}
+    server.api("emit", first=0, values=[MARKUP, {MARKUP: MARKUP}], **turn)
+    running = admin.get("/agent", name=manual, tab="conversation")
+    server.api("release", error=MARKUP, traceback=MARKUP, give_up=True, **turn)
+    screens = [
+        running,
+        *map(admin.get, ("/approvals", "/waits", "/failures")),
+        *(admin.get("/agent", name=name, tab=tab) for tab in ("timeline", "evolution", "tasks")),
+        *(admin.get(f"/agent/{s}", name=name, seq=1) for s in ("history", "fork", "rewind")),
+        admin.get("/agent", name=name, tab="logs", log="plans"),
+        admin.get("/agent", name=asker, tab="waits"),
+        admin.get("/agent", name=manual),
+        admin.get("/task", id=task),
+        admin.get("/trace", to=asker, id=sent),
+        admin.open(admin.get("/dead-letters", agent=manual).links(url("/dead-letter?"))[0]),
+    ]
+    server.api("decide", id=approval, approved=False)
+    for screen in screens:
+        assert (screen.status, screen.all("marquee"), "<marquee" in screen.text) == (200, [], True)
 
 
 @pytest.mark.parametrize(

@@ -1,18 +1,39 @@
 """Paging, totals, and the actions that the walks in a browser leave out."""
 
+import datetime as dt
 import re
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perdure.actors import census
+import perdure
+from perdure.actors.agents.directory import FindAgents
+from perdure.actors.agents.inspection import InspectAgent
+from perdure.actors.agents.logs import ReadLogPart
+from perdure.actors.history.causes import GroupFailures, cause_of
+from perdure.actors.history.timeline import ReadTimeline
+from perdure.actors.queues.tasks import ListFinishedTasks
+from perdure.actors.turns.triage import SelectDeadLetters, Selection
+from perdure.actors.waits.approvals import PageApprovals
 from perdure.console import offload
 from perdure.console.lines import diff, with_line_ends_of
 from perdure.console.request import ROWS
 from perdure.console.urls import url
+from perdure.console.values import preview
 from perdure.persist.memory import MemoryBackend
-from tests.runtime.console.support import Visitor, bury, content_of, put
+from perdure.persist.values.codec import encode
+from tests.runtime.console.support import (
+    ADMIN_TOKEN,
+    Visitor,
+    ask,
+    bury,
+    content_of,
+    put,
+    start_desk,
+)
+from tests.runtime.server.support import eventually
 from tests.support import running
 
 ITEMS = [f"item-{n:03}" for n in range(ROWS + 3)]
@@ -47,11 +68,11 @@ def test_every_list_comes_in_parts_that_miss_nothing(server, admin, name):
         url("/project", project=name),
     ):
         assert listed(admin, address) == ITEMS, address
-    assert listed(admin, url("/agent", name=name, tab="conversation")) == ITEMS[::-1]
+    assert listed(admin, url("/agent", name=name, tab="logs", log="conversation")) == ITEMS[::-1]
     assert listed(admin, url("/project/changes", project=name)) == ITEMS[::-1]
     server.api("delete_agent", agent=name)
     assert sorted(set(listed(admin, url("/dead-letters")))) == ITEMS
-    assert "Purged" in admin.post("/dead-letters/purge").text
+    assert "Purged" in admin.post("/dead-letters/purge", end=10**9).text
     assert server.api("list_dead_letters") == []
 
 
@@ -60,10 +81,20 @@ def test_every_list_comes_in_parts_that_miss_nothing(server, admin, name):
     [
         (url("/agent"), 422),
         (url("/agent", name="nobody"), 404),
-        (url("/dead-letters", offset=-1), 422),
+        (url("/dead-letters", after=-1), 422),
+        (url("/dead-letter", number=10**9), 404),
+        (url("/agents", state="asleep"), 422),
+        (url("/agents", trail="[1]"), 422),
+        (url("/agent", name="serve_agent", tab="logs", log="none"), 404),
+        (url("/agent/history", name="serve_agent", seq=9), 404),
+        (url("/agent/rewind", name="serve_agent", seq=9), 404),
+        (url("/agent/fork", name="serve_agent", seq=0), 404),
+        (url("/trace/cause", sender="nobody", id="msg_1"), 404),
+        (url("/stream", to="serve_agent", id="msg_1"), 404),
+        (url("/task", id="none"), 404),
         (url("/page", project="p", path="a\\b"), 422),
         (url("/page", project="p", path="unwritten.md"), 404),
-        (url("/kb/query", name="k", goal="p("), 422),
+        (url("/kb/query", name="k", goal="p("), 404),
     ],
 )
 def test_a_bad_address_gets_a_screen_that_says_so(admin, address, status):
@@ -71,24 +102,52 @@ def test_a_bad_address_gets_a_screen_that_says_so(admin, address, status):
     assert (screen.status, len(screen.all("main"))) == (status, 1)
 
 
-async def test_depths_agree_with_a_census_and_read_no_idle_agent():
-    class Watched(MemoryBackend):
-        async def scan(self, prefix, **options):
-            scanned.append(prefix)
-            return await super().scan(prefix, **options)
+async def test_a_screen_reads_as_many_rows_with_ten_times_the_agents_and_entries():
+    class Counting(MemoryBackend):
+        rows = 0
 
-    scanned = []
-    async with running(backend := Watched()) as (rt, engine):
-        for agent in ("idle", "busy"):
-            await rt.spawn(agent)
-        for _ in range(2):
-            await rt.send("busy", "message")
-            await rt.assign("busy", "task")
-        _, counted = await census.take_census(backend, engine.processes)
-        scanned.clear()
-        assert await census.measure_depths(backend, engine.processes) == counted
-        assert counted.messages == counted.tasks == {"busy": 2}
-        assert all(prefix.startswith("wake/") for prefix in scanned)
+        async def get(self, key):
+            self.rows += 1
+            return await super().get(key)
+
+        async def scan(self, prefix, **options):
+            found = await super().scan(prefix, **options)
+            self.rows += len(found)
+            return found
+
+    async def work(turn):
+        turn.remember("k", turn.body)
+        turn.append("log", turn.body)
+        if turn.body == "wait":
+            await turn.approval(1)
+        if turn.body == "fail":
+            raise perdure.GiveUp("no")
+
+    async def rows_read(count):
+        async with running(store := Counting(), {"w": work}, park_after=0) as (rt, engine):
+            for n in range(count):
+                await rt.assign("one", n, kind="w")
+                await rt.send(f"a{n}", "wait", kind="w")
+                await rt.send(f"a{n}", "fail")
+            await rt.idle()
+            read = []
+            for op in (
+                FindAgents(5),
+                InspectAgent("one", 3),
+                ReadTimeline("one", 5),
+                ReadTimeline("one", 5, 10),
+                ReadLogPart("one", "log", 5, 10),
+                ListFinishedTasks("one", 5),
+                PageApprovals(5),
+                GroupFailures(5),
+                SelectDeadLetters(Selection(end=count), 5),
+            ):
+                store.rows = 0
+                assert await engine.call(op)
+                read.append(store.rows)
+            return read
+
+    assert await rows_read(200) == await rows_read(20)
 
 
 def test_a_degraded_server_says_so_on_every_screen(serve, tmp_path):
@@ -123,11 +182,72 @@ def test_a_memory_entry_is_saved_to_the_wiki_but_over_no_page(server, admin, nam
     )
 
 
-def test_an_agent_is_found_by_its_name_or_by_the_beginning(server, admin, name):
-    server.api("spawn", agent=name)
-    assert "Its memory is empty" in admin.get("/agents/find", name=name).text
-    first = admin.get("/agents/find", name=name[:-3]).links(url("/agent?"))[0]
-    assert first == url("/agent", name=name)
+def test_the_replies_in_a_mailbox_are_discarded_but_no_later_one(server, admin, name):
+    ask(server, name, "hello", "replier", sender=(box := f"{name} box"))
+    [address] = admin.get("/agent", name=box, tab="inbox").links(url("/agent/clear"))
+    assert "Discard 2 messages" in admin.open(address).text
+    server.api("send", to=box, body="later")
+    admin.post("/agent/clear", name=box, count=2)
+    assert [message["body"] for message in server.api("list_messages", agent=box)] == ["later"]
+    assert admin.post("/agent/clear", name=name, count=1).status == 409
+
+
+def test_a_timeline_and_a_key_are_paged_both_ways_and_miss_nothing(server, admin, name):
+    for item in ITEMS:
+        ask(server, name, {"plan": item})
+    assert listed(admin, url("/agent/entry", name=name, key="plan"))[-ROWS:] == ITEMS[:ROWS][::-1]
+    screen, seen = admin.get("/agent", name=name), []
+    for rel in ("next", "next", "prev", "prev", None):
+        seen.append([int(li["id"][6:]) for li in screen.all("li") if "id" in li])
+        screen = rel and admin.open(screen.all("a", rel=rel)[0]["href"])
+    assert seen[0] + seen[1] + seen[2] == list(range(len(ITEMS), 0, -1))
+    assert seen[3:] == seen[1::-1]
+
+
+def test_the_timeline_tells_a_new_key_from_one_that_is_unchanged_or_erased(server, admin, name):
+    for _ in range(2):
+        ask(server, name, {"plan": "secret"})
+    texts = [" ".join(admin.get("/agent/history", name=name, seq=n).text.split()) for n in (1, 2)]
+    assert 'plan none → "secret"' in texts[0] and 'plan "secret"unchanged' in texts[1]
+    server.api("forget", agent=name, key="plan", purge=True)
+    key = admin.get("/agent/entry", name=name, key="plan").text
+    assert "It has forgotten this key" in key and "secret" not in key
+    assert "plan erased → erased" in " ".join(admin.get("/agent", name=name).text.split())
+
+
+def test_a_conversation_has_its_answer_with_the_history_off(tmp_path):
+    (tmp_path / "agent.toml").write_text("[agent]\nhistory = 0")
+    server = start_desk(tmp_path)
+    try:
+        server.api("spawn", agent="echo", kind="worker")
+        (browser := Visitor(server)).sign_in(ADMIN_TOKEN)
+        form = {"csrf": browser.get().field("csrf"), "content": "walrus"}
+        address = browser.http.post(url("/agent/send", name="echo"), data=form).url
+        eventually(lambda: browser.open(address).all("p", **{"class": "piece-result"}))
+        assert "walrus" in browser.open(address).text
+    finally:
+        server.kill()
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        (5, "5"),
+        ("5", '"5"'),
+        ("two\nlines", '"two\nlines"'),
+        ({"a": [None, 1.0]}, '{"a": [null, 1.0]}'),
+        ({1: (b"x", set())}, "{1: (b'x', set())}"),
+        ([Decimal("5"), dt.date(2026, 1, 2)], "[Decimal(5), date(2026-01-02)]"),
+        (["$perdure.tuple"], '["$perdure.tuple"]'),
+    ],
+)
+def test_a_value_is_shown_with_no_tag(value, shown):
+    assert preview(encode(value)) == shown
+
+
+def test_failures_that_differ_in_an_id_or_a_number_have_one_cause():
+    assert cause_of("no order 17 in msg_a514753b8a") == cause_of("no order 2 in msg_ffffffab00")
+    assert cause_of("KeyError: 'plan'") != cause_of("KeyError: 'face'")
 
 
 def test_a_shared_queue_shows_its_tasks(server, admin, name):
@@ -140,7 +260,8 @@ def test_a_shared_queue_shows_its_tasks(server, admin, name):
 
 def test_one_dead_letter_is_purged(server, admin, name):
     gone, kept = bury(server, name, 1), bury(server, name, 2)
-    admin.post("/dead-letters/purge", id=gone)
+    [address, _] = admin.get("/dead-letters", agent=name).links(url("/dead-letters/purge?number"))
+    admin.post("/dead-letters/purge", number=address.partition("=")[2].partition("&")[0])
     assert {gone, kept} & {letter["id"] for letter in server.api("list_dead_letters")} == {kept}
 
 

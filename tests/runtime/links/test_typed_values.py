@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 import perdure
-from perdure.console.templating import _preview, text_of
+from perdure.console.values import preview, text_of
 from perdure.persist.values.codec import encode
 from tests.persist.values.generated import Generator, exact
 from tests.runtime.links.test_links import over_every_link, server
@@ -110,7 +110,7 @@ def test_the_commands_and_the_console_show_no_marks():
     recall = "agent", "memory", "clerk", "k", "--store", "state.db"
     assert json.loads(cli(*recall).stdout) == SHOWN
     assert json.loads(cli(*recall, "--json").stdout) == {"k": SHOWN}
-    assert json.loads(text_of(encode(INVOICE))) == json.loads(_preview(encode(INVOICE))) == SHOWN
+    assert json.loads(text_of(encode(INVOICE))) == json.loads(preview(encode(INVOICE))) == SHOWN
 
 
 async def test_a_strict_read_names_the_field_and_the_key():
