@@ -1,6 +1,7 @@
 """The history as an operator reads it: entries in full, their causes, and a rewind's effect."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from perdure.actors.agents.agent import Agent, ForAgent
@@ -39,7 +40,8 @@ class Moment:
     evolution: Change | None
     # By log, how many entries it has removed.
     removed: dict[str, int]
-    # The keys whose values were erased from it.
+    # All the keys that it has written or forgotten, and those whose former values were erased.
+    written: list[str]
     erased: list[str]
     was_version: int | None
     rewound_to: int | None
@@ -59,6 +61,10 @@ def _key_of(row: str) -> str:
     return keys.unescape(row.removeprefix(MEMORY))
 
 
+def _keys_among(rows: Iterable[str]) -> list[str]:
+    return sorted(_key_of(row) for row in rows if row.startswith(MEMORY))
+
+
 def _log_of(row: str) -> str:
     return keys.unescape(row.split("/")[1])
 
@@ -70,10 +76,17 @@ def _moment(agent: str, seq: int, stored: Stored, large: dict[str, Encoded]) -> 
         evolution = Change.of(old[0] if old else None, new)
     for log in (_log_of(row) for row in stored.gone if row.startswith(LOG)):
         removed[log] = removed.get(log, 0) + 1
-    erased = [_key_of(row) for row in stored.erased if row.startswith(MEMORY)]
-    entry = view(agent, seq, stored, large)
+    # What it wrote unchanged was also the former value.
+    erased = stored.erased + [row for row in stored.same if stored.is_scrubbed]
     return Moment(
-        entry, evolution, removed, erased, stored.was_version, stored.rewound_to, stored.topic
+        entry=view(agent, seq, stored, large),
+        evolution=evolution,
+        removed=removed,
+        written=_keys_among({*stored.was, *stored.same, *stored.erased}),
+        erased=_keys_among(erased),
+        was_version=stored.was_version,
+        rewound_to=stored.rewound_to,
+        topic=stored.topic,
     )
 
 

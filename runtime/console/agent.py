@@ -35,7 +35,7 @@ async def _memory(request: ConsoleRequest, name: str) -> Values:
 
 def _exchange(entry: Encoded) -> dict[str, Any] | None:
     """An entry in the shape that the model agent gives to those of its conversation."""
-    match fields := entry.startswith(b"{") and orjson.loads(plain(entry)):
+    match fields := orjson.loads(plain(entry)):
         case {"at": str(), "sender": str() | None, "user": str(), "agent": str() | None}:
             return dict(fields)
     return None

@@ -128,6 +128,11 @@ def _said(body: Encoded) -> str:
     return clip(spoken(_value(body)), SAID_CHARS_MAX)
 
 
+def _place(exchange: Exchange) -> tuple[bool, float]:
+    """In the order of their turns, in which what is still queued comes last."""
+    return exchange.open is not None and exchange.open.stage == "queued", exchange.at or 0
+
+
 async def tab(request: ConsoleRequest, now: Inspection) -> dict[str, Any]:
     name, before, sent = now.info.name, request.number("before"), request.get("sent")
     # Before the history, so that a turn which ends in between is in both and not in neither.
@@ -151,11 +156,11 @@ async def tab(request: ConsoleRequest, now: Inspection) -> dict[str, Any]:
             continue
         if known or before is None:
             each = exchanges.setdefault(item.id, Exchange(id=item.id, sender=item.sender))
-            each.said, each.at = _said(item.body), item.at
+            each.said, each.at = _said(item.body), each.at or item.began or item.at
             each.open, each.is_over, each.error = item, False, None
     if sent is not None and not now.latest:
         exchanges.setdefault(sent, Exchange(id=sent))
-    shown = sorted(exchanges.values(), key=lambda each: each.at or 0, reverse=True)
+    shown = sorted(exchanges.values(), key=_place, reverse=True)
     streams = await request.call(PeekStreams(name, [each.id for each in shown]))
     for each in shown:
         _finish(each, streams.get(each.id, []))

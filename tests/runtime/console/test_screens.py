@@ -195,7 +195,8 @@ def test_the_replies_in_a_mailbox_are_discarded_but_no_later_one(server, admin, 
 def test_a_timeline_and_a_key_are_paged_both_ways_and_miss_nothing(server, admin, name):
     for item in ITEMS:
         ask(server, name, {"plan": item})
-    assert listed(admin, url("/agent/entry", name=name, key="plan"))[-ROWS:] == ITEMS[:ROWS][::-1]
+    values = listed(admin, url("/agent/entry", name=name, key="plan"))
+    assert [*dict.fromkeys(values)] == ITEMS[::-1]
     screen, seen = admin.get("/agent", name=name), []
     for rel in ("next", "next", "prev", "prev", None):
         seen.append([int(li["id"][6:]) for li in screen.all("li") if "id" in li])

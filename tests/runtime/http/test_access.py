@@ -6,8 +6,12 @@ import pytest
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
+import perdure
+from perdure.compat.agent_hub.problems import PROJECTS
 from perdure.http.guard import Policy
-from tests.support import cli, cli_json
+from perdure.links.catalog import INTERNAL, OPERATIONS
+from tests.runtime.console.support import ask_for_refund
+from tests.support import ROOT, cli, cli_json
 
 
 def bearer(secret):
@@ -42,6 +46,45 @@ def test_each_role_can_do_its_part_and_no_more(serve):
     stored = Path(".dal/agent_runtime.json").read_text()
     assert "read-only" in stored
     assert not any(secret in stored for secret in secrets.values())
+
+
+def test_an_approver_lists_and_decides_approvals_under_its_name_and_no_more(serve):
+    server = serve("--behavior", ROOT / "tests/runtime/console/desk.py")
+    ann = bearer(secret := cli("token", "create", "ann", "--role", "approver").stdout.strip())
+    assert (
+        "cannot be given"
+        in cli("token", "create", "b", "--role", "approver", "--project", "p", code=1).stderr
+    )
+    posted = [f"/api/v1/{name}" for name in OPERATIONS] + [f"/api/internal/{n}" for n in INTERNAL]
+    got = "/status /messages /tasks /metrics /api/v1/events /api/v1/stream /api/v1/openapi.json"
+    replies = {path: server.http.post(path, headers=ann) for path in [*posted, "/message", "/task"]}
+    replies |= {
+        path: server.http.get(path, headers=ann)
+        for path in [*got.split(), PROJECTS + "p/pages/a.md"]
+    }
+    assert {path.split("/")[-1] for path, reply in replies.items() if reply.status_code != 403} == {
+        "list_approvals",
+        "decide",
+        "page_approvals",
+        "get_decision",
+    }
+
+    sent, approval = ask_for_refund(server, "shop")
+    with perdure.sync.connect(server.url, token=secret) as rt:
+        assert [each.id for each in rt.approvals()] == [approval]
+        rt.decide(approval, True, by="the boss")
+        with pytest.raises(perdure.Conflict, match="already approved by ann"):
+            rt.decide(approval, False)
+    assert server.api("wait_for_message", agent="shop", message_id=sent)["result"]["by"] == "ann"
+
+    sent, approval = ask_for_refund(server, "shop", within=1.5)
+    server.api("wait_for_message", agent="shop", message_id=sent)
+    late = server.http.post("/api/v1/decide", json={"id": approval, "approved": True}, headers=ann)
+    assert (late.status_code, "has expired" in late.json()["error"]) == (409, True)
+
+    member = bearer(cli("token", "create", "member").stdout.strip())
+    for path in ("/api/v1/rewind", "/api/internal/rewind_as_previewed"):
+        assert [server.http.post(path, headers=h).status_code for h in ({}, member)] == [401, 403]
 
 
 def test_web_pages_cannot_use_a_browser_against_it(serve):

@@ -16,6 +16,8 @@ from tests.support import ControlledBackend, running
 def frames(response):
     frame = {}
     for line in response.iter_lines():
+        if line.startswith(":"):
+            continue
         if line:
             name, _, value = line.partition(": ")
             frame[name] = json.loads(value) if name == "data" else value

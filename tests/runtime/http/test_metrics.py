@@ -47,6 +47,7 @@ def test_metrics_count_what_waits_what_overflows_and_how_turns_end(serve):
         "dead_letter": 1,
         "conflict": 0,
         "migrated": 0,
+        "waiting": 0,
     }
     assert (after["waiting", "messages"], after["open_turns",]) == (1, 0)
     commits = after["batch_rows_count",]

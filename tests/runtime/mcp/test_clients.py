@@ -4,10 +4,12 @@ import json
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import jsonschema
 import pytest
 from mcp import types
+from mcp.shared.exceptions import MCPError
 
 from perdure.cli import main
 from perdure.server.tool_sets import load_tool_sets
@@ -39,8 +41,11 @@ def mode(request):
 def connect(request, server, mode):
     """On stdio it goes through the socket of the server, which holds the store."""
     if request.param == "http":
-        return lambda **options: over_http(server, mode=mode, **options)
-    return lambda **options: over_stdio("mcp", "--store", server.store, mode=mode, **options)
+        connect = partial(over_http, server, mode=mode)
+    else:
+        connect = partial(over_stdio, "mcp", "--store", server.store, mode=mode)
+    connect.is_admin = request.param == "stdio"
+    return connect
 
 
 async def call(client, name, /, **arguments):
@@ -60,7 +65,8 @@ async def test_the_official_client_uses_memory_messages_and_tasks(connect, mode,
     async with connect() as client:
         assert client.protocol_version == {"auto": "2026-07-28", "legacy": "2025-11-25"}[mode]
         listed = [tool.name for tool in (await client.list_tools()).tools]
-        assert listed == [tool.name for each in load_tool_sets(TOOL_SETS) for tool in each.tools]
+        tools = [tool for each in load_tool_sets(TOOL_SETS) for tool in each.tools]
+        assert listed == [tool.name for tool in tools if connect.is_admin or tool.role != "admin"]
 
         assert (await call(client, "spawn", agent=ada, kind="manual"))["name"] == ada
         assert await call(client, "remember", agent=ada, key="k", value={"é": [1, None]}) == "ok"
@@ -108,6 +114,35 @@ async def test_a_token_sees_and_calls_only_the_tools_of_its_role(server):
         refused = await client.call_tool("spawn", {"agent": "intruder"})
         assert refused.is_error and "member role" in texts(refused)[0]
         assert "intruder" not in [agent["name"] for agent in await call(client, "list_agents")]
+
+
+async def test_an_approver_has_two_tools_and_only_an_admin_rewinds(server, mode):
+    created = server.http.post(
+        "/api/v1/create_token",
+        json={"name": mode, "role": "approver"},
+        headers={"Authorization": f"Bearer {ADMIN}"},
+    )
+    server.api("send", to=(agent := f"asks {mode}"), body=1, kind="manual")
+    wait = {"kind": "approval", "name": "approval", "request": "May I?", "notes": {}}
+    server.api("commit", agent=agent, lease=server.api("claim", agent=agent)["lease"], wait=wait)
+    async with over_http(server, created.json()["result"], mode=mode) as client:
+        assert {tool.name for tool in (await client.list_tools()).tools} == {
+            "list_approvals",
+            "decide",
+        }
+        assert not (await client.list_resources()).resources + (await client.list_prompts()).prompts
+        with pytest.raises(MCPError, match="only list and decide"):
+            await client.read_resource("prolog://knowledge_base/dump")
+        assert (await client.call_tool("list_agents", {})).is_error
+        [approval] = await call(client, "list_approvals", agent=agent)
+        await call(client, "decide", id=approval["id"], approved=True, by="the boss")
+        again = await client.call_tool("decide", {"id": approval["id"], "approved": False})
+        assert again.is_error and f"already approved by {mode}" in texts(again)[0]
+    async with over_http(server, mode=mode) as member, over_http(server, ADMIN, mode=mode) as admin:
+        assert (
+            "admin role" in texts(await member.call_tool("rewind", {"agent": agent, "seq": 1}))[0]
+        )
+        assert await call(admin, "rewind", agent=agent, seq=1) == "ok"
 
 
 @pytest.mark.parametrize(
@@ -186,7 +221,7 @@ async def test_the_official_client_outlives_a_restart_and_a_page_can_read_its_se
 
 
 async def test_tools_say_whether_they_destroy_and_whether_they_reach_out(server):
-    async with over_http(server) as client:
+    async with over_http(server, ADMIN) as client:
         hints = {tool.name: tool.annotations for tool in (await client.list_tools()).tools}
     assert [name for name, hint in hints.items() if hint.open_world_hint is not False] == [
         "explain_error"
@@ -197,10 +232,14 @@ async def test_tools_say_whether_they_destroy_and_whether_they_reach_out(server)
         "search",
         "send",
         "append",
+        "fork",
+        "signal",
         "remember_fact",
         "knowledge_base_assert",
     } <= harmless
     for name in ("remember", "take_messages", "brain_put", "upsert_fact", "knowledge_base_load"):
+        assert hints[name].destructive_hint is True
+    for name in ("rewind", "decide", "cancel_message", "set_limit", "trim_log"):
         assert hints[name].destructive_hint is True
 
 
