@@ -8,6 +8,7 @@ from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.core.operation import operation
 from perdure.actors.core.records import Ref
 from perdure.actors.history import entries
+from perdure.actors.history.recording import CHUNK
 from perdure.actors.history.records import HistoryEntry, Stored
 from perdure.actors.history.views import MEMORY, large_rows, view
 from perdure.actors.waits import parked as parking
@@ -72,14 +73,18 @@ class ReadHistory(ForAgent[list[HistoryEntry[Encoded]]]):
     key: str | None = None
 
     async def apply(self, agent: Agent) -> list[HistoryEntry[Encoded]]:
-        tail = entries.extent_of(agent).tail
-        end = tail if self.before is None else min(tail, self.before)
+        extent = entries.extent_of(agent)
+        end = extent.tail if self.before is None else min(extent.tail, self.before)
         if self.key is None:
             first = 0 if self.last is None else end - self.last
             return await views(agent, await entries.load(agent, first, end))
-        row = MEMORY + keys.escape(self.key)
-        found = await entries.load(agent, 0, end, holding=row)
-        seqs = [n for n, e in found.items() if row in e.was or row in e.same or row in e.erased]
+        row, found = MEMORY + keys.escape(self.key), dict[int, Stored]()
+        # From the newest back, so that a page of a key that changes often reads no others.
+        while end > extent.head and (self.last is None or len(found) < self.last):
+            some = await entries.load(agent, end - CHUNK, end, holding=row)
+            found |= {n: e for n, e in some.items() if row in (*e.was, *e.same, *e.erased)}
+            end -= CHUNK
+        seqs = sorted(found)
         kept = seqs if self.last is None else seqs[max(0, len(seqs) - self.last) :]
         return await views(agent, {seq: found[seq] for seq in kept})
 

@@ -26,10 +26,11 @@ from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.commit import Commit
 from perdure.actors.turns.release import Release
 from perdure.actors.turns.working import Renew, WaitIdle
+from perdure.actors.waits.approvals import ListApprovals
 from perdure.admin.progress import GetProgress
 from perdure.admin.status import GetStatus
 from perdure.links.http import HttpLink
-from perdure.persist.errors import Error, OutcomeUnknown, QueueFull, StoreUnavailable
+from perdure.persist.errors import Error, NotAllowed, OutcomeUnknown, QueueFull, StoreUnavailable
 
 _DELAYS_S = (0.02, 1.0)
 _CONNECT_S = 5
@@ -100,7 +101,11 @@ class Remote:
             transport=_transport(self._url),
         ) as client:
             self._http = HttpLink(client)
-            await self._persist(GetProgress(), min(self._retry_for, _FIRST_PATIENCE_S))
+            try:
+                await self._persist(GetProgress(), min(self._retry_for, _FIRST_PATIENCE_S))
+            except NotAllowed:
+                # An approver may call little else. Any other refusal comes again.
+                await self._http.call(ListApprovals(agent=""))
             async with trio.open_nursery() as self._nursery:
                 started()
                 await self._closing.wait()

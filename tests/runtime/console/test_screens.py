@@ -13,6 +13,7 @@ from perdure.actors.agents.directory import FindAgents
 from perdure.actors.agents.inspection import InspectAgent
 from perdure.actors.agents.logs import ReadLogPart
 from perdure.actors.history.causes import GroupFailures, cause_of
+from perdure.actors.history.reading import ReadHistory
 from perdure.actors.history.timeline import ReadTimeline
 from perdure.actors.queues.tasks import ListFinishedTasks
 from perdure.actors.turns.triage import SelectDeadLetters, Selection
@@ -136,6 +137,7 @@ async def test_a_screen_reads_as_many_rows_with_ten_times_the_agents_and_entries
                 InspectAgent("one", 3),
                 ReadTimeline("one", 5),
                 ReadTimeline("one", 5, 10),
+                ReadHistory("one", 5, 10, "k"),
                 ReadLogPart("one", "log", 5, 10),
                 ListFinishedTasks("one", 5),
                 PageApprovals(5),
@@ -259,6 +261,16 @@ def test_a_shared_queue_shows_its_tasks(server, admin, name):
     assert "for anyone" in admin.open(address).text
 
 
+def test_a_task_that_died_in_a_shared_queue_has_its_takers_traceback(server, admin, name):
+    server.api("spawn", agent=name, kind="planner")
+    server.api("join", agent=name, queue=(queue := f"{name} queue"))
+    server.api("wait_for_task", task_id=server.api("assign", to=queue, body={}, task_id="chosen"))
+    [address] = admin.get("/dead-letters", agent=queue).links(url("/dead-letter?"))
+    assert "in planner" in (letter := admin.open(address)).text
+    assert "2 entries on 1 agent" in admin.open(letter.links(url("/trace"))[0]).text
+    assert "KeyError" in admin.get("/queue", name=queue).text
+
+
 def test_one_dead_letter_is_purged(server, admin, name):
     gone, kept = bury(server, name, 1), bury(server, name, 2)
     [address, _] = admin.get("/dead-letters", agent=name).links(url("/dead-letters/purge?number"))
@@ -268,6 +280,7 @@ def test_one_dead_letter_is_purged(server, admin, name):
 
 def test_snapshots_are_saved_restored_and_deleted(server, admin, name):
     server.api("kb_add", kb=name, text="a(1).")
+    assert admin.get("/kb/query", name=name, goal="p(").status == 422
     for status in (200, 422):
         assert admin.post("/kb/snapshots", {"snapshot": "s"}, name=name).status == status
     server.api("kb_add", kb=name, text="a(2).")

@@ -60,7 +60,7 @@ def test_an_approver_lists_and_decides_approvals_under_its_name_and_no_more(serv
     replies = {path: server.http.post(path, headers=ann) for path in [*posted, "/message", "/task"]}
     replies |= {
         path: server.http.get(path, headers=ann)
-        for path in [*got.split(), PROJECTS + "p/pages/a.md"]
+        for path in [*got.split(), PROJECTS + "p/kb/pages/a.md"]
     }
     assert {path.split("/")[-1] for path, reply in replies.items() if reply.status_code != 403} == {
         "list_approvals",

@@ -118,7 +118,7 @@ def test_a_reader_that_stalls_holds_one_excerpt_and_delays_no_turn():
 
     async def main():
         nonlocal running
-        async with start_engine(Settings(persist=False)) as running:
+        async with start_engine(Settings(runtime_persist=False)) as running:
             sent = await running.link.call(Send("a", NULL, kind="manual"))
             query = {"type": "http", "headers": [], "query_string": f"to=a&id={sent}".encode()}
             reader = StreamReader(link := Counting(), asyncio.Event(), allowed)

@@ -9,7 +9,7 @@ import pytest
 
 import perdure
 from perdure.console.values import preview, text_of
-from perdure.persist.values.codec import encode
+from perdure.persist.values.codec import decode, encode
 from tests.persist.values.generated import Generator, exact
 from tests.runtime.links.test_links import over_every_link, server
 from tests.support import cli
@@ -110,7 +110,9 @@ def test_the_commands_and_the_console_show_no_marks():
     recall = "agent", "memory", "clerk", "k", "--store", "state.db"
     assert json.loads(cli(*recall).stdout) == SHOWN
     assert json.loads(cli(*recall, "--json").stdout) == {"k": SHOWN}
-    assert json.loads(text_of(encode(INVOICE))) == json.loads(preview(encode(INVOICE))) == SHOWN
+    assert json.loads(text_of(encode(INVOICE))) == SHOWN
+    assert preview(encode(INVOICE)) == preview(encode(decode(encode(INVOICE))))
+    assert "$perdure" not in preview(encode(INVOICE))
 
 
 async def test_a_strict_read_names_the_field_and_the_key():

@@ -164,7 +164,10 @@ def test_a_browser_signs_in_and_sends_a_message_under_each_prefix(proxied):
             tab.locator("[name=content]").evaluate(
                 "field => { field.value = 'hello'; field.form.requestSubmit() }"
             )
-            expect(tab.get_by_role("status")).to_contain_text("Sent as")
+            expect(tab.locator(".asked").first).to_have_text("hello")
+            address = tab.locator("[data-stream]").first.get_attribute("data-stream")
+            follow = "address => fetch(address).then(reply => reply.headers.get('content-type'))"
+            assert tab.evaluate(follow, address).startswith("text/event-stream")
             [cookie] = [each for each in tab.context.cookies() if "session" in each["name"]]
             assert (cookie["path"], cookie["secure"]) == (prefix + url(), True)
             tab.get_by_role("button", name="Sign out").click()
