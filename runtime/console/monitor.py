@@ -16,6 +16,8 @@ DEEPEST = 5
 
 # A count that took long is reused, so that counting takes at most this share of the time.
 _COUNTING_SHARE_MAX = 0.1
+# Under load a count is slow for waiting its turn, which is no reason to let the figures stand.
+_REUSE_S_AN_AGENT = 0.0002
 # No screen waits for a count that takes longer, once there is an earlier one.
 _PATIENCE_S = 0.25
 
@@ -136,5 +138,6 @@ class Monitor:
         began = time.monotonic()
         self._totals = await self._link.call(_Count())
         self._took_s = time.monotonic() - began
-        self._good_until = began + self._took_s / _COUNTING_SHARE_MAX
+        reuse_s = min(self._took_s / _COUNTING_SHARE_MAX, self._totals.agents * _REUSE_S_AN_AGENT)
+        self._good_until = began + reuse_s
         return self._totals
