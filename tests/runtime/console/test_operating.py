@@ -85,7 +85,7 @@ def test_a_timeline_leads_to_a_key_a_trace_and_its_cause(server, open_tab, name)
     last = tab.locator("#entry-3")
     shows(last, 'approved by human: "Fine"', '"paid 34"', "usd 0.25", "refunds")
     expect(last.locator("del")).to_have_text('"in review"')
-    expect(last.locator("ins").first).to_have_text('"refunded"')
+    expect(last.locator("ins")).to_have_text(["34", '"refunded"', '{"id": 17, "total": 34}'])
     assert fits(tab)
 
     press(tab, "status")
