@@ -6,6 +6,7 @@ import subprocess
 import sys
 from functools import partial
 
+import click
 import jsonschema
 import pytest
 from mcp import types
@@ -271,7 +272,7 @@ def test_the_sdk_is_not_loaded_until_it_is_needed():
 def test_a_client_entry_is_a_valid_command(name):
     (entry,) = json.loads((ROOT / "configs" / f"{name}.json").read_text())["mcpServers"].values()
     command, arguments = main, entry["args"]
-    while arguments and arguments[0] in getattr(command, "commands", ()):
+    while isinstance(command, click.Group):
         command, arguments = command.get_command(None, arguments[0]), arguments[1:]
     assert entry["command"] == "perdure"
     assert command.make_context(name, arguments).command.name in ("mcp", "serve")
