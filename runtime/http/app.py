@@ -9,10 +9,9 @@ from types import MappingProxyType
 
 import uvicorn
 from starlette.applications import Starlette
-from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import BaseRoute, Match, Route
 from starlette.types import Receive, Scope, Send
@@ -23,9 +22,11 @@ from perdure.http.events import event_route
 from perdure.http.exchange import ErrorFormats, refuse, reply
 from perdure.http.guard import Guard, Policy
 from perdure.http.native import native_routes
+from perdure.http.short_path import REFUSALS, ShortPath
 from perdure.http.streams import stream_route
+from perdure.links.catalog import INTERNAL, OPERATIONS
 from perdure.links.link import Link
-from perdure.persist.errors import Error
+from perdure.links.wire import API, INTERNAL_API
 
 # How long requests in flight have to finish at a shutdown.
 GRACE_S = 30
@@ -112,16 +113,22 @@ def build_server(
             expose_headers=["Mcp-Session-Id", "Perdure-Durable", "Retry-After", "WWW-Authenticate"],
         )
         middleware.insert(0, cors)
+    routes = [
+        *routes,
+        ready_route(engine, stopping),
+        event_route(link, stopping),
+        stream_route(link, stopping),
+        *native_routes(link, stopping, durable=engine.durable),
+    ]
+    hot = [
+        route.path for route in routes if isinstance(route, Route) and not route.param_convertors
+    ]
+    hot += [*(f"{API}/{name}" for name in OPERATIONS), *(f"{INTERNAL_API}/{n}" for n in INTERNAL)]
+    middleware.append(Middleware(ShortPath, routes, hot, error_formats))
     app = Starlette(
-        routes=[
-            *routes,
-            ready_route(engine, stopping),
-            event_route(link, stopping),
-            stream_route(link, stopping),
-            *native_routes(link, stopping, durable=engine.durable),
-        ],
+        routes=routes,
         middleware=middleware,
-        exception_handlers=dict.fromkeys((Error, HTTPException, ClientDisconnect), on_error),
+        exception_handlers=dict.fromkeys(REFUSALS, on_error),
     )
     app.router.redirect_slashes, app.router.default = False, _with_other_slash
     config = uvicorn.Config(

@@ -41,8 +41,16 @@ def _too_large(bytes_max: int) -> TooLarge:
     return TooLarge(f"the request is over the limit of {bytes_max >> 20} MiB{hint}")
 
 
+def header(request: Request, name: bytes) -> str:
+    """Its first value, or "". Starlette's own look-up raises inside for one that is absent."""
+    for key, value in request.scope["headers"]:
+        if key == name:
+            return str(value, "latin-1")
+    return ""
+
+
 async def read_body(request: Request, bytes_max: int) -> bytearray:
-    if int(request.headers.get("content-length", 0)) > bytes_max:
+    if int(header(request, b"content-length") or 0) > bytes_max:
         raise _too_large(bytes_max)
     body = bytearray()
     async for chunk in request.stream():
@@ -61,7 +69,7 @@ async def digest(request: Request | None, work: Callable[..., T], *arguments: An
 
 
 def media_type(request: Request) -> str:
-    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return header(request, b"content-type").partition(";")[0].strip().lower()
 
 
 async def read_json(request: Request, bytes_max: int = BODY_BYTES_MAX) -> Any:
@@ -131,7 +139,7 @@ def shaped(raw: Any, as_type: type[T], *, ignore_unknown: bool = False) -> T:
 
 
 def idempotency_key(request: Request) -> str | None:
-    return request.headers.get("idempotency-key", "").strip() or None
+    return header(request, b"idempotency-key").strip() or None
 
 
 def reply(content: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:

@@ -91,6 +91,7 @@ class DalRoutes:
         self._headers = {"Cache-Control": "no-store"} | (
             {"Perdure-Durable": "false"} if degraded else {}
         )
+        self._plain_ok = self._json({"ok": True} | self._mark)
 
     def routes(self) -> list[Route]:
         return [
@@ -174,6 +175,8 @@ class DalRoutes:
             ) from error
 
     def _ok(self, fields: dict[str, Any]) -> Response:
+        if not fields:
+            return self._plain_ok
         return self._json({"ok": True} | fields | self._mark)
 
     async def _take_messages(self, request: Request) -> Response:
