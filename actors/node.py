@@ -194,7 +194,7 @@ class Node:
 
     async def wait_settled(self) -> None:
         """Return at a moment when no mail is in motion and all that is staged is synced."""
-        while self.in_motion or not self.store.is_settled:
+        while self.in_motion or not self.store.newest.synced:
             await self.store.newest.wait_synced()
             await trio.lowlevel.checkpoint()
 

@@ -47,9 +47,10 @@ class Batch:
         self.then(synced.set)
         await synced.wait()
 
-    def _finish(self) -> list[Callable[[], object]]:
+    def _finish(self) -> None:
         waiting, self._waiting, self.writes, self.synced = self._waiting, [], {}, True
-        return waiting
+        for release in waiting:
+            release()
 
 
 SYNCED = Batch(started=True, synced=True)
@@ -150,11 +151,6 @@ class Store:
         }
 
     @property
-    def is_settled(self) -> bool:
-        """Whether all that was staged is synced, and its replies have left."""
-        return self.newest.synced
-
-    @property
     def committing_bytes(self) -> int:
         return self._committing.size_bytes
 
@@ -178,11 +174,7 @@ class Store:
             batch.started, self.congested = True, False
             self._room.unpark_all()
             await self._commit(batch)
-            await self._answer(batch._finish())
-
-    async def _answer(self, replies: list[Callable[[], object]]) -> None:
-        for release in replies:
-            release()
+            batch._finish()
 
     async def _commit(self, batch: Batch) -> None:
         if batch.writes:

@@ -77,6 +77,7 @@ class Agent(Machine):
         self.dues: DueIndex | None = None
         # The rows of its memory, logs and evolution data that this change has written.
         self._touched: dict[str, None] = {}
+        self._unindexed: list[tuple[str, ...]] = []
         self._input: Input | None = None
         # A message that came to an empty inbox is soon wanted again.
         self._first: Message[Encoded] | None = None
@@ -120,7 +121,7 @@ class Agent(Machine):
     def start_over(self) -> None:
         """Forget all, once its rows are deleted."""
         self.profile, self.state, self.timers, self._input = None, AgentState(), None, None
-        self._first, self.dues, self._must_report = None, None, True
+        self._first, self.dues, self._must_report, self._unindexed = None, None, True, []
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -194,7 +195,7 @@ class Agent(Machine):
         entry["at"], entry["version"] = self.node.now(), profile.state_version
         if touched:
             await recording.add_changes(self, extent, touched, entry)
-        await recording.append(self, extent, entry, profile.kind)
+        await recording.append(self, extent, entry, profile.kind, self._unindexed)
 
     async def record_attempt(
         self, held: Held, entry: dict[str, Any], *, last: bool = False

@@ -62,9 +62,8 @@ def failure_of(agent: str, key: str, text: bytes) -> str | None:
     return None
 
 
-def ids_of(text: bytes) -> list[str]:
-    entry = orjson.loads(text)
-    return [entry[name] for name in ("input_id", "ref", "in_reply_to") if entry.get(name)]
+def ids_of(entry: dict[str, Any]) -> tuple[str, ...]:
+    return (*filter(None, map(entry.get, ("input_id", "ref", "in_reply_to"))),)
 
 
 def _span_key(owner: Machine) -> str:
@@ -95,8 +94,17 @@ async def add_changes(
     entry["was"], entry["now"] = was, now
 
 
-async def append(owner: Machine, extent: Extent, entry: dict[str, Any], kind: str) -> None:
-    """`entry` has the fields of `Stored` that differ from their defaults."""
+async def append(
+    owner: Machine,
+    extent: Extent,
+    entry: dict[str, Any],
+    kind: str,
+    unindexed: list[tuple[str, ...]],
+) -> None:
+    """`entry` has the fields of `Stored` that differ from their defaults.
+
+    `unindexed` has the ids of each entry since the last index, or since the agent was loaded.
+    """
     rows, limits, seq, at = owner.rows, owner.node.limits, extent.tail, entry["at"]
     if extent.floor == seq:
         rows.save(_span_key(owner), Span(oldest=at))
@@ -107,20 +115,24 @@ async def append(owner: Machine, extent: Extent, entry: dict[str, Any], kind: st
         rows.save(failure_key(owner.name, seq, at), kind)
     if extent.tail - extent.head > limits.history:
         extent.head = extent.tail - limits.history
+    unindexed.append(ids_of(entry))
     if not seq % CHUNK:
-        await _index(owner, seq)
+        await _index(owner, seq, unindexed)
     is_long = extent.head - extent.floor > min(CHUNK, limits.history // 8)
     if (is_long or extent.size_bytes > limits.history_bytes) and await prune(owner, extent):
         rows.send(Expire(owner.table, owner.name, SERIES))
     sweep_if_due(owner, at)
 
 
-async def _index(owner: Machine, last: int) -> None:
+async def _index(owner: Machine, last: int, unindexed: list[tuple[str, ...]]) -> None:
     prefix, first = owner.prefix, last - CHUNK
-    found = await owner.rows.scan(prefix + "history/", after=entry_key(prefix, first), limit=CHUNK)
-    texts = dict(found) | {(key := entry_key(prefix, last)): owner.rows.writes[key] or b"{}"}
-    ids = {name: None for text in texts.values() for name in ids_of(text)}
+    if (unknown := CHUNK - len(unindexed)) > 0:
+        after = entry_key(prefix, first)
+        found = await owner.rows.scan(prefix + "history/", after=after, limit=unknown)
+        unindexed[:0] = [ids_of(orjson.loads(text)) for _, text in found]
+    ids = {name: None for names in unindexed for name in names}
     owner.rows.save(index_key(prefix, first // CHUNK), list(ids))
+    unindexed.clear()
 
 
 async def prune(owner: Machine, extent: Extent) -> bool:

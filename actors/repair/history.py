@@ -1,5 +1,7 @@
 """Histories and streams. What is left of one is kept only where it cannot tell a falsehood."""
 
+import orjson
+
 from perdure.actors.agents.agent import Agent
 from perdure.actors.agents.state import AgentState
 from perdure.actors.core.records import Profile
@@ -48,7 +50,7 @@ def _repair_index(table: Table, prefix: str, texts: dict[str, bytes]) -> None:
     for last in (seq for seq in map(number_of, texts) if not seq % CHUNK):
         key = recording.index_key(prefix, last // CHUNK - 1)
         found = (texts.get(entry_key(prefix, last - back), b"{}") for back in range(CHUNK))
-        ids = [name for text in found for name in recording.ids_of(text)]
+        ids = [name for text in found for name in recording.ids_of(orjson.loads(text))]
         wanted[key] = records.dump([*dict.fromkeys([*(table.get(key) or ()), *ids])])
     table.replace(prefix + "history-index/", wanted)
 

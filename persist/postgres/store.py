@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import trio
-
 from perdure.persist.backend import Backend
 from perdure.persist.store import Batch, Store
 from perdure.persist.task_sharing import step_aside
@@ -12,7 +10,6 @@ from perdure.persist.task_sharing import step_aside
 # Of each of the cache's two generations.
 _CACHE_BYTES_MAX = 16 * 1024 * 1024
 _ENTRY_BYTES = 100
-_MANY_REPLIES = 64
 
 
 class FencedStore(Store):
@@ -24,22 +21,7 @@ class FencedStore(Store):
 
     def __init__(self, backend: Backend, **hooks: Any) -> None:
         super().__init__(backend, **hooks)
-        self._kept_back: list[Callable[[], object]] = []
         self.forget()
-
-    @property
-    def is_settled(self) -> bool:
-        return self.newest.synced and not self._kept_back
-
-    async def _answer(self, replies: list[Callable[[], object]]) -> None:
-        """Of many, half leave only as the next commit begins, so that there is work during it."""
-        if len(replies) >= _MANY_REPLIES:
-            replies, self._kept_back = replies[: (half := len(replies) // 2)], replies[half:]
-        await super()._answer(replies)
-        if self._kept_back:
-            self.stage({})
-            for _ in range(2):
-                await trio.lowlevel.cancel_shielded_checkpoint()
 
     def forget(self) -> None:
         self._recent: dict[str, bytes | None] = {}
@@ -64,8 +46,6 @@ class FencedStore(Store):
         return value
 
     async def _commit(self, batch: Batch) -> None:
-        kept_back, self._kept_back = self._kept_back, []
-        await super()._answer(kept_back)
         # A hint that is cleared and set again within a batch need not be written.
         known = self._recent.get
         batch.writes = {key: text for key, text in batch.writes.items() if known(key, b"") != text}

@@ -30,6 +30,7 @@ from perdure.api.turns.failures import reason_of, release_after
 from perdure.api.turns.leasing import give_back, local_claim
 from perdure.api.turns.migrating import Migration
 from perdure.api.turns.places import Places, Seat, current_seat
+from perdure.api.turns.renewing import renew_while
 from perdure.api.turns.tab import release_for
 from perdure.api.turns.taking import attempt_at, behave
 from perdure.api.turns.tracing import span_of
@@ -52,8 +53,6 @@ from perdure.task_group import in_background, open_task_group
 logger = logging.getLogger("perdure")
 
 _RENEWAL_S = 1
-# While a server is away, the time limits of the other turns must still be set.
-_RENEWAL_PATIENCE_S = 5
 _PAUSE_S = 0.1
 _DRAIN_POLL_S = 0.02
 # A worker ends after so long with nothing to do, unless it is the only free one.
@@ -379,23 +378,9 @@ class Workers:
         return True
 
     async def _renew(self, every_s: float) -> None:
-        """Renewing is also how a turn learns that its task was cancelled or its agent deleted."""
-        while True:
-            # The sleep comes first, or each short turn would start a renewer of its own.
-            first = min((scope.deadline for scope in [*self._running.values()]), default=math.inf)
-            await anyio.sleep(
-                min(every_s, left_s if (left_s := first - self.clock()) > 0 else every_s)
-            )
-            if not (self._running or self._vacant):
-                break
-            # No turn has a deadline of its own, since one costs as much as a short turn's code.
-            for scope in [*self._running.values()]:
-                if scope.deadline <= self.clock():
-                    scope.cancel()
-            with anyio.move_on_after(_RENEWAL_PATIENCE_S), suppress(Error):
-                for lost in await self._link.call(Renew(list(self._running))):
-                    if lost in self._running:
-                        self._running[lost].cancel()
+        await renew_while(
+            lambda: self._running or self._vacant, self._link, self._running, every_s, self.clock
+        )
         self._renewing = False
 
 
