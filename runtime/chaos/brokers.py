@@ -74,28 +74,34 @@ async def _assign(rt: Runtime, id: DealId) -> str:
     return await rt.assign(_broker_of(id), id, kind="broker", idempotency_key=repr(id))
 
 
-async def _logs(rt: Runtime, names: list[str], log: str) -> list[Any]:
-    agents = [agent for agent in await rt.agents() if agent.name in names]
+async def _agents(rt: Runtime) -> list[Agent]:
+    return [agent for agent in await rt.agents() if agent.name in (*BROKERS, *APPRAISERS)]
+
+
+async def _logs(agents: list[Agent], log: str) -> list[Any]:
     return [entry for agent in agents for entry in await agent.log(log)]
 
 
 async def audit(rt: Runtime) -> list[DealId]:
     """Returns the deals that were placed."""
-    begun = [(id, task) for id, name, task in await _logs(rt, BROKERS, "parts") if name == "begun"]
+    # An idle runtime may still have a broker asleep.
+    for task in {task for _, _, task in await _logs(await _agents(rt), "parts")}:
+        await rt.result(task, timeout=30)
+    agents = await _agents(rt)
+    begun = [(id, task) for id, name, task in await _logs(agents, "parts") if name == "begun"]
     for id, task in begun:
-        total = await rt.result(task, timeout=30)
+        total = await rt.result(task)
         require(total == 100 + sum(range(len(APPRAISERS) + 1)), f"deal {id} came to {total}")
     for id, task in begun[-10:]:
         require(await _emitted(rt, _broker_of(id), task) == PARTS, f"the stream of {id} is wrong")
-    parts = [(id, name) for id, name, _ in await _logs(rt, BROKERS, "parts")]
+    parts = [(id, name) for id, name, _ in await _logs(agents, "parts")]
     assert_once([(id, name) for id, _ in begun for name in PARTS], parts)
     appraisals = [(id, number) for id, _ in begun for number in range(len(APPRAISERS) + 1)]
-    assert_once(appraisals, await _logs(rt, APPRAISERS, "appraised"))
+    assert_once(appraisals, await _logs(agents, "appraised"))
     require(not await rt.waits(), "a turn is still parked")
     require((await rt.spent()).get("parts", 0) >= len(parts), "what a part has spent is missing")
-    for agent in await rt.agents():
-        if agent.name in (*BROKERS, *APPRAISERS):
-            await _audit_history(agent)
+    for agent in agents:
+        await _audit_history(agent)
     return [id for id, _ in begun]
 
 

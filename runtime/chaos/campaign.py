@@ -72,6 +72,7 @@ class Campaign:
         load_app(self.spec)
         for loop in ("asyncio", "trio"):
             importlib.import_module(f"anyio._backends._{loop}")
+        importlib.import_module("perdure.actors.repair.row_types")
         gc.freeze()
 
     def _wear_out(
