@@ -12,6 +12,7 @@ from perdure.actors import (
     pages,
     queues,
     registry,
+    search,
     streams,
     structures,
     topics,
@@ -21,6 +22,6 @@ from perdure.actors import (
 
 MODULES = [events, limits, streams, topics] + [
     import_module(f"{folder.__name__}.{found.name}")
-    for folder in (agents, history, kb, pages, queues, registry, structures, turns, waits)
+    for folder in (agents, history, kb, pages, queues, registry, search, structures, turns, waits)
     for found in iter_modules(folder.__path__)
 ]

@@ -20,6 +20,7 @@ from perdure.actors.core.mail import Call, Mail
 from perdure.actors.core.meters import Meters
 from perdure.actors.core.operation import Address
 from perdure.actors.core.retention import SWEPT_KEY
+from perdure.actors.indexes.registry import Indexes
 from perdure.actors.kb.pool import Processes
 from perdure.actors.scheduling.leases import Lease, Leases
 from perdure.actors.scheduling.scheduler import Scheduler
@@ -76,6 +77,7 @@ class Node:
             self._read_calendar,
         )
         self.prolog = Processes(limits, self.alarms)
+        self.indexes = Indexes(limits.search_memory * 1024**2)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
         # How much mail is in mailboxes or being handled. Mail that is set aside does not count.
         self.in_motion: int = 0

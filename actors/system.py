@@ -17,6 +17,7 @@ from perdure.actors.core.mail import CLOSED, Call, Mail
 from perdure.actors.core.meters import Meters
 from perdure.actors.core.operation import Forward, Operation
 from perdure.actors.core.shortage import Shortage
+from perdure.actors.indexes.meaning import Meaning
 from perdure.actors.node import Node
 from perdure.persist.backend import Backend
 from perdure.persist.errors import Error, OutcomeUnknown, StoreUnavailable
@@ -67,6 +68,7 @@ class System:
         self.meters = Meters()
         self.feed = Feed()
         self.shortage = Shortage()
+        self.meaning = Meaning()
         # Tells this opening of the store from all others.
         self.process = secrets.token_hex(6)
         # That of each node that shares the store, this one included.

@@ -57,6 +57,7 @@ __all__ = [
     "KnowledgeBase",
     "LeaseLost",
     "Limit",
+    "Match",
     "Message",
     "NodeStatus",
     "NotAllowed",

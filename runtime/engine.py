@@ -8,6 +8,8 @@ from perdure.actors.node import Node
 from perdure.actors.system import System
 from perdure.persist.backend import Backend
 from perdure.persist.opening import Opened, Upgrade
+from perdure.recall.choosing import meaning_for
+from perdure.recall.functions import Loop
 from perdure.settings import MEMORY, Settings
 
 
@@ -30,12 +32,16 @@ class Work:
 
 
 class Engine(System):
-    def __init__(self, opened: Opened, settings: Settings, readers: Readers | None = None) -> None:
+    def __init__(
+        self, opened: Opened, settings: Settings, readers: Readers | None = None, loop: Loop = None
+    ) -> None:
+        """`loop` is that of the program which opened it, for an async `embed`."""
         super().__init__(opened.backend, settings, _node_type(opened.backend))
         self.opened = opened
         self.settings = settings
         self.readers = readers or Readers()
         self.file_skills, self.skill_warnings = self.readers.skills(settings.skills_path)
+        self.meaning = meaning_for(settings, loop)
         self.draining = False
         # Set by a holder that gives the store up to a server.
         self.step_aside: Callable[[], None] | None = None

@@ -25,6 +25,8 @@ _VARIABLES = {
     "context_path": "DAL_AGENT_CONTEXT_PATH",
     "skills_path": "DAL_SKILLS_PATH",
     "prompt_only": "DAL_AGENT_PROMPT_ONLY",
+    "recall_model": "PERDURE_RECALL_MODEL",
+    "rerank_model": "PERDURE_RERANK_MODEL",
 }
 _SHORT_NAMES = {"persist": "runtime_persist", "backend": "runtime_backend"}
 # Keys of dal's that mean nothing here, and are no misspelling of ours.
@@ -52,6 +54,12 @@ class Settings(Limits):
     shutdown_grace: float | None = None
     skills_path: str = ".dal"
     context_path: str = "evolve.md"
+
+    # A name on the Hugging Face hub, a folder, or "off". Without one, each has its default.
+    recall_model: str | None = None
+    rerank_model: str | None = None
+    # In place of a model: a function from texts to their vectors, or "module:name" for one.
+    embed: Callable[[list[str]], Any] | str | None = None
 
     behavior: str | None = None
     prompt_only: bool = False
@@ -161,6 +169,10 @@ def _parse_layer(layer: dict[str, tuple[Any, str]]) -> dict[str, Any]:
 
 def _parse(key: str, value: Any) -> Any:
     """Raises `ValueError` with what was expected."""
+    if key == "embed":
+        if callable(value) or (isinstance(value, str) and ":" in value):
+            return value
+        raise ValueError('a function from texts to vectors, or "module:name" for one')
     hint = _TYPES[key]
     if type(None) in get_args(hint):
         hint = get_args(hint)[0]

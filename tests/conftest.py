@@ -17,6 +17,8 @@ def isolated(tmp_path, tmp_path_factory, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("DAL_", "PERDURE_", "OPENAI_", "ANTHROPIC_", "PG")):
             monkeypatch.delenv(name)
+    # Otherwise every search would download a model.
+    monkeypatch.setenv("PERDURE_RECALL_MODEL", "off")
 
 
 @pytest.fixture(params=["state.json", "state.db"])

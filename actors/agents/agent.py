@@ -12,6 +12,7 @@ from perdure.actors.core.steps import Step, drop_steps, step_key
 from perdure.actors.history import recording
 from perdure.actors.history.attempts import describe_attempt
 from perdure.actors.history.recording import Extent
+from perdure.actors.indexes.kept import vectors_key
 from perdure.actors.scheduling import hints
 from perdure.actors.scheduling.context import SchedulingContext
 from perdure.actors.scheduling.hints import AgentHint
@@ -122,6 +123,7 @@ class Agent(Machine):
         """Forget all, once its rows are deleted."""
         self.profile, self.state, self.timers, self._input = None, AgentState(), None, None
         self._first, self.dues, self._must_report, self._unindexed = None, None, True, []
+        self.node.indexes.drop(self.name)
 
     @property
     def queues(self) -> tuple[str, ...]:
@@ -174,9 +176,13 @@ class Agent(Machine):
                 hints.text(hint)
             )
 
-    def write(self, key: str, text: bytes | None) -> None:
-        """For a row that its history follows."""
+    def write(self, key: str, text: bytes | None, *, may_have_vectors: bool = True) -> None:
+        """For a row that its history and its search follow."""
         self.rows.writes[key] = text
+        if self.name in self.node.indexes.changes:
+            self.node.indexes.changes[self.name].add(key)
+        if self.state.has_vectors and may_have_vectors:
+            self.rows.writes[vectors_key(self.prefix, key)] = None
         if self.state.history is not None or self.state.held is not None:
             self._touched[key], self.has_unrecorded = None, True
 

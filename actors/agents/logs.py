@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 
 from perdure.actors.agents.agent import Agent, ForAgent
-from perdure.actors.agents.memory import log_mark
+from perdure.actors.agents.memory import ALL_LOGS, log_mark
 from perdure.actors.core.operation import Continue, letter, operation
 from perdure.actors.history import recording
+from perdure.actors.indexes.kept import vectors_key
 from perdure.persist import keys
 from perdure.persist.values import records
 from perdure.persist.values.records import Encoded
@@ -35,9 +36,9 @@ async def _start(agent: Agent, log: str) -> int:
 
 async def append(agent: Agent, log: str, value: Encoded) -> None:
     length = await _length(agent, log)
-    agent.write(entry_key(agent.prefix, log, length), value)
-    agent.write(length_key(agent.prefix, log), records.dump(length + 1))
-    agent.note_write(log_mark(log))
+    agent.write(entry_key(agent.prefix, log, length), value, may_have_vectors=False)
+    agent.write(length_key(agent.prefix, log), records.dump(length + 1), may_have_vectors=False)
+    agent.note_write(log_mark(log), ALL_LOGS)
     agent.rows.tell("log", agent=agent.name, log=log)
 
 
@@ -53,7 +54,7 @@ async def trim(agent: Agent, log: str, keep: int) -> None:
             if agent.state.history is not None:
                 recording.cut(agent, agent.edit().history or agent.state.history)
             agent.rows.send(DropEntries(agent.name, log, start, end))
-        agent.note_write(log_mark(log))
+        agent.note_write(log_mark(log), ALL_LOGS)
         agent.rows.tell("log", agent=agent.name, log=log)
 
 
@@ -69,7 +70,9 @@ class DropEntries(ForAgent[None]):
         end = min(self.end, await _start(agent, self.log))
         reached = min(end, self.start + _TRIMMED_AT_ONCE)
         for index in range(self.start, reached):
-            agent.rows.delete(entry_key(agent.prefix, self.log, index))
+            agent.rows.delete(key := entry_key(agent.prefix, self.log, index))
+            if agent.state.has_vectors:
+                agent.rows.delete(vectors_key(agent.prefix, key))
         return Continue(replace(self, start=reached)) if reached < end else None
 
 

@@ -18,7 +18,7 @@ def evolution_key(prefix: str) -> str:
 
 
 # What a turn can read, as it is named in a conflict. An f-string would spell an enum otherwise.
-ALL_KEYS, EVOLUTION = "the memory", "the evolution data"
+ALL_KEYS, ALL_LOGS, EVOLUTION = "the memory", "a log", "the evolution data"
 # Every turn has read this.
 STATE_VERSION = "the state version"
 

@@ -92,6 +92,8 @@ class AgentState:
     waits: Waits | None = None
     # From its first turn on.
     history: Extent | None = None
+    # Whether a search has ever stored any, which writes must then delete.
+    has_vectors: bool = False
     counters: Counters = field(default_factory=Counters)
 
     @property

@@ -272,6 +272,7 @@ class ClusterNode(Node):
             self.waiting_for_room.clear()
             self.shards = await self.backend.take(share)
             self.store.forget()
+            self.indexes.keep_only(self.owns)
             self._renew_scheduler()
             await self.load()
             self._read_roster()

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
+from perdure.persist.errors import StoreUnavailable
+
 if TYPE_CHECKING:
     from perdure.actors.core.actor import Actor
     from perdure.actors.core.alarms import Alarms
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from perdure.actors.core.mail import Call, Mail
     from perdure.actors.core.meters import Meters
     from perdure.actors.core.operation import Operation
+    from perdure.actors.indexes.meaning import Meaning
+    from perdure.actors.indexes.registry import Indexes
     from perdure.persist.backend import Backend
     from perdure.persist.store import Store
 
@@ -24,6 +28,7 @@ class ActorContext(Protocol):
     """The node, as its actors see it."""
 
     alarms: Alarms
+    indexes: Indexes
     limits: Limits
     meters: Meters
     # Wall time, in Unix seconds.
@@ -76,6 +81,7 @@ class JobContext(Protocol):
 
     backend: Backend
     limits: Limits
+    meaning: Meaning
     # Why calls are refused, while there is no node.
     outage: str
 
@@ -83,3 +89,9 @@ class JobContext(Protocol):
     def node(self) -> ActorContext | None: ...
 
     async def call(self, op: Operation[R]) -> R: ...
+
+
+def running_node(system: JobContext) -> ActorContext:
+    if system.node is None:
+        raise StoreUnavailable(system.outage)
+    return system.node

@@ -54,7 +54,8 @@ class Rewind(ForAgent[None]):
                 memory.write(agent, name, text)
                 continue
             agent.write(agent.prefix + row, text)
-            agent.note_write(memory.log_mark(name) if rest else memory.EVOLUTION)
+            marks = (memory.log_mark(name), memory.ALL_LOGS) if rest else (memory.EVOLUTION,)
+            agent.note_write(*marks)
         profile, entry = agent.require(), {"rewound_to": self.seq}
         if version != profile.state_version:
             agent.set_profile(replace(profile, state_version=version))

@@ -1,53 +1,35 @@
-"""SQLite's full-text index of the current pages. It is never stored, and so cannot be wrong."""
+"""The words of the current pages, and the hits that are made from them."""
 
 import re
-import sqlite3
-import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import count
+from typing import NamedTuple
 
+from perdure.actors.indexes.words import (
+    END,
+    GAP,
+    START,
+    UNSPACED,
+    Words,
+    as_json,
+    cleaned,
+    phrase,
+)
 from perdure.actors.pages.frontmatter import fenced
 from perdure.actors.pages.records import Entry
-from perdure.actors.pages.snippets import END, START, Marks, snippet, unmark
+from perdure.actors.pages.snippets import Marks, snippet, unmark
 from perdure.persist.errors import TooLarge
 
 WORDS_MAX = 100
 
 _CHARACTERS_MAX = 1000
-_COMPLETIONS_MAX = 50
-# Thai, Lao, Burmese, Khmer, Japanese, Chinese and Korean, where a space does not end each word.
-# Each character is indexed as a word, and a run of them is sought as a phrase.
-_UNSPACED = re.compile(
-    r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
-    r"\uac00-\ud7af\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af]+"
-)
-_GAP = "\x1f"
-_OURS = re.compile(f"[\0{START}{END}{_GAP}]")
-
-# `words` has stems, and "runn" begins no stem of "running". So `spelt` has the words as written,
-# and `asked` splits a query into words in the same way.
-_SCHEMA = """
-    PRAGMA secure_delete = ON;
-    CREATE TABLE pages (id INTEGER PRIMARY KEY, project, path, at, UNIQUE (project, path));
-    CREATE VIRTUAL TABLE words USING fts5 (
-        title, path, content, frontmatter, tokenize = 'porter unicode61 remove_diacritics 2'
-    );
-    INSERT INTO words (words, rank) VALUES ('rank', 'bm25(5, 2, 1, 1)');
-    CREATE VIRTUAL TABLE spelt USING fts5 (
-        title, path, content, frontmatter, tokenize = 'unicode61 remove_diacritics 2',
-        content = words, detail = none, columnsize = 0
-    );
-    CREATE VIRTUAL TABLE spellings USING fts5vocab (spelt, row);
-    CREATE VIRTUAL TABLE asked USING fts5 (text, tokenize = 'unicode61 remove_diacritics 2');
-    CREATE VIRTUAL TABLE asked_words USING fts5vocab (asked, instance);
-    CREATE TABLE wanted (name PRIMARY KEY);
+_MARKED = """
+    SELECT rowid, highlight(words, 0, :start, :end), snippet(words, 3, :start, :end, '', 40),
+        content, snippet(words, 2, :start, :end, '', 40), frontmatter
+    FROM words WHERE words MATCH :match AND +rowid IN (SELECT value FROM json_each(:ids))
 """
-_SEARCH = """
-    SELECT project, pages.path, at, highlight(words, 0, :start, :end),
-        snippet(words, 2, :start, :end, '', 40), content,
-        snippet(words, 3, :start, :end, '', 40), frontmatter
-    FROM words CROSS JOIN pages ON pages.id = words.rowid
-    WHERE words MATCH :match AND project IN (SELECT name FROM wanted) ORDER BY rank LIMIT :limit
-"""
+_TEXT = "SELECT title, content FROM words WHERE rowid = ?"
 
 
 @dataclass(frozen=True)
@@ -62,101 +44,88 @@ class Hit:
     title_marks: Marks = field(default=(), compare=False)
 
 
-def _indexed(text: str) -> str:
-    if text.isascii():
-        return _OURS.sub(" ", text)
-    text = _OURS.sub(" ", unicodedata.normalize("NFC", text))
-    return _UNSPACED.sub(lambda run: _GAP + _GAP.join(run[0]) + _GAP, text)
+class Indexed(NamedTuple):
+    project: str
+    path: str
+    at: float
+    version: str
 
 
 def _terms(query: str) -> list[tuple[str, bool]]:
     """Each word or phrase, and whether it was in double quotes."""
     if len(re.findall(r"[^\W_]+", query)) > WORDS_MAX:
         raise TooLarge(f"a search may have {WORDS_MAX} words")
-    if sum(map(len, _UNSPACED.findall(query))) > _CHARACTERS_MAX:
+    if sum(map(len, UNSPACED.findall(query))) > _CHARACTERS_MAX:
         raise TooLarge(f"a search may have {_CHARACTERS_MAX:,} characters of unspaced scripts")
-    found = re.findall(r'"([^"]*)"|([^\s"]+)', _OURS.sub(" ", query))
+    found = re.findall(r'"([^"]*)"|([^\s"]+)', cleaned(query))
     return [
-        (_indexed(phrase or word), bool(phrase))
-        for phrase, word in found
-        if re.search(r"\w", phrase or word)
+        (quoted or word, bool(quoted)) for quoted, word in found if re.search(r"\w", quoted or word)
     ]
 
 
-def _hit(project: str, path: str, at: float, *texts: str) -> Hit:
-    title, piece, body, top_piece, top = ((text or "").replace(_GAP, "") for text in texts)
+def _hit(page: Indexed, *texts: str) -> Hit:
+    title, piece, body, top_piece, top = ((text or "").replace(GAP, "") for text in texts)
     if START in top_piece and START not in title + piece:
         piece, body = top_piece, top
     (text, marks), (title, title_marks) = unmark(snippet(piece, body)), unmark(title)
-    return Hit(project, path, title, text, at, marks, title_marks)
+    return Hit(page.project, page.path, title, text, page.at, marks, title_marks)
 
 
-class Index:
+class PageWords:
     """Blocks. Any thread may use it, but only one at a time."""
 
     def __init__(self) -> None:
-        # With no name it is in memory, and spills into a deleted file when it is large.
-        self._db = sqlite3.connect("", check_same_thread=False)
-        self._db.executescript(_SCHEMA)
+        self._words = Words({"title": 5, "path": 2, "frontmatter": 1, "content": 1}, spills=True)
+        self.pages: dict[int, Indexed] = {}
+        self._ids: dict[tuple[str, str], int] = {}
+        self._new_ids = count(1)
 
-    def _delete(self, where: str, *values: str) -> None:
-        # In this order, since `spelt` reads from `words` what it has to forget.
-        for table in ("spelt", "words"):
-            self._db.execute(
-                f"DELETE FROM {table} WHERE rowid IN (SELECT id FROM pages WHERE {where})", values
-            )
-        self._db.execute(f"DELETE FROM pages WHERE {where}", values)
+    def paths_in(self, project: str) -> list[str]:
+        return [page.path for page in self.pages.values() if page.project == project]
 
-    def drop(self, project: str) -> None:
-        with self._db:
-            self._delete("project = ?", project)
+    def update(
+        self, project: str, pages: dict[str, tuple[Entry, str] | None]
+    ) -> tuple[list[int], list[int]]:
+        """Gives the ids that are gone, and the new ones."""
+        gone = [self._ids.pop((project, path)) for path in pages if (project, path) in self._ids]
+        self._words.remove(gone)
+        for id in gone:
+            del self.pages[id]
+        added = {}
+        for entry, content in filter(None, pages.values()):
+            self._ids[project, entry.path] = id = next(self._new_ids)
+            self.pages[id] = Indexed(project, entry.path, entry.at, entry.version)
+            texts = (entry.title, entry.path.removeprefix("/fs/"), *fenced(content))
+            added[id] = [text or "" for text in texts]
+        self._words.add(added)
+        return gone, list(added)
 
-    def update(self, project: str, pages: dict[str, tuple[Entry, str] | None]) -> None:
-        with self._db as db:
-            for path, page in pages.items():
-                self._delete("project = ? AND path = ?", project, path)
-                if page is not None:
-                    entry, content = page
-                    row = db.execute(
-                        "INSERT INTO pages VALUES (NULL, ?, ?, ?)", (project, path, entry.at)
-                    )
-                    texts = (entry.title, path.removeprefix("/fs/"), *fenced(content))
-                    values = (row.lastrowid, *(_indexed(text or "") for text in texts))
-                    for table in ("words", "spelt"):
-                        db.execute(
-                            f"INSERT INTO {table} (rowid, title, path, frontmatter, content) "
-                            "VALUES (?, ?, ?, ?, ?)",
-                            values,
-                        )
+    def texts_of(self, id: int) -> list[str]:
+        """Its title and its body."""
+        return [text.replace(GAP, "") for text in self._words.db.execute(_TEXT, [id]).fetchone()]
 
-    def _or_longer(self, term: str) -> str:
-        """An expression for the term, and for what its last word is the start of."""
-        self._db.execute("INSERT INTO asked VALUES (?)", (term,))
-        words = [row[0] for row in self._db.execute("SELECT term FROM asked_words ORDER BY offset")]
-        self._db.execute("DELETE FROM asked")
-        if not words:
-            return f'"{term}"'
-        longer = self._db.execute(
-            "SELECT term FROM spellings WHERE term > ? AND term < ? LIMIT ?",
-            (words[-1], words[-1] + "\U0010ffff", _COMPLETIONS_MAX),
-        ).fetchall()
-        phrases = [f'"{" ".join([*words[:-1], word])}"' for (word,) in longer]
-        # What begins so many words is short, and begins their stems too.
-        phrases.append(f'"{term}"' + "*" * (len(longer) == _COMPLETIONS_MAX))
-        return f"({' OR '.join(phrases)})"
+    def hit_at(self, id: int, passage: str) -> Hit:
+        """For a page that has none of the words."""
+        title, body = self.texts_of(id)
+        piece = passage if passage in body else body[: len(passage)]
+        return _hit(self.pages[id], title, piece, body, "", "")
 
-    def search(self, query: str, projects: list[str], limit: int) -> list[Hit]:
+    def search(
+        self, query: str, is_wanted: Callable[[int], bool], limit: int
+    ) -> dict[int, tuple[float, Hit]]:
         """Pages that have the whole words come before those where they only start others."""
         if not (terms := _terms(query)):
-            return []
-        with self._db as db:
-            db.execute("DELETE FROM wanted")
-            db.executemany("INSERT INTO wanted VALUES (?)", [(name,) for name in projects])
-            # Each term is quoted, so nothing in it is FTS5's syntax.
-            whole = " ".join(f'"{term}"' for term, _ in terms)
-            begun = " AND ".join(f'"{t}"' if quoted else self._or_longer(t) for t, quoted in terms)
-            hits: list[Hit] = []
-            for match in (whole, f"({begun}) NOT ({whole})"):
-                given = {"match": match, "limit": limit - len(hits), "start": START, "end": END}
-                hits += [_hit(*row) for row in db.execute(_SEARCH, given)]
-            return hits
+            return {}
+        whole = " ".join(phrase(term) for term, _ in terms)
+        begun = " AND ".join(
+            f"({' OR '.join([phrase(term), *([] if quoted else self._words.longer(term))])})"
+            for term, quoted in terms
+        )
+        found: dict[int, tuple[float, Hit]] = {}
+        for match, lead in ((whole, 0.5), (f"({begun}) NOT ({whole})", 0)):
+            best = self._words.best(match, limit - len(found), is_wanted)
+            given = {"match": match, "ids": as_json(best), "start": START, "end": END}
+            for id, *texts in self._words.db.execute(_MARKED, given) if best else ():
+                score = lead + 0.5 * best[id] / max(best.values())
+                found[id] = score, _hit(self.pages[id], *texts)
+        return found

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from perdure.actors.indexes.kept import vectors_key
 from perdure.persist import keys
 
 # These stand apart: the first so that projects can be listed, the second to outlive a project.
@@ -59,6 +60,9 @@ class Layout:
     def page(self, path: str) -> str:
         """Directories stay segments here, so that a subtree is a range."""
         return f"{self.prefix}page" + "/".join(map(keys.escape, path.split("/")))
+
+    def vectors(self, path: str) -> str:
+        return vectors_key(self.prefix, self.page(path))
 
     def path_of(self, page_key: str) -> str:
         return "/".join(map(keys.unescape, page_key.removeprefix(f"{self.prefix}page").split("/")))

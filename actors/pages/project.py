@@ -186,6 +186,8 @@ class Project(Machine):
             self.rows.delete(self.keys.deleted(path))
         else:
             self.rows.save(self.keys.child(path), Child(path, "file", size))
+            if before.version != version:
+                self.rows.delete(self.keys.vectors(path))
         await self._keep(path, version, content, size)
         summary = summary or _summary(op, before, version)
         change = self.log(op, path, actor, at, version, size, summary, track)
@@ -221,6 +223,7 @@ class Project(Machine):
         """Its bytes are kept already, so no quota can refuse this."""
         path = entry.path
         self.rows.delete(self.keys.page(path))
+        self.rows.delete(self.keys.vectors(path))
         await self._remove_child(path)
         if self._places is not None:
             self._places.remove(path)

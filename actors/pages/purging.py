@@ -110,7 +110,7 @@ class EraseProject(ForProject[Purged]):
 
     async def apply(self, project: Project) -> Purged | Continue:
         rows, holders = project.rows, project.keys.holders()
-        tables = [f"{project.prefix}{table}/" for table in (*_TABLES, *_RECEIPTS)]
+        tables = [f"{project.prefix}{table}/" for table in (*_TABLES, *_RECEIPTS, "vectors")]
         found, last = await rows.page(*tables, SPANS + span_prefix(project), after=self.after)
         versions, size = self.versions, self.size_bytes
         for key, text in found:

@@ -1,21 +1,23 @@
-"""Keyword search. Before each, the index catches up with the projects' logs."""
+"""Searching pages. Before each search, the index catches up with the projects' logs."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import trio
 
-from perdure.actors.core.context import ActorContext, JobContext
+from perdure.actors.core.context import JobContext, running_node
 from perdure.actors.core.machine import read_named, read_record
-from perdure.actors.core.operation import Operation, operation
+from perdure.actors.core.operation import Operation, operation, step
 from perdure.actors.core.records import Text
-from perdure.actors.pages.index import Hit, Index
+from perdure.actors.indexes.corpus import Corpus, Found, Question, Ranked, Source
+from perdure.actors.indexes.kept import KeptVectors
+from perdure.actors.pages.index import Hit, PageWords
 from perdure.actors.pages.layout import STATES, Layout, State, newest_first
+from perdure.actors.pages.project import ForProject, Project
 from perdure.actors.pages.records import Change, Entry
 from perdure.actors.pages.surveys import read_entries, read_state
 from perdure.persist.backend import Backend
-from perdure.persist.errors import StoreUnavailable
+from perdure.persist.threads import in_thread
 
 HITS = 50
 HITS_MAX = 100
@@ -23,45 +25,100 @@ HITS_MAX = 100
 _BATCH_CHARS = 4 * 1024 * 1024
 
 
-class _Searcher:
-    def __init__(self, backend: Backend) -> None:
-        self.lock = trio.Lock()
-        self.index = Index()
-        self._backend = backend
+class _PageIndex(Corpus):
+    def __init__(self) -> None:
+        super().__init__()
+        self._words = PageWords()
         self._seen: dict[str, State] = {}
 
-    async def catch_up(self, project: str, state: State) -> None:
+    @property
+    def size_bytes(self) -> int:
+        return self.vector_bytes
+
+    async def catch_up(self, backend: Backend, project: str, state: State) -> None:
         keys, seen = Layout(project), self._seen.get(project)
         if seen is None or seen.origin != state.origin:
-            await trio.to_thread.run_sync(self.index.drop, project)
             self._seen.pop(project, None)
-            changed = {entry.path for entry in await read_entries(self._backend, keys)}
+            changed = {entry.path for entry in await read_entries(backend, keys)}
+            changed.update(await in_thread(self._words.paths_in, project))
         else:
             after, count = newest_first(keys.log, state.rows + 1), max(0, state.rows - seen.rows)
-            rows = read_named(self._backend, keys.log, Change, after, count)
-            changed = {row.path async for _, row in rows}
+            changed = {r.path async for _, r in read_named(backend, keys.log, Change, after, count)}
         pages: dict[str, tuple[Entry, str] | None] = {}
         size = 0
         while changed:
             path = changed.pop()
-            pages[path] = page = await self._read(keys, path)
+            pages[path] = page = await _read(backend, keys, path)
             size += len(page[1]) if page else 0
             if size > _BATCH_CHARS or not changed:
-                await trio.to_thread.run_sync(self.index.update, project, pages)
+                await in_thread(self._update, project, pages)
+                await trio.lowlevel.checkpoint()
                 pages, size = {}, 0
-        self._seen[project] = state
+        if state.rows:
+            self._seen[project] = state
 
-    async def _read(self, keys: Layout, path: str) -> tuple[Entry, str] | None:
-        """If it changes meanwhile, the log says so at the next search."""
-        if (text := await self._backend.get(keys.page(path))) is None:
-            return None
-        entry = read_record(keys.page(path), text, Entry)
-        content = await self._backend.get(key := keys.content(entry.version))
-        return None if content is None else (entry, read_record(key, content, str))
+    def _update(self, project: str, pages: dict[str, tuple[Entry, str] | None]) -> None:
+        gone, added = self._words.update(project, pages)
+        for id in gone:
+            self.note_removed(id)
+        for id in added:
+            self.note_written(id)
+
+    def text_of(self, id: int) -> str:
+        title, body = self._words.texts_of(id)
+        return body if title in body[: 2 * len(title) + 10] else f"{title}\n{body}"
+
+    def source_of(self, id: int) -> Source:
+        page = self._words.pages[id]
+        return Source(Layout(page.project).vectors(page.path), page.version)
+
+    async def keep(self, system: JobContext, vectors: dict[int, KeptVectors]) -> None:
+        by_project: dict[str, dict[str, KeptVectors]] = {}
+        for id, kept in vectors.items():
+            page = self._words.pages[id]
+            by_project.setdefault(page.project, {})[page.path] = kept
+        for project, by_path in by_project.items():
+            await system.call(_KeepVectors(project, by_path))
+
+    async def search(
+        self, system: JobContext, query: str, projects: set[str], limit: int, *, uses_meaning: bool
+    ) -> list[Hit]:
+        words = self._words
+
+        def is_wanted(id: int) -> bool:
+            return words.pages[id].project in projects
+
+        def hit_of(each: Ranked) -> Hit:
+            is_found = each.id in found
+            return found[each.id][1] if is_found else words.hit_at(each.id, self.passage_of(each))
+
+        found = await in_thread(words.search, query, is_wanted, limit)
+        by_words = Found({id: score for id, (score, _) in found.items()}, first=found)
+        asked = Question(query, limit, is_wanted, lambda: by_words, uses_meaning)
+        ranked = await self.rank(system, asked)
+        return await in_thread(lambda: [*map(hit_of, ranked[:limit])])
 
 
-# A restore starts a new node, and so a new index.
-_searchers: WeakKeyDictionary[ActorContext, _Searcher] = WeakKeyDictionary()
+async def _read(backend: Backend, keys: Layout, path: str) -> tuple[Entry, str] | None:
+    """If it changes meanwhile, the log says so at the next search."""
+    if (text := await backend.get(keys.page(path))) is None:
+        return None
+    entry = read_record(keys.page(path), text, Entry)
+    content = await backend.get(key := keys.content(entry.version))
+    return None if content is None else (entry, read_record(key, content, str))
+
+
+@step("page_search", writes=True)
+class _KeepVectors(ForProject[None]):
+    vetted = True
+
+    project: str
+    vectors: dict[str, KeptVectors]
+
+    async def apply(self, project: Project) -> None:
+        for path, kept in self.vectors.items():
+            if (entry := await project.entry(path)) and entry.version == kept.source:
+                project.rows.save(project.keys.vectors(path), kept)
 
 
 @dataclass(frozen=True)
@@ -72,26 +129,29 @@ class Hits:
 
 @operation("page_search", "read-only")
 class Search(Operation[Hits]):
-    """The pages that have all of the words or their starts, best first, in `projects` or all."""
+    """The pages that have all of the words or their starts, best first, in `projects` or all.
+
+    Given a model, those that are near in meaning follow, unless `words_only` or a phrase is quoted.
+    """
 
     query: Text
     projects: Sequence[str] | None = None
     limit: int = HITS
+    words_only: bool = False
 
     async def perform(self, system: JobContext) -> Hits:
-        if (node := system.node) is None:
-            raise StoreUnavailable(system.outage)
         backend, limit = system.backend, max(1, min(self.limit, HITS_MAX))
-        searcher = _searchers.get(node) or _searchers.setdefault(node, _Searcher(backend))
-        async with searcher.lock:
+        is_plain = '"' not in self.query and any(map(str.isalnum, self.query))
+        async with running_node(system).indexes.using(None, "pages", _PageIndex) as index:
             if self.projects is None:
                 states = {name: state async for name, state in read_named(backend, STATES, State)}
             else:
                 states = {name: await read_state(backend, Layout(name)) for name in self.projects}
-            present = [name for name, state in states.items() if state.rows]
-            for name in present:
-                await searcher.catch_up(name, states[name])
-            hits = await trio.to_thread.run_sync(
-                searcher.index.search, self.query, present, limit + 1
+            for name, state in states.items():
+                await index.catch_up(backend, name, state)
+            present = {name for name, state in states.items() if state.rows}
+            uses_meaning = bool(present) and is_plain and not self.words_only
+            hits = await index.search(
+                system, self.query, present, limit + 1, uses_meaning=uses_meaning
             )
         return Hits(hits[:limit], len(hits) > limit)

@@ -3,10 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from perdure.actors.indexes.words import END, START
 from perdure.actors.pages.markdown import plain_text
-
-# Around a match. The index holds neither.
-START, END = "\x02", "\x03"
 
 Marks = Sequence[tuple[int, int]]
 

@@ -10,6 +10,7 @@ from perdure.actors.repair.profiles import repair_profiles
 from perdure.actors.repair.queues import recover_tasks, repair_queues
 from perdure.actors.repair.steps import repair_steps
 from perdure.actors.repair.table import Table
+from perdure.actors.repair.vectors import repair_vectors
 from perdure.persist.salvage.findings import Findings
 
 
@@ -28,4 +29,5 @@ async def reconcile(found: Findings, now: float) -> list[str]:
     repair_streams(table)
     await repair_knowledge(table, now)
     await repair_projects(table, now)
+    repair_vectors(table)
     return sorted(table.mended)

@@ -16,6 +16,7 @@ from perdure.actors.core.records import Message, Profile, Skill, Task, Timer
 from perdure.actors.core.retention import Kept, Place, Span
 from perdure.actors.core.steps import Step
 from perdure.actors.history.records import Amounts, Stored
+from perdure.actors.indexes.kept import KeptVectors
 from perdure.actors.kb import base, history, mounts
 from perdure.actors.kb.records import Snapshot
 from perdure.actors.limits import Grant, Limit
@@ -58,6 +59,8 @@ _SHAPES: dict[str, Any] = {
     "agent/*/log/*/#": Encoded,
     "agent/*/log-length/*": int,
     "agent/*/log-start/*": int,
+    "agent/*/vectors/memory/*": KeptVectors,
+    "agent/*/vectors/log/*/#": KeptVectors,
     "agent/*/inbox/#": Message[Encoded],
     "agent/*/timer/*": Timer[Encoded],
     "agent/*/input": Message[Encoded] | Task[Encoded],
@@ -117,6 +120,7 @@ _SHAPES: dict[str, Any] = {
     "page-audits/*/record/#": Audit,
     "page-audits/*/count": int,
     "pages/*/page/**": Entry,
+    "pages/*/vectors/page/**": KeptVectors,
     "pages/*/child/*/*": PageChild,
     "pages/*/deleted/*": Change,
     "pages/*/content/*": str,

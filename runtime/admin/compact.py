@@ -27,6 +27,8 @@ class Compact(Operation[Report]):
             async for name, state in read_named(engine.backend, STATES, AgentState):
                 if state.history and state.history.forgot and not self.keep_history:
                     await engine.call(EraseForgotten(name))
+            if engine.node is not None:
+                engine.node.indexes.clear()
             await engine.backend.compact()
         path = engine.opened.path
         kept = sorted(p for p in path.parent.iterdir() if _is_kept_copy(p, path)) if path else []

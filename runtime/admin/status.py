@@ -51,6 +51,8 @@ class Status(Census):
     failed_commits: int
     # On PostgreSQL, oldest first. `behaviors` and `model_agent` then cover all of them.
     nodes: list[NodeStatus] = field(default_factory=list)
+    # What a search ranks by in this process, and why not by meaning, if it does not.
+    search: str = ""
 
 
 def cluster_of(engine: Engine) -> "PostgresBackend | None":
@@ -75,6 +77,7 @@ async def survey(engine: Engine) -> tuple[Status, Depths]:
     hosts: list[Engine | NodeStatus] = [engine, *nodes]
     behaviors = list(dict.fromkeys(kind for host in hosts for kind in host.behaviors))
     found = opened.warnings + engine.skill_warnings + warnings.of_failures(depths)
+    found += engine.meaning.warnings
     if node := engine.node:
         # With nobody at work on the store, its program's behaviors are not known.
         hosted = behaviors if engine.serving or nodes else None
@@ -96,6 +99,7 @@ async def survey(engine: Engine) -> tuple[Status, Depths]:
         commits=meters.commits,
         failed_commits=meters.failed_commits,
         nodes=nodes,
+        search=engine.meaning.summary,
     )
     return status, depths
 

@@ -13,6 +13,7 @@ from perdure.actors.core.records import AgentInfo, Message, Task, Timer
 from perdure.actors.history import erasing, reading, rewinding, spending
 from perdure.actors.history.records import HistoryEntry
 from perdure.actors.queues import membership, tasks
+from perdure.actors.search.matches import MATCHES, Match, Search
 from perdure.actors.waits.listing import ListWaits
 from perdure.actors.waits.records import ParkedTurn
 from perdure.api.history import decoded_entry
@@ -98,12 +99,12 @@ class Agent:
 
     async def append(self, log: str, value: Any, *, idempotency_key: str | None = None) -> None:
         await self._link.call(logs.Append(self._name, log, encode(value), idempotency_key))
-        self._wrote(memory.log_mark(log))
+        self._wrote(memory.log_mark(log), memory.ALL_LOGS)
 
     async def trim_log(self, name: str, *, keep: int, idempotency_key: str | None = None) -> None:
         """Drop all but the newest entries. The others keep their indexes."""
         await self._link.call(logs.TrimLog(self._name, name, keep, idempotency_key))
-        self._wrote(memory.log_mark(name))
+        self._wrote(memory.log_mark(name), memory.ALL_LOGS)
 
     async def log(
         self, name: str, *, last: int | None = None, after: int | None = None, as_type: Any = None
@@ -114,6 +115,21 @@ class Agent:
         """
         entries = await self._link.call(logs.ReadLog(self._name, name, last, after=after))
         return [decode(text, as_type, what=f"an entry of {name!r}") for text in entries]
+
+    async def search(
+        self,
+        query: str,
+        *,
+        limit: int = MATCHES,
+        logs: Sequence[str] | None = None,
+        memory: bool | None = None,
+    ) -> list[Match]:
+        """The best matches in its memory and logs, by words and, given a model, by meaning.
+
+        If `logs` names any, only those are searched, and the memory too only with `memory=True`.
+        """
+        found = await self._link.call(Search(self._name, query, limit, logs, memory))
+        return [*map(decoded, found)]
 
     async def evolve(self, data: Any, *, idempotency_key: str | None = None) -> None:
         """Replace the evolution data."""

@@ -97,9 +97,12 @@ class Pages:
             if not tree.truncated:
                 return entries
 
-    async def search(self, query: str, *, limit: int = search.HITS) -> builtins.list[Hit]:
-        """The pages that have all of the words, best first."""
-        return (await self._link.call(search.Search(query, [self._project], limit))).hits
+    async def search(
+        self, query: str, *, limit: int = search.HITS, words_only: bool = False
+    ) -> builtins.list[Hit]:
+        """The pages that have all of the words and, given a model, then those near in meaning."""
+        asked = search.Search(query, [self._project], limit, words_only)
+        return (await self._link.call(asked)).hits
 
     async def backlinks(self, path: str) -> builtins.list[str]:
         """The paths of the pages that link to it."""

@@ -13,6 +13,7 @@ from perdure.actors.core.records import Skill
 from perdure.actors.history import erasing, reading, rewinding, spending, surveys
 from perdure.actors.queues import tasks
 from perdure.actors.registry.skills import ListSkills, in_force
+from perdure.actors.search.matches import Search
 from perdure.actors.turns import retry
 from perdure.actors.turns.cancelling import Cancel
 from perdure.actors.waits import approvals, signals
@@ -162,6 +163,7 @@ _STYLES: Styles = {
     termination.DeleteAgent: Style(showing.saying("Deleted.")),
     inbox.Send: Style(click.echo, ["sender", "to", "body"], {"type": "text", "awaited": False}),
     inbox.ListMessages: Style(showing.messages),
+    Search: Style(showing.matches),
     timers.ListTimers: Style(showing.timers),
     tasks.Assign: Style(
         click.echo, summary="Put a task in an agent's queue or a shared one, and print its id."

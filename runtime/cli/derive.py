@@ -48,6 +48,8 @@ _HELP = {
     "key": "Only the entries that changed this key.",
     "last": "Only so many of the newest.",
     "limit": "List this many at most.",
+    "logs": "Search only this log. May be repeated.",
+    "memory": "Search the memory beside the named logs.",
     "offset": "Skip this many.",
     "projects": "Limit it to this project. May be repeated.",
     "sender": "Who it is from.",

@@ -7,6 +7,8 @@ import click
 
 from perdure.actors.core.records import AgentInfo, DeadLetter, Message, Profile, Skill, Task, Timer
 from perdure.actors.limits import Limit
+from perdure.actors.search.matches import Match, place_of
+from perdure.actors.search.texts import snippet_of, text_of
 from perdure.actors.waits.records import Approval, ParkedTurn
 from perdure.cli.common import print_table
 from perdure.persist.values.codec import decode, plain
@@ -74,6 +76,11 @@ def agents(found: list[Profile[Encoded]]) -> None:
 def messages(found: list[Message[Encoded]]) -> None:
     rows = ((m.id, m.sender or "-", m.type, value(m.body)) for m in found)
     listing("messages", ("ID", "FROM", "TYPE", "BODY"), rows)
+
+
+def matches(found: list[Match[Encoded]]) -> None:
+    rows = ((place_of(m), f"{m.score:.2f}", snippet_of(text_of(decode(m.value)))) for m in found)
+    listing("matches", ("WHERE", "SCORE", "TEXT"), rows)
 
 
 def tasks(found: list[Task[Encoded]]) -> None:

@@ -123,6 +123,7 @@ def status(as_json: bool, **flags: Any) -> None:
             ("waiting", f"{found.messages_waiting:,} messages, {found.tasks_waiting:,} tasks"),
             ("dead letters", f"{found.dead_letters:,}"),
             ("overflow", overflow),
+            ("search", found.search),
             *(("warning", warning) for warning in found.warnings),
         ]
     )

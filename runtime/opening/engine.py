@@ -21,6 +21,7 @@ from perdure.persist.errors import StoreDamaged
 from perdure.persist.local.disk import Disk
 from perdure.persist.opening import open_backend
 from perdure.persist.postgres.roster import NodeOptions
+from perdure.recall.functions import Loop, current_loop
 from perdure.server.control_socket import answer_on_socket
 from perdure.settings import Settings
 from perdure.task_group import open_task_group
@@ -43,6 +44,7 @@ class Mode:
     damage: StoreDamaged | None = None
     # In place of the real one, for tests.
     disk: Disk | None = None
+    loop: Loop = None
 
 
 @asynccontextmanager
@@ -55,7 +57,7 @@ async def start_engine(
 ) -> AsyncIterator[Running]:
     """On exit, by an error or a cancellation too, the store is closed cleanly."""
     start = _in_this_run if sniffio.current_async_library() == "trio" else _in_a_thread
-    async with start(settings, Mode(degrade, damage, disk)) as running:
+    async with start(settings, Mode(degrade, damage, disk, current_loop())) as running:
         yield running
 
 
@@ -77,7 +79,7 @@ async def _run(settings: Settings, mode: Mode, started: Callable[[Engine], objec
                 disk=mode.disk,
                 node=NodeOptions(settings.node_lease, guest=not settings.take_shards),
             ) as opened,
-            answer_on_socket(engine := Engine(opened, settings, READERS)),
+            answer_on_socket(engine := Engine(opened, settings, READERS, mode.loop)),
         ):
             await engine.run(lambda: started(engine))
     except StoreDamaged as damage:

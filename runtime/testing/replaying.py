@@ -6,12 +6,14 @@ from dataclasses import replace
 from typing import Any, TypeVar, cast
 
 from perdure.actors.agents import logs, memory
+from perdure.actors.agents.lifecycle import GetAgent
 from perdure.actors.core.operation import Operation
 from perdure.actors.core.steps import Step
 from perdure.actors.history.reading import ReadScenes, Scene
 from perdure.actors.history.records import HistoryEntry
 from perdure.actors.history.views import MEMORY, view
 from perdure.actors.limits import Enter, Leave
+from perdure.actors.search.matches import SearchInTurn, SearchRows
 from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.commit import Commit
 from perdure.actors.waits.records import FinishedPart
@@ -124,6 +126,9 @@ class _Stage:
                 found = rows.get("evolution", NULL)
             case logs.ReadExcerpt():
                 found = _excerpt(rows, op)
+            case SearchInTurn():
+                kind = (await self._link.call(GetAgent(self._agent))).kind
+                found = await self._link.call(SearchRows(op.search, op.unsaved, kind, rows))
             case Commit():
                 found = self._go_on(op)
             case Enter() | Leave():

@@ -24,14 +24,18 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
+from perdure.actors.core.checks import NUMBER_MAX
+from perdure.actors.search.entries import SearchEntries
 from perdure.actors.structures.entries import EditEntries, Found, NewEntry, ReadEntries
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
-from perdure.adapters.langgraph.store_matching import Test, compile_filter, matches
-from perdure.adapters.langgraph.store_vectors import Index, Vector, pack, rank
+from perdure.adapters.langgraph.store_matching import Test, compile_filter, matches, plain_fields
+from perdure.adapters.langgraph.store_vectors import Index, pack, pack_query
 from perdure.adapters.shielding import ShieldedLink
 from perdure.links.link import BlockingLink, Link, finish
 from perdure.persist.errors import Invalid, NotFound
+from perdure.persist.values.codec import encode
+from perdure.persist.values.records import NULL
 
 __all__ = ["PerdureStore"]
 
@@ -39,6 +43,7 @@ KIND = "langgraph-store"
 VERSION = 1
 
 _SWEEP_STEP = 1000
+_WIDENING = 8
 
 Namespace = tuple[str, ...]
 
@@ -177,23 +182,23 @@ class PerdureStore(BaseStore):
         }
 
     async def _search(self, op: SearchOp, batch: _Batch) -> list[SearchItem]:
+        """The runtime ranks. What it cannot filter is filtered here, from ever longer lists."""
         test: Test | None = compile_filter(op.filter) if op.filter else None
-        query: Vector | None = None
+        vector, fields = NULL, encode(plain_fields(op.filter or {}))
         if self._index and op.query:
-            query = await self._index.embed_query(op.query, blocking=batch.blocking)
-        end = op.offset + op.limit
-        read = ReadEntries(
-            self._name,
-            prefix=_prefix(op.namespace_prefix),
-            limit=None if test or query else min(end, 10**12),
-            indexes=query is not None,
-            version=VERSION,
-        )
-        kept = [f for f in await batch.link.call(read) if not test or test(self._value_of(f))]
-        ranked = rank(kept, query) if query else [(found, None) for found in kept]
+            vector = pack_query(await self._index.embed_query(op.query, blocking=batch.blocking))
+        prefix, end = _prefix(op.namespace_prefix), op.offset + op.limit
+        limit = min(end, NUMBER_MAX)
+        while True:
+            asked = SearchEntries(self._name, prefix, limit, vector, fields, VERSION)
+            ranked = await batch.link.call(asked)
+            kept = [each for each in ranked if not test or test(self._value_of(each.found))]
+            if len(kept) >= end or len(ranked) < limit:
+                break
+            limit *= _WIDENING
         return [
-            SearchItem(**self._hand_out(found, op, batch), score=score)
-            for found, score in ranked[op.offset : end]
+            SearchItem(**self._hand_out(each.found, op, batch), score=each.score)
+            for each in kept[op.offset : end]
         ]
 
     async def _list_namespaces(self, op: ListNamespacesOp, batch: _Batch) -> list[Namespace]:

@@ -10,7 +10,7 @@ from langgraph.store.base import MatchCondition
 
 from perdure.persist.errors import Invalid
 
-__all__ = ["Test", "compile_filter", "matches"]
+__all__ = ["Test", "compile_filter", "matches", "plain_fields"]
 
 Test = Callable[[Any], bool]
 
@@ -43,6 +43,15 @@ def compile_filter(fields: dict[str, Any]) -> Test:
     """A field that an item lacks counts as None."""
     tests = [_of_field(name, wanted) for name, wanted in fields.items()]
     return lambda value: isinstance(value, dict) and all(test(value) for test in tests)
+
+
+def plain_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """The part of a filter that the runtime can apply by itself."""
+    return {
+        name: wanted
+        for name, wanted in fields.items()
+        if type(name) is str and type(wanted) in (str, int, float, bool, type(None))
+    }
 
 
 def _of_field(name: str, wanted: Any) -> Test:

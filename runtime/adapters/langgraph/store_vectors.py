@@ -1,23 +1,21 @@
-"""Semantic search: exact cosine similarity, worked out on the caller's side.
+"""The vectors of a store's items and queries, which are made on the caller's side.
 
 A vector is stored at length 1, as little-endian 32-bit floats, so a score is a dot product.
 """
 
 import math
-import operator
 import struct
 from collections.abc import Sequence
 from typing import Literal
 
 from langgraph.store.base import IndexConfig, ensure_embeddings, get_text_at_path
 
-from perdure.actors.structures.entries import Found
 from perdure.persist.errors import Invalid
 from perdure.persist.values.codec import decode, encode
 from perdure.persist.values.records import NULL, Encoded
 from perdure.values import untagged
 
-__all__ = ["Index", "Vector", "pack", "rank"]
+__all__ = ["Index", "Vector", "pack", "pack_query"]
 
 Vector = Sequence[float]
 
@@ -63,21 +61,12 @@ class Index:
 
 
 def pack(vectors: list[Vector]) -> Encoded:
-    return encode([struct.pack(f"<{len(v)}f", *v) for v in vectors]) if vectors else NULL
+    return encode([*map(_packed, vectors)]) if vectors else NULL
 
 
-def rank(items: list[Found], query: Vector) -> Sequence[tuple[Found, float | None]]:
-    """The best first, each by its best text. Those with no vectors follow, with no score."""
-    layout = struct.Struct(f"<{len(query)}f")
+def pack_query(vector: Vector) -> Encoded:
+    return encode(_packed(vector))
 
-    def score(found: Found) -> float | None:
-        packed: list[bytes] = decode(found.index) or []
-        if any(len(vector) != layout.size for vector in packed):
-            raise Invalid(
-                f"the item {found.key!r} was indexed with {len(packed[0]) // 4} dimensions, and "
-                f"the query has {len(query)}; put it again to index it with these embeddings"
-            )
-        return max((sum(map(operator.mul, query, layout.unpack(v))) for v in packed), default=None)
 
-    scored = [(found, score(found)) for found in items]
-    return sorted(scored, key=lambda pair: math.inf if pair[1] is None else -pair[1])
+def _packed(vector: Vector) -> bytes:
+    return struct.pack(f"<{len(vector)}f", *vector)

@@ -9,6 +9,7 @@ import orjson
 from perdure.actors.agents.schedules import NewTimer
 from perdure.actors.core.records import Ref
 from perdure.actors.kb.records import Edit
+from perdure.actors.search.matches import Unsaved
 from perdure.actors.turns.effects import (
     NewAgent,
     NewEntry,
@@ -178,6 +179,14 @@ class Buffer:
     def extend(self, effects: Iterable[Any]) -> None:
         for effect in effects:
             self.add(effect)
+
+    def unsaved(self) -> Unsaved:
+        return Unsaved(
+            {key: text for key, text in self.memory.items() if text is not None},
+            [key for key, text in self.memory.items() if text is None],
+            list(self.entries),
+            [NewTrim(log, keep) for log, keep in self.kept.items()],
+        )
 
     def as_arguments(self) -> dict[str, Any]:
         """Of a commit. What is empty is left out."""

@@ -1,15 +1,17 @@
 """What a turn says of its input, and what it reads."""
 
 import datetime as dt
+from collections.abc import Sequence
 from random import Random
 from typing import Any
 
 from perdure.actors.agents import lifecycle, logs, memory
-from perdure.actors.core.checks import check_name
+from perdure.actors.core.checks import check_fields, check_name
 from perdure.actors.core.records import AgentInfo, Skill, Source
 from perdure.actors.history import spending
 from perdure.actors.history.records import Amounts
 from perdure.actors.registry.skills import ListSkills, skills_of
+from perdure.actors.search.matches import MATCHES, Match, Matches, Search, SearchInTurn
 from perdure.actors.turns.claimed import Claimed
 from perdure.api.turns.attempt import Attempt
 from perdure.api.turns.seen import ALL_MEMORY, EVOLUTION
@@ -167,6 +169,24 @@ class TurnReads:
 
         texts = await attempt.read(f"log {name!r} {last} {after}", list[Encoded], fetch)
         return [decode(text, as_type, what=f"an entry of {name!r}") for text in texts]
+
+    async def search(
+        self,
+        query: str,
+        *,
+        limit: int = MATCHES,
+        logs: Sequence[str] | None = None,
+        memory: bool | None = None,
+    ) -> list[Match]:
+        """Like `Agent.search`. The turn then runs again if anyone else changes what it searched."""
+        attempt = self._attempt
+        check_fields(search := Search(self.agent_name, query, limit, logs, memory))
+
+        async def fetch() -> Matches:
+            lease, unsaved = self._claimed.lease, attempt.buffer.unsaved()
+            return await attempt.link.call(SearchInTurn(self.agent_name, lease, search, unsaved))
+
+        return [*map(decoded, await attempt.read(search, Matches, fetch))]
 
     async def evolution(self, *, as_type: Any = None) -> Any:
         attempt = self._attempt

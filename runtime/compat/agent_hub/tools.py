@@ -137,12 +137,11 @@ async def _promote(scope: _Scope, given: arguments.Promote) -> Shape:
 
 
 async def _search(scope: _Scope, given: arguments.Search) -> Shape:
-    if given.mode != "lexical":
-        raise Invalid('semantic search is not offered; use mode "lexical"')
     if given.session_id or given.type not in (None, "kb"):
         raise Invalid('only pages are searched; leave out session_id, and any type but "kb"')
     projects, began = [scope.project] if given.scope == "project" else None, time.monotonic()
-    found = await scope.link.call(search.Search(given.query, projects, given.limit))
+    asked = search.Search(given.query, projects, given.limit, given.mode == "lexical")
+    found = await scope.link.call(asked)
     hits = [*map(_hit, found.hits)]
     return {
         "count": len(hits),

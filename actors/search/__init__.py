@@ -1,0 +1,4 @@
+"""Searching an agent's memory and logs, outside its actor.
+
+May import `structures` and the layers below it.
+"""
