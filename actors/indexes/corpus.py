@@ -28,7 +28,7 @@ _EMBEDDED_AT_ONCE = 64
 _RECENT_MAX = 2048
 _RERANKED = 32
 # Beside a best match by words, which has 1.
-_MEANING_WEIGHT = 1.0
+_MEANING_WEIGHT = 0.7
 _RERANKER_WEIGHT = 1.5
 
 Scores = dict[int, float]

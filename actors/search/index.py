@@ -38,11 +38,11 @@ _BYTES_PER_BYTE = 3
 _EMPTY_BYTES = 200_000
 
 # How much of its neighbours' similarity an entry gets, where that is greater than its own.
-_CONTEXT = {-1: 0.5, 1: 0.35}
+_CONTEXT = {-1: 0.6, 1: 0.45, -2: 0.35, 2: 0.25}
 # A question about someone is mostly answered by what they said themselves.
-_AUTHOR_BOOST = 1.3
+_AUTHOR_BOOST = 1.5
 # And seldom by a few words, such as "That's great!".
-_BREVITY_POWER = 0.15
+_BREVITY_POWER = 0.3
 
 
 @dataclass(slots=True)

@@ -1,6 +1,6 @@
 """Searching an agent. Its actor only admits the search, which then goes on as a task of its own."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic
@@ -118,8 +118,13 @@ class _Run(Operation[Matches]):
     async def perform(self, system: JobContext) -> Matches:
         name, make = self.search.agent, partial(AgentIndex, self.search.agent, self.kind)
         async with running_node(system).indexes.using(name, self.kind, make) as index:
-            await index.catch_up(system)
-            return await self.search_in(system, index)
+            # Embedding can take minutes, and what was forgotten meanwhile should not come back.
+            for _ in range(2):
+                await index.catch_up(system)
+                matches = await self.search_in(system, index)
+                if not index.may_be_outdated(system, _rows_of(index.prefix, matches)):
+                    break
+            return matches
 
     async def search_in(self, system: JobContext, index: AgentIndex) -> Matches:
         writes, starts = self.unsaved.as_rows(index.prefix, self.lengths)
@@ -133,6 +138,15 @@ class _Run(Operation[Matches]):
             value = Encoded(index.rows[found.row])
             matches.append(Match(key, found.log, at, value, round(score, 6)))
         return matches
+
+
+def _rows_of(prefix: str, matches: Matches) -> Iterator[str]:
+    for match in matches:
+        if match.log is None or match.index is None:
+            yield agent_memory.memory_key(prefix, match.key or "")
+        else:
+            yield agent_logs.entry_key(prefix, match.log, match.index)
+            yield agent_logs.start_key(prefix, match.log)
 
 
 class _PassingIndex(AgentIndex):

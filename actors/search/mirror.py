@@ -5,6 +5,7 @@ note, such as a restart, a move to another node or a deletion, loses their epoch
 then reads all rows again. It moves its bookmark last, so a search may be cancelled at any point.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import trio
@@ -96,6 +97,12 @@ class Mirror:
                 await in_thread(self.apply, writes)
                 await trio.lowlevel.checkpoint()
         self._news, self._supposed = News(news.epoch, news.count, None), set()
+
+    def may_be_outdated(self, system: JobContext, keys: Iterable[str]) -> bool:
+        """Whether any of these rows may have been written since it caught up."""
+        changes = system.node.indexes.changes.get(self.agent) if system.node else None
+        written = changes.since(self._news.epoch, self._news.count) if changes else None
+        return written is None or not set(written).isdisjoint(keys)
 
     async def _read_all(self, backend: Backend) -> None:
         """Table by table, so that each finds those before it as they are."""

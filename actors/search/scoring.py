@@ -22,8 +22,9 @@ _MATCHES_MAX = 2000
 # BM25's `b` is usually 0.75. But a longer message is seldom wordier: it has more to say.
 _LENGTH_WEIGHT = 0.15
 # How much a term counts beside its best occurrence, and SQLite's score, which knows of repeats.
-_FURTHER_WEIGHT = 0.2
-_REPEATS_WEIGHT = 0.15
+_FURTHER_WEIGHT = 0.3
+_REPEATS_WEIGHT = 0.1
+_COVERAGE_POWER = 0.5
 
 _COUNT = "SELECT count(*) FROM words WHERE words MATCH ?"
 _HOLDERS = "SELECT rowid AS it FROM words WHERE words MATCH ?"
@@ -48,7 +49,7 @@ class Scorer:
         self._is_wanted = is_wanted
 
     def find(self, limit: int) -> Found:
-        counts = self._rarest(self._query.terms(self._words))
+        counts = self._rarest(terms := self._query.terms(self._words))
         if not (best := self._put_forward(counts, max(CANDIDATES, limit))):
             return Found({})
         candidates, first = set(best), set[int]()
@@ -60,9 +61,12 @@ class Scorer:
             candidates |= first
         scores = self._score(counts, candidates)
         top, top_of_best = max(scores.values()), max(best.values())
+        # If even the best has little of the query, the words should have less say than the meaning.
+        whole = sum(self._worth(term, counts.get(term, 0)) for term in terms if term.weight == 1)
+        scale = math.pow(min(1, top / whole), _COVERAGE_POWER)
         for id, score in scores.items():
             repeats = best.get(id, 0) / top_of_best
-            scores[id] = (1 - _REPEATS_WEIGHT) * score / top + _REPEATS_WEIGHT * repeats
+            scores[id] = scale * ((1 - _REPEATS_WEIGHT) * score / top + _REPEATS_WEIGHT * repeats)
         return Found(scores, first)
 
     def _rarest(self, terms: list[Term]) -> dict[Term, int]:
@@ -91,6 +95,10 @@ class Scorer:
     def _best(self, expression: str, count: int) -> Scores:
         return self._words.best(expression, count, self._is_wanted)
 
+    def _worth(self, term: Term, count: int) -> float:
+        """Lucene's IDF. SQLite's gives nothing for a term that half of the documents have."""
+        return term.weight * math.log(1 + (self._total - count + 0.5) / (count + 0.5))
+
     def _score(self, counts: dict[Term, int], candidates: set[int]) -> Scores:
         scores, nearby = dict.fromkeys(candidates, 0.0), _around(candidates, (0, *CONTEXT))
         listed = as_json(nearby)
@@ -107,7 +115,7 @@ class Scorer:
                 for step, weight in CONTEXT.items():
                     if holder + step in candidates:
                         shares[holder + step].append(share * weight)
-            worth = term.weight * math.log(1 + (self._total - count + 0.5) / (count + 0.5))
+            worth = self._worth(term, count)
             for id, own in shares.items():
                 scores[id] += worth * ((most := max(own)) + _FURTHER_WEIGHT * (sum(own) - most))
         return scores

@@ -169,9 +169,9 @@ def _option(field: "dataclasses.Field[Any]", hint: Any, default: Any) -> click.P
     if get_origin(hint) is Literal:
         kind = click.Choice(get_args(hint), case_sensitive=False)
     shown = default or (isinstance(field.default, str) and field.default)
-    given: dict[str, Any] = (
-        {"is_flag": True} if hint is bool else {} if default is None else {"default": default}
-    )
+    given: dict[str, Any] = {} if default is None else {"default": default}
+    if hint is bool:
+        given = {"is_flag": True, "default": None if field.default is None else False}
     return click.Option(
         ["--" + field.name.replace("_", "-").removesuffix("s" * many), field.name],
         type=kind,

@@ -41,7 +41,8 @@ class Function:
         self._limiter = trio.CapacityLimiter(1)
 
     async def __call__(self, texts: list[str]) -> Any:
-        vectors = await off_the_loop(lambda: self._call(texts), self._limiter)
+        # In a list, since trio takes a thread that returns a coroutine for a mistake.
+        [vectors] = await off_the_loop(lambda: [self._call(texts)], self._limiter)
         if not inspect.isawaitable(vectors):
             return vectors
         if isinstance(self._loop, trio.lowlevel.TrioToken):
