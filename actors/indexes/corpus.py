@@ -112,30 +112,30 @@ class Corpus:
     async def rank(self, system: JobContext, asked: Question) -> list[Ranked]:
         """The best first. There may be more than were asked for."""
         embedder = await system.meaning.embedder() if asked.uses_meaning else None
-        if embedder is not None and embedder.understands(asked.text):
+        if embedder is None or not embedder.understands(asked.text):
+            return await in_thread(lambda: _in_order(asked.by_words(), asked, {}))
+        text, matrix, similarities = asked.text[:PASSAGE_CHARS], None, None
+        with system.meaning.tolerating():
+            matrix = await self._catch_up(system, embedder, asked.is_wanted)
+
+        async def compare(matrix: Matrix) -> None:
+            nonlocal similarities
             with system.meaning.tolerating():
-                return await self._rank_with(system, embedder, asked)
-        return await in_thread(lambda: _in_order(asked.by_words(), asked, {}))
-
-    async def _rank_with(
-        self, system: JobContext, embedder: Embedder, asked: Question
-    ) -> list[Ranked]:
-        matrix = await self._catch_up(system, embedder, asked.is_wanted)
-        text, least = asked.text[:PASSAGE_CHARS], embedder.model.similarity_min
-        query, found, similarities = await embedder.query(text), Found({}), list[Similarities]()
-
-        async def compare() -> None:
-            similarities.append(await in_thread(matrix.compare, query))
+                similarities = await in_thread(matrix.compare, await embedder.query(text))
 
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(compare)
+            if matrix is not None:
+                nursery.start_soon(compare, matrix)
             found = await in_thread(asked.by_words)
-        ranked = await in_thread(self._fuse, asked, found, similarities[0], least)
-        if embedder.model.rerank is None or len(ranked) < 2:
-            return ranked
-        best = ranked[:_RERANKED]
-        passages = await in_thread(lambda: [self.passage_of(each) for each in best])
-        return _reranked(ranked, await embedder.rerank(text, passages), found.first)
+        if similarities is None:
+            return _in_order(found, asked, {})
+        least = embedder.model.similarity_min
+        ranked = await in_thread(self._fuse, asked, found, similarities, least)
+        if embedder.model.rerank is not None and len(ranked) > 1:
+            passages = await in_thread(lambda: [*map(self.passage_of, ranked[:_RERANKED])])
+            with system.meaning.tolerating():
+                return _reranked(ranked, await embedder.rerank(text, passages), found.first)
+        return ranked
 
     def passage_of(self, ranked: Ranked) -> str:
         """Blocks."""

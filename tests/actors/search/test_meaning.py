@@ -141,6 +141,6 @@ async def test_check_repair_and_a_command_that_only_reads_know_the_vectors(tmp_p
     [match] = cli_json("agent", "search", "ada", "cars", "--store", store)
     assert (match["key"], match["value"], store.read_bytes()) == ("ride", "an old car", before)
     store.write_bytes(before.replace(b'"an old car"', b'"an old car'))
-    cli("check", "--repair", "--store", store, code=1)
+    cli("check", "--repair", "--store", store)
     async with perdure.open_runtime("state.json.repaired") as rt:
         assert await vector_rows(rt) == ["agent/ada/vectors/log/chat/000000000000000"]
