@@ -1,8 +1,7 @@
 """Documents with their vectors, and the ranking that fuses words with meaning."""
 
 import base64
-import heapq
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from cachetools import LRUCache
 
 from perdure.actors.core.context import JobContext
 from perdure.actors.indexes.kept import KeptVectors, digest_of
-from perdure.actors.indexes.matrix import Matrix, Near, Similarities
+from perdure.actors.indexes.matrix import Matrix, Similarities
 from perdure.actors.indexes.meaning import Embedder
 from perdure.actors.indexes.passages import PASSAGE_CHARS, passages_of
 from perdure.actors.indexes.reading import read_rows
@@ -20,16 +19,15 @@ from perdure.persist.errors import Error
 from perdure.persist.threads import in_thread
 from perdure.persist.values import records
 
-# How many documents each way of ranking puts forward, if fewer are asked for.
-CANDIDATES = 100
-
 _LOADED_AT_ONCE = 1000
 _EMBEDDED_AT_ONCE = 64
 _RECENT_MAX = 2048
 _RERANKED = 32
 # Beside a best match by words, which has 1.
 _MEANING_WEIGHT = 0.7
-_RERANKER_WEIGHT = 1.5
+_RERANKER_WEIGHT = 1.2
+# Differences are not blown up where all are alike.
+_SIMILARITIES_SPAN_MIN, _LOGITS_SPAN_MIN = 0.1, 5
 
 Scores = dict[int, float]
 
@@ -92,8 +90,9 @@ class Corpus:
         """Have their owner store those whose documents have not changed meanwhile."""
         raise NotImplementedError
 
-    def in_context(self, similarities: Similarities, near: Mapping[int, Near]) -> Scores:
-        return {id: each.similarity for id, each in near.items()}
+    def in_context(self, scores: Scores, look_up: Callable[[set[int]], Scores]) -> Scores:
+        """The scores, with whatever other documents add to them."""
+        return scores
 
     @property
     def vector_bytes(self) -> int:
@@ -113,7 +112,7 @@ class Corpus:
         """The best first. There may be more than were asked for."""
         embedder = await system.meaning.embedder() if asked.uses_meaning else None
         if embedder is None or not embedder.understands(asked.text):
-            return await in_thread(lambda: _in_order(asked.by_words(), asked, {}))
+            return await in_thread(lambda: _in_order(asked.by_words(), asked))
         text, matrix, similarities = asked.text[:PASSAGE_CHARS], None, None
         with system.meaning.tolerating():
             matrix = await self._catch_up(system, embedder, asked.is_wanted)
@@ -128,13 +127,13 @@ class Corpus:
                 nursery.start_soon(compare, matrix)
             found = await in_thread(asked.by_words)
         if similarities is None:
-            return _in_order(found, asked, {})
+            return _in_order(found, asked)
         least = embedder.model.similarity_min
         ranked = await in_thread(self._fuse, asked, found, similarities, least)
         if embedder.model.rerank is not None and len(ranked) > 1:
             passages = await in_thread(lambda: [*map(self.passage_of, ranked[:_RERANKED])])
             with system.meaning.tolerating():
-                return _reranked(ranked, await embedder.rerank(text, passages), found.first)
+                return self._reranked(ranked, await embedder.rerank(text, passages), found.first)
         return ranked
 
     def passage_of(self, ranked: Ranked) -> str:
@@ -144,14 +143,29 @@ class Corpus:
     def _fuse(
         self, asked: Question, found: Found, similarities: Similarities, least: float
     ) -> list[Ranked]:
-        near = similarities.nearest(max(CANDIDATES, asked.limit), asked.is_wanted, least)
+        near = similarities.nearest(max(2 * _RERANKED, asked.limit), asked.is_wanted, least)
         near |= similarities.of(found.scores)
-        alike = self.in_context(similarities, near)
-        span = max(max(alike.values(), default=0) - least, 0.1)
+        alike = self.in_context(near, similarities.of)
+        span = max(max(alike.values(), default=0) - least, _SIMILARITIES_SPAN_MIN)
         scores = dict(found.scores)
         for id, similarity in alike.items():
             scores[id] = scores.get(id, 0) + _MEANING_WEIGHT * max(0, similarity - least) / span
-        return _in_order(Found(scores, found.first), asked, near)
+        ranked = _in_order(Found(scores, found.first), asked)
+        return [Ranked(id, score, similarities.place_in(id)) for id, score, _ in ranked]
+
+    def _reranked(
+        self, ranked: list[Ranked], logits: Collection[float], first: Collection[int]
+    ) -> list[Ranked]:
+        """It only adds to the scores of those that it has read, so the others stay behind."""
+        lowest = min(logits)
+        span = max(max(logits) - lowest, _LOGITS_SPAN_MIN)
+        gains = {r.id: (logit - lowest) / span for r, logit in zip(ranked, logits, strict=False)}
+        scores = {each.id: each.score for each in ranked}
+        for id, gain in self.in_context(gains, lambda ids: {}).items():
+            scores[id] += _RERANKER_WEIGHT * gain
+        _put_first(scores, first)
+        rescored = [each._replace(score=scores[each.id]) for each in ranked]
+        return sorted(rescored, key=lambda each: -each.score)
 
     # Vectors
 
@@ -242,11 +256,11 @@ class Corpus:
             await self.keep(system, kept)
 
 
-def _in_order(found: Found, asked: Question, near: Mapping[int, Near]) -> list[Ranked]:
+def _in_order(found: Found, asked: Question) -> list[Ranked]:
     scores = {id: score * asked.prior(id) for id, score in found.scores.items()}
     _put_first(scores, found.first)
-    best = heapq.nlargest(max(CANDIDATES, asked.limit), scores, key=lambda id: (scores[id], id))
-    return [Ranked(id, scores[id], near[id].place if id in near else 0) for id in best]
+    best = sorted(zip(scores.values(), scores, strict=True), reverse=True)
+    return [Ranked(id, score) for score, id in best[: max(2 * _RERANKED, asked.limit)]]
 
 
 def _put_first(scores: Scores, first: Collection[int]) -> None:
@@ -254,17 +268,3 @@ def _put_first(scores: Scores, first: Collection[int]) -> None:
     lowest = min((score for id, score in scores.items() if id in first), default=lead)
     if lowest < lead:
         scores.update({id: s + lead for id, s in scores.items() if id in first})
-
-
-def _reranked(
-    ranked: list[Ranked], logits: Collection[float], first: Collection[int]
-) -> list[Ranked]:
-    """It only adds to a score, so the others stay behind."""
-    lowest = min(logits)
-    span = max(max(logits) - lowest, 5)
-    scores = {each.id: each.score for each in ranked}
-    for each, logit in zip(ranked, logits, strict=False):
-        scores[each.id] += _RERANKER_WEIGHT * (logit - lowest) / span
-    _put_first(scores, first)
-    rescored = [each._replace(score=scores[each.id]) for each in ranked]
-    return sorted(rescored, key=lambda each: -each.score)

@@ -5,9 +5,9 @@ import math
 import operator
 import struct
 from array import array
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 Vector = Sequence[float]
 # How a vector's parts are packed: as bytes with a sign, or as little-endian 32-bit floats.
@@ -15,12 +15,6 @@ Packing = Literal["b", "f"]
 
 # Sums differ by this much with the order in which they are made.
 _ROUNDING = 1e-6
-
-
-class Near(NamedTuple):
-    similarity: float
-    # Which of the document's vectors is the nearest.
-    place: int
 
 
 @cache
@@ -128,18 +122,22 @@ class Similarities:
     def __init__(self, matrix: Matrix, scores: Any) -> None:
         self._matrix = matrix
         self._scores = scores
+        self._score: Callable[[int], float] = (
+            memoryview(scores) if matrix._np else scores
+        ).__getitem__
 
-    def of(self, ids: Collection[int]) -> dict[int, Near]:
-        found, scores, slots_of = {}, self._scores, self._matrix._slots
-        for id in ids:
-            if slots := slots_of.get(id):
-                own = [float(scores[slot]) for slot in slots]
-                found[id] = Near(best := max(own), own.index(best))
-        return found
+    def of(self, ids: Iterable[int]) -> dict[int, float]:
+        score, slots_of = self._score, self._matrix._slots
+        return {id: max(map(score, slots_of[id])) for id in ids if id in slots_of}
+
+    def place_in(self, id: int) -> int:
+        """Which of a document's vectors is the nearest."""
+        own = [*map(self._score, self._matrix._slots.get(id, ()))]
+        return own.index(max(own)) if own else 0
 
     def nearest(
         self, count: int, is_wanted: Callable[[int], bool], least: float = -math.inf
-    ) -> dict[int, Near]:
+    ) -> dict[int, float]:
         """At least `count` documents if there are so many, and all that tie with the last."""
         owners, taken = self._matrix._owners, count
         while True:

@@ -148,9 +148,9 @@ class _Entries(Mirror):
                             "embeddings"
                         )
                 continue
-            for id, near in matrix.compare(query).nearest(limit, is_wanted).items():
+            for id, similarity in matrix.compare(query).nearest(limit, is_wanted).items():
                 if entry := (item := self._by_id[id]).entry:
-                    found.append(Scored(Found(item.key, entry, NULL), near.similarity))
+                    found.append(Scored(Found(item.key, entry, NULL), similarity))
         return sorted(found, key=_order)
 
 

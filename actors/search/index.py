@@ -16,7 +16,6 @@ from perdure.actors.core.context import JobContext
 from perdure.actors.core.operation import step
 from perdure.actors.indexes.corpus import Corpus, Question, Ranked, Scores, Source
 from perdure.actors.indexes.kept import KeptVectors, digest_of, vectors_key
-from perdure.actors.indexes.matrix import Near, Similarities
 from perdure.actors.indexes.reading import get_all
 from perdure.actors.indexes.words import Words
 from perdure.actors.search import texts
@@ -37,7 +36,7 @@ _COUNTED = re.compile(r"(.*(?:/|%2F))(000[0-9]{12})", re.S)
 _BYTES_PER_BYTE = 3
 _EMPTY_BYTES = 200_000
 
-# How much of its neighbours' similarity an entry gets, where that is greater than its own.
+# How much of a neighbour's score by meaning an entry gets, where that is the greater.
 _CONTEXT = {-1: 0.6, 1: 0.45, -2: 0.35, 2: 0.25}
 # A question about someone is mostly answered by what they said themselves.
 _AUTHOR_BOOST = 1.5
@@ -158,13 +157,14 @@ class AgentIndex(Mirror, Corpus):
         by_row = {self.documents[id].row: kept for id, kept in vectors.items()}
         await system.call(_KeepVectors(self.agent, by_row))
 
-    def in_context(self, similarities: Similarities, near: Mapping[int, Near]) -> Scores:
-        beside = similarities.of({id + step for id in near for step in _CONTEXT})
-        scores = {}
-        for id, (own, _) in near.items():
-            lent = (w * (beside[id + s][0] - own) for s, w in _CONTEXT.items() if id + s in beside)
-            scores[id] = own + max(0, max(lent, default=0))
-        return scores
+    def in_context(self, scores: Scores, look_up: Callable[[set[int]], Scores]) -> Scores:
+        known = scores | look_up({id + away for id in scores for away in _CONTEXT} - {*scores})
+        raised = dict(scores)
+        for away, weight in _CONTEXT.items():
+            for id, own in scores.items():
+                if (score := own + weight * (known.get(id + away, own) - own)) > raised[id]:
+                    raised[id] = score
+        return raised
 
     # Searching
 

@@ -7,15 +7,17 @@ documents forward, and those and their neighbours are then scored term by term.
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
-from perdure.actors.indexes.corpus import CANDIDATES, Found, Scores
+from perdure.actors.indexes.corpus import Found, Scores
 from perdure.actors.indexes.words import Words, as_json
 from perdure.actors.search.queries import Query, Term
 
 # How much a term counts for the entry that is so many places after the one that has it.
-CONTEXT = {1: 0.6, -1: 0.45, 2: 0.4, -2: 0.3, 3: 0.2, -3: 0.15, 4: 0.15, -4: 0.1}
+_CONTEXT = {1: 0.6, -1: 0.45, 2: 0.4, -2: 0.3, 3: 0.2, -3: 0.15, 4: 0.15, -4: 0.1}
 
+# So many are put forward, if fewer are asked for. The best of them bring their neighbours.
+_CANDIDATES, _LEADING = 100, 25
 _TERMS_MAX = 32
 # Commoner terms add to the scores of these many documents, and put forward no more of their own.
 _MATCHES_MAX = 2000
@@ -50,14 +52,15 @@ class Scorer:
 
     def find(self, limit: int) -> Found:
         counts = self._rarest(terms := self._query.terms(self._words))
-        if not (best := self._put_forward(counts, max(CANDIDATES, limit))):
+        if not (best := self._put_forward(counts, max(_CANDIDATES, limit))):
             return Found({})
         candidates, first = set(best), set[int]()
         if self._query.is_sentence:
-            leading = heapq.nlargest(CANDIDATES // 2, best, key=best.__getitem__)
-            candidates.update(filter(self._is_wanted, _around(leading, (-2, -1, 1, 2))))
+            leading = heapq.nlargest(_LEADING, best, key=best.__getitem__)
+            beside = {id + step for id in leading for step in (-2, -1, 1, 2)}
+            candidates.update(filter(self._is_wanted, beside))
         elif len(counts) > 1:
-            first = set(self._best(self._query.whole, max(CANDIDATES, limit)))
+            first = set(self._best(self._query.whole, max(_CANDIDATES, limit)))
             candidates |= first
         scores = self._score(counts, candidates)
         top, top_of_best = max(scores.values()), max(best.values())
@@ -100,26 +103,24 @@ class Scorer:
         return term.weight * math.log(1 + (self._total - count + 0.5) / (count + 0.5))
 
     def _score(self, counts: dict[Term, int], candidates: set[int]) -> Scores:
-        scores, nearby = dict.fromkeys(candidates, 0.0), _around(candidates, (0, *CONTEXT))
-        listed = as_json(nearby)
+        # For each document, the candidates that it counts for, and how much.
+        reach: dict[int, list[tuple[int, float]]] = defaultdict(list)
+        for step, weight in {0: 1, **_CONTEXT}.items():
+            for id in candidates:
+                reach[id - step].append((id, weight))
+        scores, listed = dict.fromkeys(candidates, 0.0), as_json(reach)
         for term, count in counts.items():
-            if count > len(nearby):
+            if count > len(reach):
                 holders = self._words.column(_HOLDERS + _AMONG, term.expression, listed)
             else:
                 holders = self._words.column(_HOLDERS, term.expression)
-            shares: dict[int, list[float]] = defaultdict(list)
-            for holder in nearby.intersection(holders):
-                share = 1 / (1 + _LENGTH_WEIGHT * math.log(max(1, self._relative_length(holder))))
-                if holder in candidates:
-                    shares[holder].append(share)
-                for step, weight in CONTEXT.items():
-                    if holder + step in candidates:
-                        shares[holder + step].append(share * weight)
-            worth = self._worth(term, count)
-            for id, own in shares.items():
-                scores[id] += worth * ((most := max(own)) + _FURTHER_WEIGHT * (sum(own) - most))
+            worth, most = self._worth(term, count), dict[int, float]()
+            for holder in reach.keys() & holders:
+                own = worth / (1 + _LENGTH_WEIGHT * math.log(max(1, self._relative_length(holder))))
+                for id, weight in reach[holder]:
+                    scores[id] += _FURTHER_WEIGHT * (share := own * weight)
+                    if share > most.get(id, 0):
+                        most[id] = share
+            for id, share in most.items():
+                scores[id] += (1 - _FURTHER_WEIGHT) * share
         return scores
-
-
-def _around(ids: Iterable[int], steps: tuple[int, ...]) -> set[int]:
-    return {id + step for id in ids for step in steps}
