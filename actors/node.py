@@ -77,7 +77,7 @@ class Node:
             self._read_calendar,
         )
         self.prolog = Processes(limits, self.alarms)
-        self.indexes = Indexes(limits.search_memory * 1024**2)
+        self.indexes = Indexes(limits.index_memory * 1024**2)
         self.actors: OrderedDict[Address, Actor] = OrderedDict()
         # How much mail is in mailboxes or being handled. Mail that is set aside does not count.
         self.in_motion: int = 0

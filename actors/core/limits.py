@@ -29,6 +29,6 @@ class Limits:
     # None suits the machine.
     prolog_processes: int | None = None
     # In MiB, for the indexes of searches.
-    search_memory: int = 1024
+    index_memory: int = 1024
     # In bytes.
     project_quota: int = 1024**3

@@ -124,7 +124,9 @@ class Meaning:
 
     @property
     def summary(self) -> str:
-        return f"words only, since {self.problem}" if self.problem else self._summary
+        if self.problem:
+            return f"words only, since {self.problem}"
+        return self._summary + " (not loaded yet)" * bool(self._load and not self._embedder)
 
     @property
     def warnings(self) -> list[str]:

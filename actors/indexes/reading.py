@@ -1,6 +1,6 @@
 """Reading many rows by their keys."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from itertools import takewhile
 
 import trio
@@ -23,21 +23,19 @@ async def read_rows(backend: Backend, keys: Collection[str]) -> dict[str, bytes 
         is_cut = len(rows) == len(left) or sum(len(text) for _, text in rows) >= PAGE_BYTES
         found.update(row for row in rows if row[0] in found)
         left = [left[0], *(key for key in left if is_cut and key > rows[-1][0])]
-    return found | await get_all(backend, backend.get, left)
+    return found | await _get_all(backend, left)
 
 
-async def get_all(
-    backend: Backend, get: Callable[[str], Awaitable[bytes | None]], keys: Collection[str]
-) -> dict[str, bytes | None]:
+async def _get_all(backend: Backend, keys: Collection[str]) -> dict[str, bytes | None]:
     """All at once, so that they share a query."""
     if len(keys) < 2 or isinstance(backend, MemoryBackend):
-        return {key: await get(key) for key in keys}
+        return {key: await backend.get(key) for key in keys}
     found: dict[str, bytes | None] = {}
     errors: list[Error] = []
 
     async def get_one(key: str) -> None:
         try:
-            found[key] = await get(key)
+            found[key] = await backend.get(key)
         except Error as error:
             errors.append(error)
 

@@ -30,11 +30,11 @@ class Changes:
         self.keys.append(key)
         self.count += 1
 
-    def since(self, epoch: str, count: int) -> list[str] | None:
+    def since(self, epoch: str, count: int) -> set[str] | None:
         """None if they are not all known."""
         if epoch != self.epoch or self.count - count > len(self.keys):
             return None
-        return list(set(islice(reversed(self.keys), self.count - count)))
+        return set(islice(reversed(self.keys), self.count - count))
 
 
 class Index(Protocol):
@@ -66,6 +66,9 @@ class Indexes:
 
     def follow(self, agent: str) -> Changes:
         return self.changes.get(agent) or self.changes.setdefault(agent, Changes())
+
+    def written_since(self, agent: str, epoch: str, count: int) -> set[str] | None:
+        return self.changes[agent].since(epoch, count) if agent in self.changes else None
 
     def drop(self, agent: str | None) -> None:
         for what in list(self._of_agent.get(agent, ())):

@@ -16,7 +16,6 @@ from perdure.actors.core.context import JobContext
 from perdure.actors.core.operation import step
 from perdure.actors.indexes.corpus import Corpus, Question, Ranked, Scores, Source
 from perdure.actors.indexes.kept import KeptVectors, digest_of, vectors_key
-from perdure.actors.indexes.reading import get_all
 from perdure.actors.indexes.words import Words
 from perdure.actors.search import texts
 from perdure.actors.search.mirror import Mirror, Writes
@@ -155,7 +154,8 @@ class AgentIndex(Mirror, Corpus):
 
     async def keep(self, system: JobContext, vectors: dict[int, KeptVectors]) -> None:
         by_row = {self.documents[id].row: kept for id, kept in vectors.items()}
-        await system.call(_KeepVectors(self.agent, by_row))
+        if stored := {row: kept for row, kept in by_row.items() if row not in self.supposed}:
+            await system.call(_KeepVectors(self.agent, stored, *self.bookmark))
 
     def in_context(self, scores: Scores, look_up: Callable[[set[int]], Scores]) -> Scores:
         known = scores | look_up({id + away for id in scores for away in _CONTEXT} - {*scores})
@@ -220,13 +220,17 @@ class _KeepVectors(ForAgent[None]):
 
     agent: str
     vectors: dict[str, KeptVectors]
+    # Where the index was when it read their rows.
+    epoch: str
+    count: int
 
     async def apply(self, agent: Agent) -> None:
         agent.require()
         rows, prefix = agent.rows, agent.prefix
-        stored = await get_all(agent.node.backend, rows.get, self.vectors)
+        since = agent.node.indexes.written_since(agent.name, self.epoch, self.count)
         for row, kept in self.vectors.items():
-            if (text := stored[row]) is None or digest_of(text) != kept.source:
+            is_doubtful = since is None or row in since
+            if is_doubtful and digest_of(await rows.get(row) or b"") != kept.source:
                 continue
             if row.startswith(prefix + LOG):
                 log, index = _place_of(row)

@@ -11,7 +11,6 @@ from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.core.context import JobContext, running_node
 from perdure.actors.core.operation import Forward, Operation, operation, step
 from perdure.actors.core.records import Text, V
-from perdure.actors.indexes.kept import KeptVectors
 from perdure.actors.search.index import AgentIndex, Scope
 from perdure.actors.search.mirror import Writes
 from perdure.actors.turns.effects import NewEntry, NewTrim
@@ -149,11 +148,6 @@ def _rows_of(prefix: str, matches: Matches) -> Iterator[str]:
             yield agent_logs.start_key(prefix, match.log)
 
 
-class _PassingIndex(AgentIndex):
-    async def keep(self, system: JobContext, vectors: dict[int, KeptVectors]) -> None:
-        """Its rows are not the agent's present ones."""
-
-
 @operation("search_rows", "read-only", internal=True)
 class SearchRows(Operation[Matches]):
     """For a replay: a turn's search of the rows that its agent then had, without their prefix."""
@@ -164,7 +158,7 @@ class SearchRows(Operation[Matches]):
     rows: dict[Text, Encoded]
 
     async def perform(self, system: JobContext) -> Matches:
-        index = _PassingIndex(self.search.agent, self.kind)
+        index = AgentIndex(self.search.agent, self.kind)
         rows = {index.prefix + row: text for row, text in self.rows.items()}
         await index.suppose({key: text for key, text in rows.items() if index.follows(key)})
         lengths = {

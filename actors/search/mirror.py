@@ -45,7 +45,8 @@ class _ReadNews(ForAgent[News]):
     async def apply(self, agent: Agent) -> News:
         agent.require()
         changes = agent.node.indexes.follow(agent.name)
-        return News(changes.epoch, changes.count, changes.since(self.epoch, self.count))
+        keys = changes.since(self.epoch, self.count)
+        return News(changes.epoch, changes.count, None if keys is None else list(keys))
 
 
 class Mirror:
@@ -57,8 +58,8 @@ class Mirror:
         self.rows: dict[str, bytes] = {}
         self.row_bytes = 0
         self._tables = tuple(sorted(self.prefix + table for table in tables))
-        self._news = News("", 0, None)
-        self._supposed: set[str] = set()
+        self.bookmark = "", 0
+        self.supposed: set[str] = set()
 
     def follows(self, key: str) -> bool:
         return key.startswith(self._tables)
@@ -83,26 +84,26 @@ class Mirror:
     async def suppose(self, writes: Writes) -> None:
         """Take in rows that are not stored, until it next catches up."""
         if writes:
-            self._supposed.update(writes)
+            self.supposed.update(writes)
             await in_thread(self.apply, writes)
 
     async def catch_up(self, system: JobContext) -> None:
-        news = await system.call(_ReadNews(self.agent, self._news.epoch, self._news.count))
+        news = await system.call(_ReadNews(self.agent, *self.bookmark))
         if news.keys is None:
             await self._read_all(system.backend)
         else:
-            keys = sorted(filter(self.follows, {*news.keys, *self._supposed}))
+            keys = sorted(filter(self.follows, {*news.keys, *self.supposed}))
             for start in range(0, len(keys), _ROWS_AT_ONCE):
                 writes = await read_rows(system.backend, keys[start : start + _ROWS_AT_ONCE])
                 await in_thread(self.apply, writes)
                 await trio.lowlevel.checkpoint()
-        self._news, self._supposed = News(news.epoch, news.count, None), set()
+        self.bookmark, self.supposed = (news.epoch, news.count), set()
 
     def may_be_outdated(self, system: JobContext, keys: Iterable[str]) -> bool:
         """Whether any of these rows may have been written since it caught up."""
-        changes = system.node.indexes.changes.get(self.agent) if system.node else None
-        written = changes.since(self._news.epoch, self._news.count) if changes else None
-        return written is None or not set(written).isdisjoint(keys)
+        node = system.node
+        written = node.indexes.written_since(self.agent, *self.bookmark) if node else None
+        return written is None or not written.isdisjoint(keys)
 
     async def _read_all(self, backend: Backend) -> None:
         """Table by table, so that each finds those before it as they are."""

@@ -30,6 +30,7 @@ _UNNAMED = {
 # A message of LangChain's, pydantic-ai's or OpenAI's is known by some fields, and says others.
 _MESSAGE_MARKS = (
     {"additional_kwargs", "content"},
+    {"$", "content"},
     {"part_kind"},
     {"type", "call_id"},
     {"type", "id", "args", "name"},
@@ -38,6 +39,8 @@ _MESSAGE_MARKS = (
 )
 _SAID = ("name", "tool_name", "content", "text", "parts", "summary", "tool_calls", "function")
 _PASSED = ("args", "arguments", "output")
+# An entry in the conversation of a durable agent.
+_RUN = {"framework", "input", "messages"}
 # LangGraph stores an instance as its module, its class and its fields.
 _EXTENSION = "$ext"
 
@@ -89,6 +92,8 @@ def _fields(fields: dict[Any, Any]) -> Iterator[str]:
         yield from _lines(parts[2:3])
     elif "json" in fields and fields.keys() <= {"json", "exact"}:
         yield from _lines(fields["json"])
+    elif fields.keys() >= _RUN:
+        yield from _lines([fields["messages"], fields.get("lists")])
     elif _is_message(fields):
         yield from _lines([fields.get(name) for name in _SAID])
         yield from _lines([_parsed(fields.get(name)) for name in _PASSED])

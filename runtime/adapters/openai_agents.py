@@ -19,12 +19,13 @@ from perdure.actors.structures.item_lists import PopItem, PushItems, ReadItems
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
 from perdure.adapters.durable.openai_agents import durable
+from perdure.adapters.durable.searching import search_memory
 from perdure.adapters.shielding import ShieldedLink
 from perdure.persist.errors import Conflict, Invalid, NotFound
 from perdure.persist.values.codec import decode
 from perdure.persist.values.records import Encoded
 
-__all__ = ["PerdureSession", "durable"]
+__all__ = ["PerdureSession", "durable", "search_memory"]
 
 KIND = "openai-session"
 VERSION = 1

@@ -26,13 +26,14 @@ from perdure.actors.structures.chains import EditChains, Node, ReadChain
 from perdure.adapters.bridge import link_of
 from perdure.adapters.classes import Classes
 from perdure.adapters.durable.pydantic_ai import durable
+from perdure.adapters.durable.searching import search_memory
 from perdure.adapters.pydantic_forms import Form
 from perdure.adapters.shielding import ShieldedLink
 from perdure.persist.errors import Conflict
 from perdure.persist.values.codec import decode, encode
 from perdure.persist.values.records import Encoded
 
-__all__ = ["PerdureConversationStore", "durable"]
+__all__ = ["PerdureConversationStore", "durable", "search_memory"]
 
 KIND = "pydantic-ai-conversations"
 VERSION = 1

@@ -1,5 +1,6 @@
 """One agent's tabs, and the queues and tasks that they lead to."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -14,6 +15,8 @@ from perdure.actors.agents.logs import ListLogs, ReadLogPart
 from perdure.actors.agents.memory import ReadEvolution, ReadMemory
 from perdure.actors.agents.timers import ListTimers
 from perdure.actors.queues.tasks import GetTask, ListFinishedTasks, ListTasks
+from perdure.actors.search.matches import Search
+from perdure.actors.search.texts import snippet_of, text_of, value_in
 from perdure.actors.waits.signals import Signal
 from perdure.console import conversation, timeline
 from perdure.console.agent_frame import TABS, exists, inspect, of_an_agent, show_tab
@@ -56,6 +59,16 @@ async def _logs(request: ConsoleRequest, name: str) -> Values:
     return {"log": extent, "paged": paged, "is_whole": index is not None}
 
 
+async def _search(request: ConsoleRequest, name: str) -> Values:
+    words = request.typed("q")
+    matches = await request.call(Search(name, words, ROWS))
+
+    def with_snippets() -> list[Any]:
+        return [(m, snippet_of(text_of(value_in(m.value)), words)) for m in matches]
+
+    return {"paged": request.part_of(await asyncio.to_thread(with_snippets)), "words": words}
+
+
 async def _evolution(request: ConsoleRequest, name: str) -> Values:
     data = await request.call(ReadEvolution(name))
     return {"data": None if data == NULL else data}
@@ -88,6 +101,7 @@ _TABS: dict[str, Callable[[ConsoleRequest, str], Awaitable[Values]]] = {
     "timeline": timeline.tab,
     "memory": _memory,
     "logs": _logs,
+    "search": _search,
     "evolution": _evolution,
     "inbox": _inbox,
     "tasks": _tasks,
@@ -99,7 +113,7 @@ _TABS: dict[str, Callable[[ConsoleRequest, str], Awaitable[Values]]] = {
 async def agent(request: ConsoleRequest) -> Response:
     now = await inspect(request)
     tab = request.get("tab") or ("timeline" if now.latest else "memory")
-    if tab not in TABS:
+    if tab not in (*TABS, "search"):
         raise NotFound(f"an agent has no tab {tab!r:.40}")
     if tab == "conversation":
         return show_tab(request, now, tab, **await conversation.tab(request, now))

@@ -50,7 +50,7 @@ def model_agent(
             f"the model agent needs the llm extra: pip install 'perdure[llm]' ({error})"
         ) from error
 
-    async def instructions_for(turn: Turn) -> str:
+    async def instructions_for(turn: Turn, earlier: list[str]) -> str:
         agent, notes = await turn.info(), [await pending(turn)]
         if abilities.schedule:
             notes.append(f"It is now {turn.now():%A, %Y-%m-%dT%H:%MZ}.")
@@ -62,6 +62,7 @@ def model_agent(
             turn.sender,
             loadable=[folder.skill for folder in offered_to(agent, folders)],
             notes=notes,
+            earlier=earlier,
         )
 
     async def answer(turn: Turn) -> dict[str, Any]:
@@ -71,8 +72,10 @@ def model_agent(
             conversations.note_reply(turn)
             return _in_dal_form("", 0, stopped=False)
         request = prompt.request(turn.body, turn.source, turn.metadata)
+        earlier = await conversations.earlier(turn, history, request)
         try:
-            outcome = await loop.run(turn, Prompt(await instructions_for(turn), history, request))
+            instructions = await instructions_for(turn, earlier)
+            outcome = await loop.run(turn, Prompt(instructions, history, request))
         except ModelBusy as busy:
             if (pause_s := await _next_pause(turn, busy, config.patience_s)) is None:
                 raise

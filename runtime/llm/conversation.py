@@ -3,6 +3,7 @@
 import logging
 from datetime import UTC, datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from perdure.llm.evolve import Exchange
 logger = logging.getLogger("perdure")
 
 _LOG = "conversation"
+_EARLIER_MAX = 5
+_QUERY_CHARS_MAX = 2000
 
 
 class Conversations:
@@ -44,6 +47,16 @@ class Conversations:
         for exchange in inherited:
             turn.append(_LOG, exchange)
         return inherited
+
+    async def earlier(self, turn: Turn, recent: list[Exchange], query: str) -> list[str]:
+        """Of the exchanges before the recent ones, those that best match, best first."""
+        if len(await turn.log(_LOG, last=len(recent) + 1)) <= len(recent):
+            return []
+        query = query[:_QUERY_CHARS_MAX]
+        found = await turn.search(query, limit=len(recent) + _EARLIER_MAX, logs=[_LOG])
+        exchanges = (self._recent([match.value]) for match in found)
+        older = (each for own in exchanges for each in own if each not in recent)
+        return [prompt.excerpt(each, query) for each in islice(older, _EARLIER_MAX)]
 
     def note_reply(self, turn: Turn) -> None:
         text = f"Reply from {turn.sender or 'a task'}: {text_of(turn.body)}"

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from perdure.actors.core.records import AgentInfo, Skill
+from perdure.actors.search.texts import snippet_of
 from perdure.adapters.durable.run import text_of
 from perdure.llm.evolve import Context, Exchange
 
 _SECTION_CHARS_MAX = 8000
 _ITEM_CHARS_MAX = 1000
 _SUMMARY_CHARS_MAX = 2400
+_EXCERPT_CHARS_MAX = 450
 _CUT = " [cut]"
 
 
@@ -34,6 +36,7 @@ def instructions(
     *,
     loadable: Sequence[Skill] = (),
     notes: Sequence[str] = (),
+    earlier: Sequence[str] = (),
 ) -> str:
     """The `loadable` skills have instructions to read when they are needed."""
     names = {skill.name for skill in loadable}
@@ -47,6 +50,7 @@ def instructions(
         "Memory": _memory(memory),
         "Working memory, newest first": _listed(context.notes[::-1]),
         "Summary of earlier work": cut(context.summary, _SUMMARY_CHARS_MAX),
+        "Earlier exchanges that may bear on the latest message, as a record only": _listed(earlier),
     }
     called = f" People call you {agent.label}." if agent.label != agent.name else ""
     opening = (
@@ -101,6 +105,16 @@ def recent(entries: Sequence[Any], *, count_max: int, chars_max: int) -> list[Ex
         at, sender = fields.get("at", ""), fields.get("sender")
         kept.append(Exchange(at=at, sender=sender, user=user, agent=agent or None))
     return kept[::-1]
+
+
+def excerpt(exchange: Exchange, query: str) -> str:
+    """An exchange in one line, with what is nearest to the query of a long one."""
+    said, answer = (
+        snippet_of(text or "", query, _EXCERPT_CHARS_MAX)
+        for text in (exchange["user"], exchange["agent"])
+    )
+    when = f"[{exchange['at']}] " * bool(exchange["at"])
+    return f"{when}{exchange['sender'] or 'Input'}: {said}" + f" | You: {answer}" * bool(answer)
 
 
 def input_text(body: Any, source: str) -> str:

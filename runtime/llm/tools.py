@@ -6,6 +6,7 @@ from typing import Any
 
 from perdure.actors.core.checks import check_name
 from perdure.adapters.durable.run import text_of
+from perdure.adapters.durable.searching import matches_as_text
 from perdure.api.turns.turn import Turn
 from perdure.llm import pages
 from perdure.llm.prompt import cut
@@ -91,6 +92,11 @@ TOOLS = {
     ),
     "recall": Tool(
         "Read a fact from your long-term memory.", {"key": "The name of the fact"}, _recall
+    ),
+    "search_memory": Tool(
+        "Search your long-term memory and all your earlier conversations, best match first.",
+        {"query": "A question, or some keywords"},
+        matches_as_text,
     ),
     "send": Tool(
         "Send a message to another agent. Do not use it to answer the present message.",

@@ -1,8 +1,6 @@
 """From the settings to a model, which is loaded at the first search."""
 
 import logging
-import os
-import pkgutil
 import sys
 from functools import partial
 from importlib.util import find_spec
@@ -11,8 +9,10 @@ from typing import Any
 import trio
 
 from perdure.actors.indexes.meaning import Meaning, Model, ModelFailed
+from perdure.persist.errors import Invalid
 from perdure.recall.functions import Function, Loop, off_the_loop
 from perdure.settings import Settings
+from perdure.user_code import import_source
 
 logger = logging.getLogger("perdure")
 
@@ -127,11 +127,9 @@ class _Choice:
         return rerank
 
 
-def _find(name: str) -> Any:
-    # As Python does for a script, so that the user's own modules are found.
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+def _find(spec: str) -> Any:
+    source, _, name = spec.rpartition(":")
     try:
-        return pkgutil.resolve_name(name)
-    except Exception as error:
-        raise ModelFailed(f"{name} cannot be loaded: {_reason(error)}") from error
+        return getattr(import_source(source, "embed"), name)
+    except (AttributeError, Invalid) as error:
+        raise ModelFailed(str(error)) from error

@@ -5,12 +5,15 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from huggingface_hub import hf_hub_download, list_repo_files, try_to_load_from_cache
+from huggingface_hub import hf_hub_download, model_info, try_to_load_from_cache
 
 # In the order of preference.
 WEIGHTS = ("onnx/model.onnx", "model.onnx", "model.safetensors")
 TOKENIZER, CONFIG = "tokenizer.json", "config.json"
 POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"
+
+# Searches wait meanwhile, and a firewall may never answer.
+_PATIENCE_S = 10
 
 
 class Files:
@@ -40,8 +43,10 @@ def _folder_of(name: str) -> Path:
         folder = Path(tokenizer).parent
         if _weights_in(folder) and (folder / CONFIG).is_file():
             return folder
-    offered = list_repo_files(name)
+    offered = {each.rfilename for each in model_info(name, timeout=_PATIENCE_S).siblings or ()}
     weights = [each for each in WEIGHTS if each in offered][:1]
+    if not weights or TOKENIZER not in offered:
+        raise FileNotFoundError(f"it needs {TOKENIZER}, and one of {', '.join(WEIGHTS)}")
     # A large model has its tensors in a second file.
     others = [CONFIG, POOLING, PROMPTS, *(each + "_data" for each in weights)]
     for each in (*(each for each in others if each in offered), *weights):

@@ -159,7 +159,7 @@ async def test_what_is_forgotten_while_it_is_embedded_keeps_no_vectors():
 
 
 async def test_indexes_make_way_and_agents_that_never_search_have_none():
-    async with perdure.open_runtime("memory:", search_memory=1) as rt:
+    async with perdure.open_runtime("memory:", index_memory=1) as rt:
         agents = [await rt.spawn(f"a{n}") for n in range(20)]
         for agent in agents:
             await agent.remember("k", "kiln")

@@ -34,6 +34,7 @@ def test_every_screen_shows_hostile_names_and_values_as_text(server, admin):
         *(url(screen, **given) for screen in screens.split()),
         *(url("/agent", name=name, tab=tab) for tab in tabs),
         *(url(f"/page{screen}", **page) for screen in ("", "/edit", "/history", "/forget")),
+        url("/agent", name=name, tab="search", q=MARKUP),
         url("/page/diff", **page, version=old),
         url("/kb/query", **given, explain=1),
     ):

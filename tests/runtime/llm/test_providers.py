@@ -70,7 +70,7 @@ async def test_each_provider_gets_the_settings_the_tools_and_their_results(fake,
     request = fake.requests[1]
     assert (request.body.get("temperature"), request.body["max_tokens"]) == (temperature, 77)
     tools = [tool.get("function", tool)["name"] for tool in request.body["tools"]]
-    assert tools == ["remember", "recall", "send", "assert", "query", *PAGE_TOOLS]
+    assert tools == ["remember", "recall", "search_memory", "send", "assert", "query", *PAGE_TOOLS]
     assert "Be brief." in str(request.body)
     result = str(request.body["messages"][-1])
     assert "it is Oslo" in result and first.tool_calls[0].tool_call_id in result

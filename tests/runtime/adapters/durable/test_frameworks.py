@@ -407,3 +407,19 @@ def test_faulty_arguments_are_refused_at_once(framework):
     with pytest.raises(perdure.Invalid, match="durable takes"):
         import_module(f"perdure.adapters.{framework}").durable("agent")
     assert scripted(framework, in_turn(), concurrency=3).concurrency == 3
+
+
+@on_asyncio
+async def test_the_search_tool_finds_what_was_said_beyond_the_window(framework):
+    def script(asked):
+        is_asked = asked.prompts[-1] == "Remind me"
+        return in_turn([("search_memory", {"query": "kilns"})])(asked) if is_asked else "Noted"
+
+    tools = [import_module(f"perdure.adapters.{framework}").search_memory]
+    async with opened(scripted(framework, script, tools, max_exchanges=1)) as rt:
+        for prompt in ("My kiln is in the shed", "I keep bees"):
+            await rt.ask("c1", prompt, kind="ai")
+        answer = await rt.ask("c1", "Remind me")
+        assert answer.replace("user ", "") == "conversation[0]: My kiln is in the shed Noted"
+        [match] = await rt.agent("c1").search("query")
+        assert match.index == 2

@@ -98,7 +98,6 @@ async def test_each_refusal_has_its_own_code(connect):
         ]:
             assert await refusal(client, "brain_put", **PAGE | {"content": ""} | changes) == code
         for tool, arguments, reason in [
-            ("search", {"query": "a", "mode": "semantic"}, "not offered"),
             ("search", {"query": "a", "type": "brain"}, "only pages"),
             ("brain_history", PAGE | {"store": "session"}, "keeps no versions"),
             ("brain_revert", PAGE | {"store": "session", "version": current}, "keeps no versions"),
