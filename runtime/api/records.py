@@ -7,6 +7,7 @@ from perdure.actors.kb.records import Belief, Predicate
 from perdure.actors.limits import Limit
 from perdure.actors.pages.index import Hit
 from perdure.actors.pages.records import Entry, Finding, Frontmatter, Page, Purged, Version
+from perdure.actors.search.matches import Match
 from perdure.actors.streams import StreamEvent
 from perdure.actors.waits.records import Approval, Decision, ParkedTurn
 from perdure.admin.status import NodeStatus, Status
