@@ -134,7 +134,10 @@ class ControlledBackend(MemoryBackend):
 @asynccontextmanager
 async def running(backend, behaviors=None, **settings):
     """A runtime and its engine, on a backend of the test's choosing."""
-    engine, started = Engine(Opened(backend, None), Settings(**settings)), trio.Event()
+    engine, started = (
+        Engine(Opened(backend, None), Settings(recall_model="off", **settings)),
+        trio.Event(),
+    )
     async with open_task_group() as group:
         group.start_soon(engine.run, started.set)
         await started.wait()

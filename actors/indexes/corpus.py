@@ -54,6 +54,8 @@ class Found:
     scores: Scores
     # These come before all others.
     first: Collection[int] = field(default_factory=frozenset)
+    # These count only for documents that the meaning finds.
+    partial: Scores = field(default_factory=dict)
 
 
 @dataclass
@@ -64,6 +66,8 @@ class Question:
     # Blocks.
     by_words: Callable[[], Found]
     uses_meaning: bool = True
+    # How many times the model's least similarity a match by meaning alone needs.
+    strictness: float = 1
     # What a document's score is multiplied by.
     prior: Callable[[int], float] = lambda id: 1
 
@@ -143,11 +147,12 @@ class Corpus:
     def _fuse(
         self, asked: Question, found: Found, similarities: Similarities, least: float
     ) -> list[Ranked]:
-        near = similarities.nearest(max(2 * _RERANKED, asked.limit), asked.is_wanted, least)
+        floor = least * asked.strictness
+        near = similarities.nearest(max(2 * _RERANKED, asked.limit), asked.is_wanted, floor)
         near |= similarities.of(found.scores)
         alike = self.in_context(near, similarities.of)
         span = max(max(alike.values(), default=0) - least, _SIMILARITIES_SPAN_MIN)
-        scores = dict(found.scores)
+        scores = {id: score for id, score in found.partial.items() if id in near} | found.scores
         for id, similarity in alike.items():
             scores[id] = scores.get(id, 0) + _MEANING_WEIGHT * max(0, similarity - least) / span
         ranked = _in_order(Found(scores, found.first), asked)

@@ -15,6 +15,8 @@ Packing = Literal["b", "f"]
 
 # Sums differ by this much with the order in which they are made.
 _ROUNDING = 1e-6
+# For one large product BLAS would take every core, and spin on them afterwards.
+_BLOCK = 16
 
 
 @cache
@@ -56,6 +58,10 @@ def pack(vectors: Any) -> list[bytes]:
     raise ValueError("expected vectors of finite numbers, all of one length")
 
 
+def _blocks(rows: int) -> int:
+    return -(-rows // _BLOCK)
+
+
 class Matrix:
     """A document has any number of vectors, and is as near as its nearest. Blocks."""
 
@@ -95,7 +101,7 @@ class Matrix:
                 self._rows[slot] = array("f", unit(unpack(vector, packing)))
             return
         if len(self._owners) > len(self._rows):
-            grown = np.zeros((len(self._owners) * 3 // 2, self.dimensions), np.float32)
+            grown = np.zeros((_blocks(len(self._owners) * 3 // 2) * _BLOCK, self.dimensions), "f")
             grown[: len(self._rows)] = self._rows
             self._rows = grown
         rows = np.frombuffer(b"".join(packed), "<" + packing).astype(np.float32)
@@ -112,7 +118,8 @@ class Matrix:
     def compare(self, query: Vector) -> "Similarities":
         """`query` has the length 1."""
         if np := self._np:
-            return Similarities(self, self._rows[: len(self._owners)] @ np.float32(query))
+            blocks = self._rows.reshape(-1, _BLOCK, self.dimensions)[: _blocks(len(self._owners))]
+            return Similarities(self, (blocks @ np.float32(query)).ravel()[: len(self._owners)])
         return Similarities(self, [dot(query, row) for row in self._rows])
 
 

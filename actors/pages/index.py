@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import NamedTuple
 
+from perdure.actors.indexes.corpus import Found, Scores
 from perdure.actors.indexes.words import (
     END,
     GAP,
@@ -105,27 +106,41 @@ class PageWords:
         return [text.replace(GAP, "") for text in self._words.db.execute(_TEXT, [id]).fetchone()]
 
     def hit_at(self, id: int, passage: str) -> Hit:
-        """For a page that has none of the words."""
+        """For a page that lacks some of the words."""
         title, body = self.texts_of(id)
         piece = passage if passage in body else body[: len(passage)]
         return _hit(self.pages[id], title, piece, body, "", "")
 
-    def search(
-        self, query: str, is_wanted: Callable[[int], bool], limit: int
-    ) -> dict[int, tuple[float, Hit]]:
+    def search(self, query: str, is_wanted: Callable[[int], bool], limit: int) -> Found:
         """Pages that have the whole words come before those where they only start others."""
         if not (terms := _terms(query)):
-            return {}
-        whole = " ".join(phrase(term) for term, _ in terms)
-        begun = " AND ".join(
+            return Found({})
+        phrases = [phrase(term) for term, _ in terms]
+        whole = self._words.best(" ".join(phrases), limit, is_wanted)
+        begun = self._words.best(
+            f"({self._begun(terms)}) NOT ({' '.join(phrases)})", limit - len(whole), is_wanted
+        )
+        if whole or begun:
+            return Found(_scaled(begun) | _scaled(whole), first=whole)
+        return Found({}, partial=_scaled(self._words.best(" OR ".join(phrases), limit, is_wanted)))
+
+    def _begun(self, terms: list[tuple[str, bool]]) -> str:
+        return " AND ".join(
             f"({' OR '.join([phrase(term), *([] if quoted else self._words.longer(term))])})"
             for term, quoted in terms
         )
-        found: dict[int, tuple[float, Hit]] = {}
-        for match, lead in ((whole, 0.5), (f"({begun}) NOT ({whole})", 0)):
-            best = self._words.best(match, limit - len(found), is_wanted)
-            given = {"match": match, "ids": as_json(best), "start": START, "end": END}
-            for id, *texts in self._words.db.execute(_MARKED, given) if best else ():
-                score = lead + 0.5 * best[id] / max(best.values())
-                found[id] = score, _hit(self.pages[id], *texts)
-        return found
+
+    def hits_of(self, query: str, found: Found, ids: list[int]) -> list[Hit]:
+        terms, hits = _terms(query), {}
+        whole = " ".join(phrase(term) for term, _ in terms)
+        for match, is_whole in ((whole, True), (self._begun(terms), False)):
+            own = as_json(id for id in ids if (id in found.first) == is_whole)
+            given = {"match": match, "ids": own, "start": START, "end": END}
+            for id, *texts in self._words.db.execute(_MARKED, given):
+                hits[id] = _hit(self.pages[id], *texts)
+        return [hits[id] for id in ids]
+
+
+def _scaled(scores: Scores) -> Scores:
+    best = max(scores.values(), default=1)
+    return {id: score / best for id, score in scores.items()}

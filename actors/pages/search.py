@@ -9,7 +9,7 @@ from perdure.actors.core.context import JobContext, running_node
 from perdure.actors.core.machine import read_named, read_record
 from perdure.actors.core.operation import Operation, operation, step
 from perdure.actors.core.records import Text
-from perdure.actors.indexes.corpus import Corpus, Found, Question, Ranked, Source
+from perdure.actors.indexes.corpus import Corpus, Question, Source
 from perdure.actors.indexes.kept import KeptVectors
 from perdure.actors.pages.index import Hit, PageWords
 from perdure.actors.pages.layout import STATES, Layout, State, newest_first
@@ -23,6 +23,8 @@ HITS = 50
 HITS_MAX = 100
 
 _BATCH_CHARS = 4 * 1024 * 1024
+# Fifty hits have room for many that are hardly related.
+_STRICTNESS = 1.6
 
 
 class _PageIndex(Corpus):
@@ -85,18 +87,17 @@ class _PageIndex(Corpus):
     ) -> list[Hit]:
         words = self._words
 
-        def is_wanted(id: int) -> bool:
+        def is_in_projects(id: int) -> bool:
             return words.pages[id].project in projects
 
-        def hit_of(each: Ranked) -> Hit:
-            is_found = each.id in found
-            return found[each.id][1] if is_found else words.hit_at(each.id, self.passage_of(each))
-
-        found = await in_thread(words.search, query, is_wanted, limit)
-        by_words = Found({id: score for id, (score, _) in found.items()}, first=found)
-        asked = Question(query, limit, is_wanted, lambda: by_words, uses_meaning)
-        ranked = await self.rank(system, asked)
-        return await in_thread(lambda: [*map(hit_of, ranked[:limit])])
+        found = await in_thread(words.search, query, is_in_projects, limit)
+        is_wanted = found.scores.__contains__ if found.scores else is_in_projects
+        uses_meaning &= len(found.scores) != 1
+        asked = Question(query, limit, is_wanted, lambda: found, uses_meaning, _STRICTNESS)
+        best = (await self.rank(system, asked))[:limit]
+        if found.scores:
+            return await in_thread(words.hits_of, query, found, [each.id for each in best])
+        return await in_thread(lambda: [words.hit_at(r.id, self.passage_of(r)) for r in best])
 
 
 async def _read(backend: Backend, keys: Layout, path: str) -> tuple[Entry, str] | None:
@@ -131,7 +132,8 @@ class Hits:
 class Search(Operation[Hits]):
     """The pages that have all of the words or their starts, best first, in `projects` or all.
 
-    Given a model, those that are near in meaning follow, unless `words_only` or a phrase is quoted.
+    A model helps to rank them, and if there are none it gives those that are near in meaning. Not
+    so with `words_only`, or a quoted phrase.
     """
 
     query: Text

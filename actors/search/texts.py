@@ -1,5 +1,6 @@
 """The text in a stored value: what a person would read in it, and none of its bookkeeping."""
 
+import base64
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -43,6 +44,7 @@ _PASSED = ("args", "arguments", "output")
 _RUN = {"framework", "input", "messages"}
 # LangGraph stores an instance as its module, its class and its fields.
 _EXTENSION = "$ext"
+_WRAPPING = ("langchain_core.", "additional_kwargs", "model_validate_json")
 
 # By an agent's kind: the first segments of the keys that hold no text.
 _BOOKKEEPING = {
@@ -135,7 +137,7 @@ def _words_in(name: str) -> frozenset[str]:
 def text_under(kind: str, key: str, value: Any) -> str:
     """Of a key of the memory. In what an adapter keeps there, only some keys hold any."""
     table, _, rest = key.partition("/")
-    with suppress(AttributeError, LookupError, TypeError):
+    with suppress(AttributeError, LookupError, TypeError, ValueError):
         match kind, table:
             case checkpoints_layout.KIND, "checkpoint":
                 return text_of([*map(_in_chunks, value["channels"].values())])
@@ -155,8 +157,18 @@ def text_under(kind: str, key: str, value: Any) -> str:
 
 
 def _in_chunks(value: dict[str, Any]) -> list[Any]:
-    """The other parts are refs to pieces, or bytes."""
-    return [p.get("items") or p.get("text") for p in value["parts"] if isinstance(p, dict)]
+    """Its other parts are refs to pieces."""
+    return [_in_chunk(part) for part in value["parts"] if isinstance(part, dict)]
+
+
+def _in_chunk(chunk: dict[str, Any]) -> Any:
+    """A long message is cut up. Its text is then raw bytes, and its other fields are a chunk."""
+    if chunk.keys() == {"base64"}:
+        text = (data := base64.b64decode(chunk["base64"])).decode(errors="ignore")
+        return text if len(data) > 64 and len(data) - len(text.encode()) < 8 else None
+    items = chunk.get("items", ())
+    is_wrapping = any(type(item) is str and item.startswith(_WRAPPING) for item in items)
+    return None if is_wrapping else items or chunk.get("text")
 
 
 def snippet_of(text: str, query: str = "", chars_max: int = _SNIPPET_CHARS) -> str:

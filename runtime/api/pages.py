@@ -100,7 +100,7 @@ class Pages:
     async def search(
         self, query: str, *, limit: int = search.HITS, words_only: bool = False
     ) -> builtins.list[Hit]:
-        """The pages that have all of the words and, given a model, then those near in meaning."""
+        """The pages that have all of the words, or else, given a model, those near in meaning."""
         asked = search.Search(query, [self._project], limit, words_only)
         return (await self._link.call(asked)).hits
 

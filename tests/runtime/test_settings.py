@@ -100,12 +100,17 @@ def test_a_file_that_is_not_utf_8_is_named():
         load_settings({})
 
 
-def test_the_commented_example_gives_every_setting_with_its_default():
+def test_the_commented_example_gives_every_setting_with_its_default(monkeypatch):
+    monkeypatch.delenv("PERDURE_RECALL_MODEL")
     text = (ROOT / "configs" / "agent.toml").read_text()
     Path("agent.toml").write_text(text)
     assert tomllib.loads(text)["agent"].keys() == vars(Settings()).keys() - {
         "behavior",
+        "embed",
         "prolog_processes",
+        "recall_model",
+        "rerank_model",
+        "shutdown_grace",
     }
     loaded = load_settings({})
     assert loaded.location == Settings().location

@@ -136,7 +136,7 @@ async def test_erasure_leaves_neither_text_nor_vectors(store):
         ada, bo, wiki = rt.agent("ada"), await rt.spawn("bo"), rt.pages("wiki")
         await ada.remember("k", "zanzibar"), await ada.append("chat", "zanzibar")
         await bo.remember("k", "zanzibar"), await wiki.put("a.md", "zanzibar", actor="a")
-        assert all([await each.search("zanzibar") for each in (ada, bo, wiki)])
+        assert all([await each.search("zanzibar island") for each in (ada, bo, wiki)])
         assert len(await vector_rows(rt)) == 4
         await ada.forget("k"), await ada.trim_log("chat", keep=0), await bo.delete()
         await wiki.delete("a.md", actor="a"), await wiki.purge("a.md")

@@ -113,24 +113,26 @@ def test_blocking_code_may_give_an_async_function():
         assert [match.key for match in agent.search("vehicle")] == ["ride"]
 
 
-async def test_pages_that_are_near_in_meaning_follow_those_with_the_words(store):
+async def test_pages_are_ranked_by_meaning_and_found_by_it_if_none_has_the_words(store):
+    async def paths(query, **options):
+        return [hit.path[4:] for hit in await wiki.search(query, **options)]
+
     for embedded in (3, 0):
         async with perdure.open_runtime(store, embed=(embed := Embed())) as rt:
             wiki = rt.pages("wiki")
             await wiki.put("a.md", "# Garage\n\nThe **car** is red", actor="a")
-            await wiki.put("b.md", "One vehicle among very many other things here", actor="a")
-            await wiki.put("c.md", "Soup", actor="a")
+            await wiki.put("b.md", "Dog, or soup with bread", actor="a")
+            await wiki.put("c.md", "Dog, puppy puppy puppy puppy puppy", actor="a")
             await rt.pages("other").put("a.md", "car", actor="a")
-            found = await wiki.search("vehicle")
-            assert [hit.path for hit in found] == ["/fs/b.md", "/fs/a.md"]
-            assert (found[1].snippet, found[1].marks) == ("Garage The car is red", ())
+            [hit] = await wiki.search("vehicle")
+            assert (hit.path, hit.snippet, hit.marks) == ("/fs/a.md", "Garage The car is red", ())
             assert len(embed.seen[1:-1]) == embedded
-            assert await wiki.search("vehicle", words_only=True) == found[:1]
-            assert await wiki.search('"vehicle"') == found[:1]
+            assert await paths("dog") == ["c.md", "b.md"]
+            assert await paths("dog", words_only=True) == ["b.md", "c.md"]
+            assert await paths("vehicle", words_only=True) == await paths('"vehicle"') == []
     async with perdure.open_runtime(store, embed=Embed()) as rt:
-        await rt.pages("wiki").put("a.md", "Bread", actor="a")
-        assert len(await vector_rows(rt)) == 2
-        assert len(await rt.pages("wiki").search("vehicle")) == 1
+        await (wiki := rt.pages("wiki")).put("a.md", "Bread", actor="a")
+        assert len(await vector_rows(rt)) == 2 and await paths("vehicle") == []
 
 
 async def test_check_repair_and_a_command_that_only_reads_know_the_vectors(tmp_path):
