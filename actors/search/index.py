@@ -24,6 +24,8 @@ from perdure.actors.search.scoring import Scorer
 from perdure.actors.structures import checkpoints_layout
 from perdure.persist import keys
 from perdure.persist.threads import in_thread
+from perdure.persist.values.codec import encode
+from perdure.persist.values.records import Encoded
 
 MEMORY, LOG, STARTS = "memory/", "log/", "log-start/"
 
@@ -199,6 +201,12 @@ class AgentIndex(Mirror, Corpus):
             return is_named and document.index >= scope.starts.get(log, 0)
 
         return is_wanted
+
+    def value_of(self, id: int) -> Encoded:
+        """The records of a LangGraph thread are of no use to a reader, so they give their text."""
+        if self.kind == checkpoints_layout.KIND and self.documents[id].log is None:
+            return encode(self.text_of(id).removeprefix("messages: "))
+        return Encoded(self.rows[self.documents[id].row])
 
     def _without_repeats(self, ranked: list[Ranked]) -> list[Ranked]:
         """A thread holds a message as it was written, and again in the checkpoints after it."""

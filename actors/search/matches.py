@@ -134,8 +134,7 @@ class _Run(Operation[Matches]):
         ):
             found = index.documents[id]
             key, at = (index.key_of(found.row), None) if found.log is None else (None, found.index)
-            value = Encoded(index.rows[found.row])
-            matches.append(Match(key, found.log, at, value, round(score, 6)))
+            matches.append(Match(key, found.log, at, index.value_of(id), round(score, 6)))
         return matches
 
 

@@ -110,7 +110,7 @@ class Scorer:
                 reach[id - step].append((id, weight))
         scores, listed = dict.fromkeys(candidates, 0.0), as_json(reach)
         for term, count in counts.items():
-            if count > len(reach):
+            if count > 3 * len(reach):
                 holders = self._words.column(_HOLDERS + _AMONG, term.expression, listed)
             else:
                 holders = self._words.column(_HOLDERS, term.expression)

@@ -44,6 +44,8 @@ _PASSED = ("args", "arguments", "output")
 _RUN = {"framework", "input", "messages"}
 # LangGraph stores an instance as its module, its class and its fields.
 _EXTENSION = "$ext"
+# The sizes of what MessagePack puts before a long text, by their first bytes.
+_TEXT_HEADERS = {0xDA: 3, 0xDB: 5}
 _WRAPPING = ("langchain_core.", "additional_kwargs", "model_validate_json")
 
 # By an agent's kind: the first segments of the keys that hold no text.
@@ -164,7 +166,8 @@ def _in_chunks(value: dict[str, Any]) -> list[Any]:
 def _in_chunk(chunk: dict[str, Any]) -> Any:
     """A long message is cut up. Its text is then raw bytes, and its other fields are a chunk."""
     if chunk.keys() == {"base64"}:
-        text = (data := base64.b64decode(chunk["base64"])).decode(errors="ignore")
+        data = base64.b64decode(chunk["base64"])
+        text = data[_TEXT_HEADERS.get(data[0], 0) :].decode(errors="ignore")
         return text if len(data) > 64 and len(data) - len(text.encode()) < 8 else None
     items = chunk.get("items", ())
     is_wrapping = any(type(item) is str and item.startswith(_WRAPPING) for item in items)

@@ -20,9 +20,8 @@ async def test_a_threads_message_is_found_once():
         for text in ("I keep bees", "filler " * 3000 + "kiln", *map(str, range(8))):
             await graph.ainvoke({"messages": [text]}, {"configurable": {"thread_id": "t"}})
         thread = rt.agent("langgraph/t")
-        for word in ("bees", "kiln"):
-            [match] = await thread.search(word)
-            assert word in str(match.value)
+        for word, text in (("bees", "I keep bees"), ("kiln", "filler " * 3000 + "kiln")):
+            assert [match.value for match in await thread.search(word)] == [text]
         assert await thread.search("langchain HumanMessage msgpack metadata pregel") == []
 
 
