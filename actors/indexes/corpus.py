@@ -125,6 +125,7 @@ class Corpus:
             nonlocal similarities
             with system.meaning.tolerating():
                 similarities = await in_thread(matrix.compare, await embedder.query(text))
+                system.meaning.problem = None
 
         async with trio.open_nursery() as nursery:
             if matrix is not None:
@@ -136,8 +137,8 @@ class Corpus:
         ranked = await in_thread(self._fuse, asked, found, similarities, least)
         if embedder.model.rerank is not None and len(ranked) > 1:
             passages = await in_thread(lambda: [*map(self.passage_of, ranked[:_RERANKED])])
-            with system.meaning.tolerating():
-                return self._reranked(ranked, await embedder.rerank(text, passages), found.first)
+            if logits := await system.meaning.rerank(embedder.model, text, passages):
+                return self._reranked(ranked, logits, found.first)
         return ranked
 
     def passage_of(self, ranked: Ranked) -> str:

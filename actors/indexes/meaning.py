@@ -67,12 +67,6 @@ class Embedder:
         [packed] = await _embed(self.model, self.model.query_prefix, [text], self.dimensions)
         return unit(unpack(packed))
 
-    async def rerank(self, query: str, passages: list[str]) -> Sequence[float]:
-        try:
-            return await self.model.rerank(query, passages) if self.model.rerank else ()
-        except Exception as error:
-            raise ModelFailed(f"the reranker has failed: {error!r:.300}") from error
-
 
 async def _embed(model: Model, prefix: str, texts: list[str], dimensions: int = 0) -> list[bytes]:
     try:
@@ -118,9 +112,9 @@ class Meaning:
         self._retry_at = -math.inf
         self._loading = trio.Lock()
         self._embedder: Embedder | None = None
-        # Why the latest search had to do without it, or without its reranker.
+        # Why the latest search had to do without it, and why any has without its reranker.
         self.problem: str | None = None
-        self.lesser_problem: str | None = None
+        self._lesser_problem: str | None = None
 
     @property
     def summary(self) -> str:
@@ -131,8 +125,8 @@ class Meaning:
     @property
     def warnings(self) -> list[str]:
         return [f"search ranks by {self.summary}"] * bool(self.problem) + [
-            f"search does not rerank, since {self.lesser_problem}"
-        ] * bool(self.lesser_problem)
+            f"search does not rerank, since {self._lesser_problem}"
+        ] * bool(self._lesser_problem)
 
     async def embedder(self) -> Embedder | None:
         if self._embedder is None and self._load is not None:
@@ -141,9 +135,22 @@ class Meaning:
                     with self.tolerating():
                         model = await self._load()
                         [probe] = await _embed(model, model.passage_prefix, [_PROBE])
-                        self._embedder = Embedder(model, probe)
+                        self._embedder, self.problem = Embedder(model, probe), None
                     self._retry_at = trio.current_time() + self._retry_s
         return self._embedder
+
+    async def rerank(self, model: Model, query: str, passages: list[str]) -> Sequence[float]:
+        """Empty if it has failed."""
+        try:
+            return await model.rerank(query, passages) if model.rerank else ()
+        except Exception as error:
+            self.do_without_reranker(f"the reranker has failed: {error!r:.300}")
+            return ()
+
+    def do_without_reranker(self, reason: str) -> None:
+        if reason != self._lesser_problem:
+            logger.warning("search does not rerank, since %s", reason)
+        self._lesser_problem = reason
 
     @contextmanager
     def tolerating(self) -> Iterator[None]:
@@ -153,5 +160,3 @@ class Meaning:
             if str(error) != self.problem:
                 logger.warning("search ranks by words only, since %s", error)
             self.problem = str(error)
-        else:
-            self.problem = None

@@ -20,7 +20,9 @@ _CONTEXT = {1: 0.6, -1: 0.45, 2: 0.4, -2: 0.3, 3: 0.2, -3: 0.15, 4: 0.15, -4: 0.
 _CANDIDATES, _LEADING = 100, 25
 _TERMS_MAX = 32
 # Commoner terms add to the scores of these many documents, and put forward no more of their own.
-_MATCHES_MAX = 2000
+_MATCHES_MAX = 1500
+# A sentence does without the terms that so many documents have, and a tenth of all.
+_COMMON_MIN = 5000
 # BM25's `b` is usually 0.75. But a longer message is seldom wordier: it has more to say.
 _LENGTH_WEIGHT = 0.15
 # How much a term counts beside its best occurrence, and SQLite's score, which knows of repeats.
@@ -28,7 +30,7 @@ _FURTHER_WEIGHT = 0.3
 _REPEATS_WEIGHT = 0.1
 _COVERAGE_POWER = 0.5
 
-_COUNT = "SELECT count(*) FROM words WHERE words MATCH ?"
+_COUNT = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
 _HOLDERS = "SELECT rowid AS it FROM words WHERE words MATCH ?"
 _AMONG = " AND +rowid IN (SELECT value FROM json_each(?))"
 
@@ -47,11 +49,13 @@ class Scorer:
         self._words = words
         self._query = query
         self._total = total
+        self._common = max(_COMMON_MIN, total // 10)
         self._relative_length = relative_length
         self._is_wanted = is_wanted
 
     def find(self, limit: int) -> Found:
-        counts = self._rarest(terms := self._query.terms(self._words))
+        every = self._count(self._query.terms(self._words))
+        counts = self._rarest(every)
         if not (best := self._put_forward(counts, max(_CANDIDATES, limit))):
             return Found({})
         candidates, first = set(best), set[int]()
@@ -65,19 +69,23 @@ class Scorer:
         scores = self._score(counts, candidates)
         top, top_of_best = max(scores.values()), max(best.values())
         # If even the best has little of the query, the words should have less say than the meaning.
-        whole = sum(self._worth(term, counts.get(term, 0)) for term in terms if term.weight == 1)
+        whole = sum(self._worth(term, n) for term, n in every.items() if term.weight == 1)
         scale = math.pow(min(1, top / whole), _COVERAGE_POWER)
         for id, score in scores.items():
             repeats = best.get(id, 0) / top_of_best
             scores[id] = scale * ((1 - _REPEATS_WEIGHT) * score / top + _REPEATS_WEIGHT * repeats)
         return Found(scores, first)
 
-    def _rarest(self, terms: list[Term]) -> dict[Term, int]:
-        """With how many documents have each."""
-        db = self._words.db
-        counts = {term: db.execute(_COUNT, [term.expression]).fetchone()[0] for term in terms}
-        present = sorted((term for term in terms if counts[term]), key=counts.__getitem__)
-        return {term: counts[term] for term in present[:_TERMS_MAX]}
+    def _count(self, terms: list[Term]) -> dict[Term, int]:
+        """How many documents have each, as far as that matters."""
+        db, most = self._words.db, self._common
+        return {term: db.execute(_COUNT, [term.expression, most]).fetchone()[0] for term in terms}
+
+    def _rarest(self, counts: dict[Term, int]) -> dict[Term, int]:
+        present = sorted(filter(counts.get, counts), key=counts.__getitem__)[:_TERMS_MAX]
+        telling = [term for term in present if counts[term] < self._common]
+        can_spare = self._query.is_sentence and any(term.weight == 1 for term in telling)
+        return {term: counts[term] for term in (telling if can_spare else present)}
 
     def _put_forward(self, counts: dict[Term, int], count: int) -> Scores:
         if not counts:

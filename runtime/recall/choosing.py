@@ -1,6 +1,5 @@
 """From the settings to a model, which is loaded at the first search."""
 
-import logging
 import sys
 from functools import partial
 from importlib.util import find_spec
@@ -13,8 +12,6 @@ from perdure.persist.errors import Invalid
 from perdure.recall.functions import Function, Loop, off_the_loop
 from perdure.settings import Settings
 from perdure.user_code import import_source
-
-logger = logging.getLogger("perdure")
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -117,8 +114,7 @@ class _Choice:
         try:
             reranker = await self._load("load_reranker", self._reranker)
         except ModelFailed as error:
-            logger.warning("search does not rerank, since %s", error)
-            self.meaning.lesser_problem = str(error)
+            self.meaning.do_without_reranker(str(error))
             return None
 
         async def rerank(query: str, passages: list[str]) -> Any:

@@ -347,3 +347,14 @@ def test_a_large_page_is_rendered_and_compared(server, admin, name):
 async def test_work_that_misses_its_deadline_is_given_up(monkeypatch):
     monkeypatch.setattr(offload, "DEADLINE_S", 0)
     assert await offload.offload(diff, "a\n" * offload.THREAD_CHARS_MAX, "b") is None
+
+
+def test_the_box_on_an_agent_searches_its_memory_and_logs(server, admin, name):
+    server.api("spawn", agent=name)
+    server.api("remember", agent=name, key="hobby", value={"what": "firing kilns"})
+    server.api("append", agent=name, log="chat", value="filler " * 500 + "a hot kiln")
+    assert len(server.api("search_memory", agent=name, query="kiln")) == 2
+    screen = admin.get("/agent", name=name, tab="search", q="kiln")
+    assert "what: firing kilns" in screen.text and "filler a hot kiln" in screen.text
+    assert url("/agent/entry", name=name, key="hobby") in screen.links()
+    assert "Nothing in its memory" in admin.get("/agent", name=name, tab="search", q="x").text
