@@ -272,5 +272,5 @@ def _in_order(found: Found, asked: Question) -> list[Ranked]:
 def _put_first(scores: Scores, first: Collection[int]) -> None:
     lead = max((score for id, score in scores.items() if id not in first), default=0)
     lowest = min((score for id, score in scores.items() if id in first), default=lead)
-    if lowest < lead:
+    if lowest <= lead:
         scores.update({id: s + lead for id, s in scores.items() if id in first})
