@@ -15,7 +15,7 @@ from perdure.actors.indexes.matrix import Matrix, Similarities
 from perdure.actors.indexes.meaning import Embedder
 from perdure.actors.indexes.passages import PASSAGE_CHARS, passages_of
 from perdure.actors.indexes.reading import read_rows
-from perdure.persist.errors import Error
+from perdure.persist.errors import Error, OutcomeUnknown
 from perdure.persist.threads import in_thread
 from perdure.persist.values import records
 
@@ -23,6 +23,7 @@ _LOADED_AT_ONCE = 1000
 _EMBEDDED_AT_ONCE = 64
 _RECENT_MAX = 2048
 _RERANKED = 32
+_PAUSE_AFTER_FAILURE_S = 300
 # Beside a best match by words, which has 1.
 _MEANING_WEIGHT = 0.7
 _RERANKER_WEIGHT = 1.2
@@ -257,9 +258,15 @@ class Corpus:
             )
             for id, own in vectors.items()
         }
-        # On a full disk, say, they are made again after the next start.
-        with suppress(Error):
-            await self.keep(system, kept)
+        # Those that are not stored are made again after the next start.
+        if trio.current_time() >= system.meaning.stores_from:
+            try:
+                await self.keep(system, kept)
+            except OutcomeUnknown:
+                # As on a full disk. Each failed commit ends the open turns, which no read should.
+                system.meaning.stores_from = trio.current_time() + _PAUSE_AFTER_FAILURE_S
+            except Error:
+                pass
 
 
 def _in_order(found: Found, asked: Question) -> list[Ranked]:

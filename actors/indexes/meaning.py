@@ -112,6 +112,8 @@ class Meaning:
         self._retry_at = -math.inf
         self._loading = trio.Lock()
         self._embedder: Embedder | None = None
+        # When vectors may be stored again, after that has made a commit fail.
+        self.stores_from = -math.inf
         # Why the latest search had to do without it, and why any has without its reranker.
         self.problem: str | None = None
         self._lesser_problem: str | None = None

@@ -1,6 +1,7 @@
 """Searching an agent. Its actor only admits the search, which then goes on as a task of its own."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Generic
@@ -14,6 +15,7 @@ from perdure.actors.core.records import Text, V
 from perdure.actors.search.index import AgentIndex, Scope
 from perdure.actors.search.mirror import Writes
 from perdure.actors.turns.effects import NewEntry, NewTrim
+from perdure.persist.errors import StoreUnavailable
 from perdure.persist.values.records import Encoded
 
 MATCHES = 10
@@ -117,12 +119,13 @@ class _Run(Operation[Matches]):
     async def perform(self, system: JobContext) -> Matches:
         name, make = self.search.agent, partial(AgentIndex, self.search.agent, self.kind)
         async with running_node(system).indexes.using(name, self.kind, make) as index:
+            await index.catch_up(system)
+            matches = await self.search_in(system, index)
             # Embedding can take minutes, and what was forgotten meanwhile should not come back.
-            for _ in range(2):
-                await index.catch_up(system)
-                matches = await self.search_in(system, index)
-                if not index.may_be_outdated(system, _rows_of(index.prefix, matches)):
-                    break
+            if index.may_be_outdated(system, _rows_of(index.prefix, matches)):
+                with suppress(StoreUnavailable):
+                    await index.catch_up(system)
+                    return await self.search_in(system, index)
             return matches
 
     async def search_in(self, system: JobContext, index: AgentIndex) -> Matches:

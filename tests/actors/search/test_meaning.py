@@ -9,6 +9,8 @@ import trio
 import perdure
 from perdure.actors.indexes import matrix
 from perdure.actors.indexes.passages import PASSAGE_CHARS, passages_of
+from perdure.testing import SimulatedDisk
+from perdure.testing.simulation import simulate
 from tests.actors.search.support import Embed, places, vector_rows
 from tests.support import cli, cli_json, on_asyncio_and_trio
 
@@ -146,3 +148,18 @@ async def test_check_repair_and_a_command_that_only_reads_know_the_vectors(tmp_p
     cli("check", "--repair", "--store", store)
     async with perdure.open_runtime("state.json.repaired") as rt:
         assert await vector_rows(rt) == ["agent/ada/vectors/log/chat/000000000000000"]
+
+
+def test_a_search_works_on_a_full_disk(tmp_path):
+    async def main():
+        async with disk.open_runtime(embed=Embed()) as rt:
+            agent = await fill(rt)
+            disk.fill()
+            for _ in range(3):
+                assert await places(agent, "vehicle") == ["ride"]
+                await trio.sleep(10)
+            assert (await rt.status()).failed_commits == 1
+            disk.heal()
+
+    disk = SimulatedDisk(tmp_path)
+    simulate(main)
