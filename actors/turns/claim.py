@@ -87,7 +87,7 @@ class Claim(Operation[Claimed | None]):
     def _wait(self, token: str, node: SchedulingContext, call: Call) -> None:
         def grant(call: Call, lease: Lease) -> None:
             node.alarms.clear(call)
-            call.op = Open(lease.agent, token, self, self.timeout)
+            call.op, call.on_abandon = Open(lease.agent, token, self, self.timeout), None
 
         kinds = tuple(self.kinds)
         node.scheduler.wait(kinds, call, (token, grant))
