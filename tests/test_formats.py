@@ -1,6 +1,6 @@
 """A store that a release wrote opens, whole, in every later one. Never rewrite the samples.
 
-Each is what `write` left when it killed itself, journal and all:
+Each is what `write` left when it killed itself, journal and all. Format 2 has no `write_waits`.
 
     python -m tests.test_formats FOLDER/state.json
 
@@ -9,9 +9,11 @@ The one for PostgreSQL is `pg_dump --inserts --no-owner` of its schema, less the
 
 import datetime as dt
 import os
+import secrets
 import shutil
 import signal
 import sys
+from dataclasses import dataclass
 from decimal import Decimal
 
 import pytest
@@ -29,7 +31,58 @@ async def paid():
     return "receipt"
 
 
+@dataclass
+class Order:
+    total: Decimal
+
+
+async def child(turn):
+    return await turn.wait_for("release")
+
+
+async def waiter(turn):
+    async def first_part():
+        turn.remember(turn.body, await turn.recall(turn.body, 0) + 1)
+        turn.emit("before"), turn.spend(tokens=5)
+        return Order(Decimal(20))
+
+    async with turn.limit("api"):
+        order = await turn.once("order", first_part, as_type=Order)
+    match turn.body:
+        case "ask":
+            outcome = await turn.ask("child", None, kind="child")
+        case "gather":
+            (outcome,) = await turn.gather([turn.assign("child", None, kind="child")])
+        case "approval":
+            outcome = (await turn.approval(order, timeout=YEARS_100)).note
+        case _:
+            outcome = await turn.sleep(YEARS_100)
+    turn.emit("after")
+    return order.total, outcome
+
+
+def embed(texts):
+    return [[1.0, "tea" in text or "drink" in text] for text in texts]
+
+
+WAITING = {"behaviors": {"waiter": waiter, "child": child}, "embed": embed, "park_after": 0}
+
+
+async def write_waits(store):
+    async with perdure.open_runtime(store, **WAITING) as rt:
+        await rt.set_limit("api", rate=100, concurrency=1)
+        for how in ("ask", "gather", "approval", "sleep"):
+            await rt.assign("waiter", how, kind="waiter", idempotency_key=how)
+        await rt.idle()
+        agent = rt.agent("waiter")
+        await rt.signal("waiter", "early", 1), await agent.fork("twin", at=1)
+        await agent.append("notes", "tea"), await agent.search("drink")
+        await rt.agent("twin").set_timer("daily", None, cron="0 9 * * *", zone="Europe/Berlin")
+        await rt.agent("twin").terminate()
+
+
 async def write(store):
+    await write_waits(store)
     async with perdure.open_runtime(store) as rt:
         clerk = await rt.spawn("clerk/1", role="Files things", skills=["filing"])
         await clerk.remember("value", VALUE)
@@ -57,16 +110,17 @@ async def write(store):
 
 
 @pytest.fixture(params=["state.json", "state.db", "postgres.sql"])
-def location(request, tmp_path):
-    sample = shutil.copytree(SAMPLES / "format-2", tmp_path / "copy") / request.param
+def location(request, tmp_path, version):
+    sample = shutil.copytree(SAMPLES / f"format-{version}", tmp_path / "copy") / request.param
     if sample.suffix != ".sql":
         return sample
-    url = request.getfixturevalue("postgres").url
-    sql(url, sample.read_text())
-    return f"{url}&schema=format_2"
+    url, schema = request.getfixturevalue("postgres").url, f"test_{secrets.token_hex(6)}"
+    sql(url, sample.read_text().replace(f"format_{version}", schema))
+    return f"{url}&schema={schema}"
 
 
-async def test_format_2_opens_whole(location):
+@pytest.mark.parametrize("version", [2, 3])
+async def test_a_sample_opens_whole(location):
     handled = []
 
     async def handle(turn):
@@ -98,6 +152,26 @@ async def test_format_2_opens_whole(location):
         assert (await wiki.revert("d/a.md", old.version, actor="bo")).content == "[old](b.md)"
         assert (purged.kept, await wiki.backlinks("d/b.md")) == (False, ["/fs/d/a.md"])
         assert (await rt.status()).warnings == []
+
+
+@pytest.mark.parametrize("version", [3])
+async def test_its_parked_turns_go_on(location):
+    async with perdure.open_runtime(location, **WAITING, retention=YEARS_100) as rt:
+        agent, (approval,) = rt.agent("waiter"), await rt.approvals()
+        assert [entry.outcome for entry in await agent.history()][:4] == ["waiting"] * 4
+        assert await agent.memory(at=1) == await rt.agent("twin").memory() == {"ask": 1}
+        assert (await agent.search("drink"))[0].value == "tea"
+        await rt.decide(approval.id, True, note="yes")
+        await rt.signal("child", "release", "yes"), await rt.signal("child", "release", "yes")
+        for how in ("ask", "gather", "approval"):
+            task = await rt.assign("waiter", how, kind="waiter", idempotency_key=how)
+            assert await rt.result(task, timeout=30) == (20, "yes")
+            events = [event.value async for event in rt.stream("waiter", task)]
+            assert (events[0], events[2], await agent.recall(how)) == ("before", "after", 1)
+            assert await rt.spent("waiter", task) == {"tokens": 5}
+        assert [wait.kind for wait in await rt.waits()] == ["sleep"]
+        assert [timer.cron for timer in await rt.agent("twin").timers()] == ["0 9 * * *"]
+        assert await rt.limits() == [perdure.Limit("api", 100, 1, 1)]
 
 
 if __name__ == "__main__":
