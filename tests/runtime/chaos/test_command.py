@@ -117,14 +117,14 @@ def test_a_broken_app_is_a_violation(name, complaint):
 
 def test_the_workload_and_the_check_run_apart(store):
     acks, kinds = Path("acks"), set()
-    wanted = {*built_in.WRITERS, *built_in.TELLERS}
+    wanted = {*built_in.WRITERS, *built_in.TELLERS, *built_in.DEALERS}
     command = [*PERDURE, "chaos", "workload", store, acks, "--ready", "ready"]
     with subprocess.Popen(command) as workload:
-        while kinds != wanted and workload.poll() is None:
+        while wanted - kinds and workload.poll() is None:
             time.sleep(0.02)
             kinds = {name for name, _ in read_acks(acks)} if acks.exists() else set()
         workload.kill()
-    assert kinds == wanted and Path("ready").exists()
+    assert kinds >= wanted and Path("ready").exists()
     files = {file: file.read_bytes() for file in store.parent.glob("state.*")}
     assert cli_json("chaos", "check", store, acks)["acknowledged"] == len(read_acks(acks))
     assert files == {file: file.read_bytes() for file in store.parent.glob("state.*")}
