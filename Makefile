@@ -30,7 +30,7 @@ endef
 test-lowest: system-packages $(UV)
 	rm -f build/lowest.txt
 	$(UV) pip compile --quiet --python $(PYTHON) --resolution lowest-direct \
-		$(addprefix --extra ,llm postgres langgraph openai-agents pydantic-ai recall testing) \
+		$(addprefix --extra ,a2a llm postgres langgraph openai-agents pydantic-ai recall testing) \
 		--output-file build/lowest.txt pyproject.toml
 	$(call test-in,build/lowest,$(PYTHON),--constraint build/lowest.txt)
 

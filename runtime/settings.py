@@ -67,6 +67,7 @@ class Settings(Limits):
     port: int = 4040
     strict: bool = False
     allowed_hosts: tuple[str, ...] = ()
+    public_url: str | None = None
     trust_loopback: bool = False
     allowed_origins: tuple[str, ...] = ()
     mcp_tools: tuple[str, ...] = TOOL_SETS
@@ -191,6 +192,8 @@ def _parse(key: str, value: Any) -> Any:
         if type(value) is int and 0 <= value <= 65535:
             return value
         raise ValueError("a whole number from 0 to 65535")
+    if key == "public_url" and not (word or "").startswith(("http://", "https://")):
+        raise ValueError("an address that begins with https:// or http://")
     if key == "mcp_tools":
         return _tool_sets(value)
     if key in ("shutdown_grace", "park_after", "history") and value == 0 and value is not False:

@@ -219,6 +219,17 @@ class GetTask(ForTask[Task[Encoded]]):
         return await _with_attempts(queue, await self.find(queue))
 
 
+@operation("find_tasks", "read-only", internal=True)
+class FindTasks(Operation[list[str]]):
+    """The refs of the tasks whose assigners gave them ids that begin in one way."""
+
+    start_of_id: str
+
+    async def perform(self, system: JobContext) -> list[str]:
+        found = await system.backend.scan(alias_prefix(self.start_of_id).removesuffix("/"))
+        return [keys.unescape(key.rpartition("/")[2]) for key, _ in found]
+
+
 @operation("wait_for_task", "read-only", tool=True)
 class WaitForTask(ForTask[Task[Encoded] | None]):
     """Wait until a task has completed, failed or been cancelled. Null means the timeout passed."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from perdure.actors.agents.agent import Agent
+from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import read_named, read_record
 from perdure.actors.core.operation import Address, Operation, Refuse, operation
@@ -75,6 +75,33 @@ class PageApprovals(Operation[Part[Approval[Encoded]]]):
 
         part = await select(system.backend, APPROVALS, self.after, self.limit, pick)
         return Part(sorted(part.rows, key=lambda each: each.asked_at), part.after)
+
+
+@operation("approval_of_turn", "read-only", internal=True)
+class ApprovalOfTurn(ForAgent[Approval[Encoded] | None]):
+    """The open approval that the turn of this input waits for."""
+
+    agent: str
+    turn: Ref
+
+    async def apply(self, agent: Agent) -> Approval[Encoded] | None:
+        parked = await parking.load(agent, self.turn)
+        if parked is None or parked.wait.kind != "approval":
+            return None
+        key = approval_key(agent.name, parked.wait.target or "")
+        row, until = await agent.rows.load(key, OpenApproval), parked.wait.until
+        return row.approval if row and (until is None or until > agent.node.now()) else None
+
+
+@operation("has_decided", "read-only", internal=True)
+class HasDecided(ForAgent[bool]):
+    """Whether a `decide` with this idempotency key has taken effect."""
+
+    agent: str
+    key: str
+
+    async def apply(self, agent: Agent) -> bool:
+        return await Retained(agent, "receipt").get(self.key) is not None
 
 
 @operation("get_decision", "read-only", internal=True)

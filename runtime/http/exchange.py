@@ -72,12 +72,16 @@ def media_type(request: Request) -> str:
     return header(request, b"content-type").partition(";")[0].strip().lower()
 
 
+def require_json(request: Request) -> None:
+    if (kind := media_type(request)) != "application/json" and not kind.endswith("+json"):
+        raise HTTPException(415, "the body must come with Content-Type: application/json")
+
+
 async def read_json(request: Request, bytes_max: int = BODY_BYTES_MAX) -> Any:
     """An empty body counts as an empty object."""
     if not (body := await read_body(request, bytes_max)):
         return {}
-    if (kind := media_type(request)) != "application/json" and not kind.endswith("+json"):
-        raise HTTPException(415, "the body must come with Content-Type: application/json")
+    require_json(request)
     try:
         return await digest(request, parse_json, body)
     except Invalid as error:

@@ -31,6 +31,7 @@ from perdure.http.metrics import metrics_route
 from perdure.links.link import Link, OpenLink, Running
 from perdure.persist.errors import Invalid
 from perdure.persist.values.records import Encoded
+from perdure.server.a2a_routes import a2a_routes
 from perdure.server.behavior_plan import BehaviorPlan
 from perdure.server.mcp_route import mcp_route
 from perdure.settings import Settings
@@ -77,6 +78,7 @@ async def serve(
                 console = Console(running, policy, store, stopping)
                 routes = [*dal.routes(), metrics_route(link), mcp, *console.routes()]
                 routes += page_routes(link, durable=engine.durable)
+                routes += a2a_routes(running, plan.behaviors_for(agent.kind), agent.kind, stopping)
                 grace_s = _GRACE_S if settings.shutdown_grace is None else settings.shutdown_grace
                 drain, formats = partial(workers.drain, link, grace_s), {PROJECTS: problem}
                 server = build_server(engine, link, policy, stopping, routes, formats, drain)

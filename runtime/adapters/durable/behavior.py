@@ -28,7 +28,11 @@ _OURS = (
 
 
 def behavior_of(
-    answer: Answer, options: Options, more: dict[str, Any], call: Callable[..., Any]
+    answer: Answer,
+    options: Options,
+    more: dict[str, Any],
+    call: Callable[..., Any],
+    description: str | None = None,
 ) -> Behavior:
     """Of `more`, `answer` gets those that are not for the `Behavior`, to pass on to `call`."""
     given = {name: value for name, value in more.items() if name not in _OF_A_BEHAVIOR}
@@ -38,6 +42,8 @@ def behavior_of(
         run = Run(turn, options)
         return await run.drive(partial(answer, run, given))
 
+    # An agent card shows it.
+    handle.__doc__ = description
     return Behavior(handle, **{name: more[name] for name in more.keys() - given.keys()})
 
 

@@ -72,7 +72,7 @@ def durable(
         conversation.join(run.turn, _FRAMEWORK, to_jsonable_python(session.added))
         return output
 
-    return behavior_of(answer, options, more, Runner.run)
+    return behavior_of(answer, options, more, Runner.run, agent.handoff_description)
 
 
 async def _run_to_its_end(run: Run, agent: Agent[Any], given: dict[str, Any]) -> Any:

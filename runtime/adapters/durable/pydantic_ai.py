@@ -60,7 +60,7 @@ def durable(
         conversation.join(turn, _FRAMEWORK, dump_messages(new))
         return result.output
 
-    return behavior_of(answer, options, more, agent.run)
+    return behavior_of(answer, options, more, agent.run, agent.description)
 
 
 async def run_agent(

@@ -14,6 +14,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from perdure.console.urls import url
+from tests.runtime.a2a import support as a2a
+from tests.runtime.adapters.conftest import on_asyncio
 from tests.runtime.console.support import ADMIN_TOKEN, Screen, bury, put
 from tests.runtime.console.test_access import ROUTES
 from tests.runtime.mcp.support import initialize
@@ -58,11 +60,14 @@ def proxied(tmp_path_factory):
         f"-out fullchain.pem -subj /CN={HOST} -addext subjectAltName=IP:127.0.0.1"
     )
     subprocess.run(certify.split(), cwd=folder, check=True, capture_output=True)
-    shutil.copy(ROOT / "configs" / "production.agent.toml", folder / "agent.toml")
-    server = Server("--store", "state.db", cwd=folder, env={"PERDURE_ADMIN_TOKEN": ADMIN_TOKEN})
-    server.http.headers.update(ADMIN)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
+    settings = (ROOT / "configs" / "production.agent.toml").read_text()
+    public = f'[agent]\npublic_url = "https://127.0.0.1:{port}{PREFIXES[0]}"\n'
+    (folder / "agent.toml").write_text(settings.replace("[agent]\n", public))
+    env = {"PERDURE_ADMIN_TOKEN": ADMIN_TOKEN}
+    server = Server("--store", "state.db", *a2a.SHOP, cwd=folder, env=env)
+    server.http.headers.update(ADMIN)
     (folder / "nginx.conf").write_text(configuration(port, server.port))
     with subprocess.Popen([nginx, "-p", folder, "-c", "nginx.conf", "-e", "stderr"]) as process:
         try:
@@ -172,3 +177,11 @@ def test_a_browser_signs_in_and_sends_a_message_under_each_prefix(proxied):
             assert (cookie["path"], cookie["secure"]) == (prefix + url(), True)
             tab.get_by_role("button", name="Sign out").click()
             expect(tab.get_by_role("heading", level=1)).to_have_text("Sign in")
+
+
+@on_asyncio
+async def test_an_a2a_client_follows_the_card_under_the_prefix(proxied):
+    url = f"https://127.0.0.1:{proxied.port}{PREFIXES[0]}/a2a/support"
+    async with a2a.connected(url, token=ADMIN_TOKEN, streaming=True, verify=proxied.tls) as client:
+        task = await a2a.Reader(client.send_message(a2a.request("Hi"))).until()
+    assert (a2a.state(task), a2a.answer(task)) == ("completed", "Hi")
