@@ -8,18 +8,19 @@ graph finds its way again from its nodes' steps.
 from functools import partial
 from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, SystemMessage, ToolMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.errors import GraphRecursionError
+from langgraph.errors import GraphBubbleUp, GraphRecursionError
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from perdure.adapters.durable import langgraph_state as states
 from perdure.adapters.durable.behavior import behavior_of
+from perdure.adapters.durable.langgraph_approvals import answer_to
 from perdure.adapters.durable.langgraph_events import Limiter, Listener, StreamingListener
 from perdure.adapters.durable.langgraph_saver import RunSaver
 from perdure.adapters.durable.langgraph_state import MESSAGES, State
@@ -83,7 +84,7 @@ class _GraphRun:
         self._run, self._values, self._before = run, values, stored.state
         thread = run.turn.agent_name
         self._config = merge_configs(config, {"configurable": {"thread_id": thread}})
-        self._is_chat = MESSAGES in graph.channels and not isinstance(run.turn.body, dict)
+        self._is_chat = MESSAGES in graph.channels and not _is_input(run.turn.body, graph)
         start = dict(stored.state)
         if stored.pending and MESSAGES in graph.channels:
             note = SystemMessage(stored.pending, id=_PENDING_ID)
@@ -94,7 +95,8 @@ class _GraphRun:
 
     async def finish(self) -> Any:
         run, given = self._run, self._input()
-        run.turn._attempt.steps.frames = (_LEG,)
+        run.turn._attempt.steps.frames, run.signals = (_LEG,), (GraphBubbleUp,)
+        self._deps = await run.deps()
         while True:
             fresh: list[dict[str, Any]] = []
             try:
@@ -106,7 +108,8 @@ class _GraphRun:
             if not fresh:
                 self._saver.write_again(leg["written"])
             if leg["interrupts"]:
-                given = Command(resume={i: await self._answer(v) for i, v in leg["interrupts"]})
+                answers = {i: await answer_to(run, _plain(v)) for i, v in leg["interrupts"]}
+                given = Command(resume=answers)
             elif (decision := await run.approval({"next": leg["next"]})).approved:
                 given = None
             else:
@@ -115,16 +118,14 @@ class _GraphRun:
         await states.join(run.turn, self._values, changes)
         return output
 
-    async def _answer(self, request: Any) -> Any:
-        decision = await self._run.approval(_plain(request))
-        return decision.approved if decision.value is None else decision.value
-
     def _input(self) -> Any:
         turn, channels = self._run.turn, self._graph.channels
         given = turn.body
         if self._is_chat:
-            said = given if isinstance(given, list) else [("user", text_of(given))]
-            given = {MESSAGES: as_messages(said)}
+            said = as_messages(given) if isinstance(given, list) else []
+            if not (said and all(isinstance(each, BaseMessage) for each in said)):
+                said = [HumanMessage(text_of(given))]
+            given = {MESSAGES: said}
         if not isinstance(given, dict):
             if isinstance(self._graph, CompiledStateGraph) and "__root__" not in channels:
                 raise final(Invalid("this graph has no `messages`, so send it its input as a dict"))
@@ -147,7 +148,7 @@ class _GraphRun:
         self._saver.written = []
         try:
             ended = await self._graph.ainvoke(
-                given, config, context=run.deps, durability="exit", version="v2"
+                given, config, context=self._deps, durability="exit", version="v2"
             )
         except GraphRecursionError as error:
             raise final(error) from None
@@ -190,6 +191,11 @@ class _GraphRun:
             return after["structured_response"]
         last = as_messages(new[-1:])
         return str(last[0].text) if last and isinstance(last[0], AIMessage | ToolMessage) else None
+
+
+def _is_input(body: Any, graph: Graph) -> bool:
+    """Of a dict that names nothing in its state, the graph would silently take nothing."""
+    return isinstance(body, dict) and (not body or not graph.channels.keys().isdisjoint(body))
 
 
 def _has_breakpoints(graph: Any) -> bool:

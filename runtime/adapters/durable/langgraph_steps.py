@@ -71,6 +71,8 @@ def with_steps(graph: Graph, values: Values) -> Graph:
             bound = _Subgraph(name, with_steps(bound, values))
         elif name != "__start__":
             bound = _Node(name, bound, values, chats)
+        if node.error_handler_node is not None:
+            bound = _Handled(bound)
         nodes[name] = node.copy({"bound": bound, "writers": [*node.writers]})
     twin = graph.copy({"nodes": nodes, "channels": channels})
     if isinstance(twin, CompiledStateGraph):
@@ -80,6 +82,8 @@ def with_steps(graph: Graph, values: Values) -> Graph:
             for name, branch in branches.items():
                 is_pure = getattr(branch.path, "func", None) is tools_condition
                 path = branch.path if is_pure else _Router(name, branch.path, values)
+                if graph.nodes[start].error_handler_node is not None:
+                    path = _Handled(path)
                 twin.attach_branch(start, name, branch._replace(path=path))
     return twin
 
@@ -93,6 +97,20 @@ def _place(config: RunnableConfig | None) -> tuple[Any, ...]:
 class _Async(Runnable[Any, Any]):
     def invoke(self, input: Any, config: RunnableConfig | None = None, **more: Any) -> Any:
         raise NotImplementedError("a durable graph is run by its behavior")
+
+
+class _Handled(_Async):
+    """Of a node whose failures go to an error handler."""
+
+    def __init__(self, bound: Runnable[Any, Any]) -> None:
+        self.name, self._bound = bound.name, bound
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **more: Any) -> Any:
+        try:
+            return await self._bound.ainvoke(input, config, **more)
+        except Exception as error:
+            current_run().excuse(error)
+            raise
 
 
 class _Subgraph(_Async):
@@ -233,4 +251,8 @@ class _Tool:
 
     async def ainvoke(self, call: dict[str, Any], config: Any = None) -> Any:
         _calls.get().begun.append(begun := self._task(call))
-        return await begun
+        try:
+            return await begun
+        except Exception as error:
+            current_run().follow(error)
+            raise

@@ -28,6 +28,7 @@ from perdure.persist.errors import Invalid
 _FRAMEWORK = "openai-agents"
 # The SDK's own 10 would end a run before its tenth tool call is answered.
 _TURNS_MAX = 50
+_OF_ANY_CALL = ("call_id", "id", "name", "status", "type")
 # The run raises these over answers that are saved, so another attempt would meet them again.
 _FINAL = (
     agents.InputGuardrailTripwireTriggered,
@@ -76,8 +77,9 @@ def durable(
 
 
 async def _run_to_its_end(run: Run, agent: Agent[Any], given: dict[str, Any]) -> Any:
+    prompt = run.turn.body if _is_items(run.turn.body) else text_of(run.turn.body)
     try:
-        result = await Runner.run(agent, _prompt(run.turn.body), context=run.deps, **given)
+        result = await Runner.run(agent, prompt, context=await run.deps(), **given)
         while result.interruptions:
             state = result.to_state()
             for item in result.interruptions:
@@ -98,13 +100,18 @@ async def _run_to_its_end(run: Run, agent: Agent[Any], given: dict[str, Any]) ->
     return result.final_output
 
 
-def _prompt(body: Any) -> Any:
-    is_items = isinstance(body, list) and all(isinstance(i, dict) and "role" in i for i in body)
-    return body if is_items and body else text_of(body)
+def _is_items(body: Any) -> bool:
+    is_list = isinstance(body, list) and bool(body)
+    return is_list and all(isinstance(item, dict) and "role" in item for item in body)
 
 
 def _request(item: ToolApprovalItem) -> dict[str, Any]:
-    return {"tool": item.name, "arguments": parsed(item.arguments)}
+    """A shell's call and a patch have no `arguments`, but must not be approved unseen."""
+    if item.arguments is not None:
+        return {"tool": item.name, "arguments": parsed(item.arguments)}
+    call = to_jsonable_python(item.raw_item, exclude_none=True)
+    shown = {name: value for name, value in call.items() if name not in _OF_ANY_CALL}
+    return {"tool": item.name, "arguments": shown}
 
 
 def _saved_config(config: RunConfig) -> RunConfig:

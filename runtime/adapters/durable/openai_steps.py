@@ -3,7 +3,7 @@
 import copy
 import inspect
 import json
-from collections.abc import AsyncIterable, AsyncIterator, Callable
+from collections.abc import AsyncIterable, AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -12,15 +12,16 @@ import agents
 from agents.agent_tool_state import get_agent_tool_state_scope, peek_agent_tool_run_result
 from agents.items import ModelResponse
 from agents.models.interface import Model, ModelProvider
-from agents.tool import invoke_function_tool
+from agents.tool import LocalShellTool, invoke_function_tool
 from agents.tool_context import ToolContext
 from agents.usage import Usage as Tokens
-from openai._models import construct_type
-from openai.types.responses import ResponseOutputItem
+from openai.types.responses import Response
 from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from perdure.adapters.classes import Classes
-from perdure.adapters.durable.run import Run, Unsaved, current_run
+from perdure.adapters.durable.run import Run, Unsaved, current_run, ends_the_attempt, error_of
+from perdure.api.turns.saved_errors import save_error
 from perdure.persist.errors import Error
 from perdure.persist.values import codec
 
@@ -143,18 +144,28 @@ def _dump_response(response: ModelResponse) -> dict[str, Any]:
 
 def _load_response(stored: dict[str, Any]) -> ModelResponse:
     """As leniently as the client has read it, since providers leave fields out."""
-    output: Any = [construct_type(value=i, type_=ResponseOutputItem) for i in stored["output"]]
+    output = Response.construct(output=stored["output"]).output
     details = {name: stored[name] for name in _DETAILS}
     return ModelResponse(output, _TOKENS.validate_python(stored["usage"]), **details)
 
 
-async def _saved(name: str, call: Callable[[], Any], *key: Any) -> Any:
-    """What cannot be stored is kept as the text that a model is shown for it."""
-    fresh = []
+async def _saved(
+    name: str, call: Callable[[], Awaitable[Any]], *key: Any, shows_errors: bool = False
+) -> Any:
+    """What cannot be stored is kept as the text that a model is shown for it.
+
+    An error that the SDK shows to the model is the call's outcome, and is saved like a result.
+    """
+    fresh, raised = [], []
 
     async def body() -> Any:
-        result = call()
-        fresh.append(result := await result if inspect.isawaitable(result) else result)
+        try:
+            fresh.append(result := await call())
+        except Exception as error:
+            if not shows_errors or ends_the_attempt(error):
+                raise
+            raised.append(error)
+            return {"raised": save_error(error)}
         if type(result) is str:
             return {"text": result}
         with suppress(Error):
@@ -165,6 +176,8 @@ async def _saved(name: str, call: Callable[[], Any], *key: Any) -> Any:
     stored = await current_run().step(name, body, *key)
     if fresh:
         return fresh[0]
+    if "raised" in stored:
+        raise raised[0] if raised else error_of(stored["raised"])
     with suppress(Error, KeyError):
         return _CLASSES.restore(stored["value"], name)
     return stored["text"]
@@ -176,17 +189,42 @@ def saved_tool(tool: Any) -> Any:
         return _saved_function(tool)
     for field in ("on_invoke_tool", "executor"):
         if callable(function := getattr(tool, field, None)):
-            setattr(tool := copy.copy(tool), field, _as_step(f"tool {tool.name}", function))
+            # Only of a local shell does the SDK let an error out.
+            step = _as_step(tool.name, function, shows_errors=not isinstance(tool, LocalShellTool))
+            setattr(tool := copy.copy(tool), field, step)
     if isinstance(tool, agents.ApplyPatchTool):
         tool = replace(tool, editor=_SavedEditor(tool.editor))
     return tool
 
 
-def _as_step(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    async def call(*arguments: Any) -> Any:
-        return await _saved(name, lambda: function(*arguments))
+def _as_step(name: str, function: Callable[..., Any], *, shows_errors: bool) -> Callable[..., Any]:
+    async def invoke(*arguments: Any) -> Any:
+        run, (call_id, given) = current_run(), _call_in(arguments)
 
-    return call
+        async def call() -> Any:
+            run.emit_call(call_id, name, to_jsonable_python(given, serialize_unknown=True))
+            try:
+                result = function(*arguments)
+                result = await result if inspect.isawaitable(result) else result
+            except Exception as error:
+                run.emit_result(call_id, name, str(error), failed=True)
+                raise
+            run.emit_result(call_id, name, str(result), failed=False)
+            return result
+
+        return await _saved(f"tool {name}", call, shows_errors=shows_errors)
+
+    return invoke
+
+
+def _call_in(arguments: tuple[Any, ...]) -> tuple[str | None, Any]:
+    """The id of a call, where the tool is told it, and what it is to do."""
+    match arguments:
+        case [agents.ShellCommandRequest(data=call) | agents.LocalShellCommandRequest(data=call)]:
+            return call.call_id, call.action
+        case [agents.ApplyPatchOperation(path=path, diff=diff)]:
+            return None, {"path": path, "diff": diff}
+    return getattr(arguments[0], "tool_call_id", None), arguments[-1]
 
 
 class _SavedEditor:
@@ -194,7 +232,7 @@ class _SavedEditor:
         self._editor = editor
 
     def __getattr__(self, name: str) -> Any:
-        return _as_step(f"tool {name}", getattr(self._editor, name))
+        return _as_step(name, getattr(self._editor, name), shows_errors=True)
 
 
 def _saved_function(tool: agents.FunctionTool) -> agents.FunctionTool:

@@ -10,7 +10,7 @@ from pydantic_ai.capabilities import ReinjectSystemPrompt
 from perdure.adapters.durable import conversation
 from perdure.adapters.durable.behavior import behavior_of
 from perdure.adapters.durable.pydantic_steps import Durability, is_system_prompt
-from perdure.adapters.durable.pydantic_values import dump_messages, load_messages
+from perdure.adapters.durable.pydantic_values import VERDICTS, dump_messages, load_messages
 from perdure.adapters.durable.run import Options, Run, text_of
 from perdure.api.times import Duration
 from perdure.api.turns.behaviors import Behavior
@@ -71,10 +71,10 @@ async def run_agent(
     note: str = "",
 ) -> AgentRunResult[Any]:
     """For the job of `Run.drive`. `given` are arguments of `agent.run`."""
-    given = _adding(given, "capabilities", Durability(run, note))
+    given, run.signals = _adding(given, "capabilities", Durability(run, note)), VERDICTS
     try:
         result: AgentRunResult[Any] = await agent.run(
-            prompt, deps=run.deps, infer_name=False, **given
+            prompt, deps=await run.deps(), infer_name=False, **given
         )
     except _FINAL as error:
         if error is not run.failure:

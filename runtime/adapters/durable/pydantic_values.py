@@ -1,9 +1,9 @@
 """pydantic-ai's messages and its tools' outcomes, as values that a step or a log can hold."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-import orjson
 from pydantic import ValidationError
 from pydantic_ai import exceptions
 from pydantic_ai.messages import (
@@ -19,11 +19,11 @@ from pydantic_ai.run import PendingMessage  # type: ignore[attr-defined]
 from pydantic_core import PydanticCustomError, to_jsonable_python
 
 from perdure.adapters.classes import Classes
+from perdure.adapters.durable.run import error_of
 from perdure.adapters.pydantic_forms import Form
 from perdure.api.turns.failures import final
-from perdure.api.turns.saved_errors import SavedError, rebuild_error, save_error
+from perdure.api.turns.saved_errors import save_error
 from perdure.persist.errors import UnsupportedValue
-from perdure.persist.values import codec
 
 # With these a tool tells the run how to go on, so they are its outcome and no failure of the step.
 VERDICTS = (
@@ -51,7 +51,8 @@ def _is_json(value: Any) -> bool:
 def dump_messages(messages: list[ModelMessage]) -> list[dict[str, Any]]:
     """In pydantic-ai's own form, with what that loses of a tool's result beside it."""
     try:
-        stored: list[dict[str, Any]] = orjson.loads(ModelMessagesTypeAdapter.dump_json(messages))
+        # Not orjson, which would round an integer over 64 bits to a float.
+        stored: list[dict[str, Any]] = json.loads(ModelMessagesTypeAdapter.dump_json(messages))
     except ValueError as error:
         raise final(UnsupportedValue(f"a message cannot be stored: {error}")) from error
     for message, plain in zip(messages, stored, strict=True):
@@ -63,7 +64,7 @@ def dump_messages(messages: list[ModelMessage]) -> list[dict[str, Any]]:
 
 def load_messages(stored: list[dict[str, Any]]) -> list[ModelMessage]:
     """An instance of a class that is gone comes back as the JSON that the model was shown."""
-    messages = ModelMessagesTypeAdapter.validate_json(codec.dump_plain([*map(_bare, stored)]))
+    messages = ModelMessagesTypeAdapter.validate_json(json.dumps([*map(_bare, stored)]))
     for index, message in enumerate(stored):
         if "exact" in message:
             try:
@@ -133,7 +134,7 @@ class Outcome:
         for messages, *rest in stored.get("enqueued", ()):
             outcome.enqueued.append(PendingMessage(load_messages(messages), *rest))
         if "raised" in stored:
-            outcome.raised = rebuild_error(codec.decode(codec.encode(stored["raised"]), SavedError))
+            outcome.raised = error_of(stored["raised"])
         elif "invalid" in stored:
             outcome.raised = _invalid(*stored["invalid"])
         elif "returned" in stored:

@@ -8,6 +8,7 @@ the run is cancelled, which every framework understands, and the error is raised
 """
 
 import asyncio
+import inspect
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,7 +16,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, field
 from functools import partial
-from types import FunctionType, MethodType
+from types import FunctionType, MethodType, NoneType
 from typing import Any, TypeVar
 
 import anyio
@@ -23,14 +24,17 @@ import anyio
 from perdure.actors.core.checks import check_fields, check_name
 from perdure.actors.waits.records import Decision, NewWait
 from perdure.adapters.durable.loops import Job, on_asyncio
+from perdure.adapters.durable.threads import Pools
 from perdure.api.times import Duration, seconds
 from perdure.api.turns.attempt import Unwound
 from perdure.api.turns.failures import leaves_of
-from perdure.api.turns.line import Line
+from perdure.api.turns.line import Doubt, Line, given_failure
 from perdure.api.turns.places import lent_turn
+from perdure.api.turns.saved_errors import SavedError, rebuild_error
 from perdure.api.turns.turn import Turn
 from perdure.api.turns.writes import run_step
 from perdure.persist import errors
+from perdure.persist.values import codec
 
 T = TypeVar("T")
 
@@ -95,6 +99,8 @@ def current_run() -> "Run":
 
 class Run:
     _main: "asyncio.Task[Any]"
+    # What the framework raises to steer a run, which is no failure.
+    signals: tuple[type[Exception], ...] = ()
 
     def __init__(self, turn: Turn, options: Options) -> None:
         self.turn = turn
@@ -110,11 +116,11 @@ class Run:
         self._calls = 0
         self._counted: tuple[int, ...] = ()
 
-    @property
-    def deps(self) -> Any:
+    async def deps(self) -> Any:
         deps = self.options.deps
         if isinstance(deps, FunctionType | MethodType | partial):
-            return deps(self.turn)
+            made = deps(self.turn)
+            return await made if inspect.iscoroutine(made) else made
         return self.turn.deps if deps is None else deps
 
     @property
@@ -125,7 +131,7 @@ class Run:
         return await on_asyncio(self.turn._attempt, partial(self._drive, job))
 
     async def _drive(self, job: Job[T]) -> T:
-        context = copy_context()
+        context, self._line.idle_thread = copy_context(), Pools().widened
         context.run(_scope.set, _Scope(self))
         context.run(lent_turn.set, self.turn)
         self._main = main = asyncio.create_task(job(), context=context)
@@ -135,6 +141,7 @@ class Run:
             self._line.is_closed = True
             await self._end_the_rest()
             self._line.is_closed = False
+            self._line.doubts.clear()
         if self._stopped_by is not None or self.turn._attempt.is_parked:
             if main.done() and not main.cancelled():
                 main.exception()
@@ -160,7 +167,8 @@ class Run:
         self._stepping.append(task)
         self.failure = None
         try:
-            return await self.guarded(run_step, self.turn, name, None, place, body, None)
+            with self._doubting(place):
+                return await self.guarded(run_step, self.turn, name, None, place, body, None)
         except Exception as error:
             scope.counts[name, *key] -= 1
             self.failure = error
@@ -169,11 +177,49 @@ class Run:
             self._stepping.remove(task)
             _scope.reset(entered)
 
+    @contextmanager
+    def _doubting(self, place: tuple[Any, ...]) -> Iterator[None]:
+        """Holds back the waits beside a failure, until the framework shows that it goes on."""
+        self._line.doubts -= {given_failure.get()}
+        self._settle_doubts(place)
+        try:
+            try:
+                yield
+            finally:
+                self._settle_doubts(place)
+        except Exception as error:
+            if not isinstance(error, self.signals):
+                self._line.doubts.add(Doubt(error, place))
+                self.follow(error)
+            raise
+
+    def _settle_doubts(self, place: tuple[Any, ...]) -> None:
+        """A failure is dealt with once its step is tried again, or the one around it is over."""
+        if doubts := self._line.doubts:
+            doubts -= {each for each in [*doubts] if each.place[: len(place)] == place}
+
+    def follow(self, error: Exception) -> None:
+        """The calling task has been given a step's error. If it ends well, it has caught that."""
+        task = asyncio.current_task()
+        assert task is not None
+
+        def ended(task: "asyncio.Task[Any]") -> None:
+            if task.cancelled() or isinstance(task.exception(), (NoneType, *self.signals)):
+                self.excuse(error)
+
+        given_failure.set(next((d for d in [*self._line.doubts] if d.error is error), None))
+        task.add_done_callback(ended)
+
+    def excuse(self, error: Exception) -> None:
+        """The framework is known to go on past this failure of a step."""
+        self._line.doubts -= {each for each in [*self._line.doubts] if each.error is error}
+
     async def within(self, body: Callable[[], Awaitable[T]], *key: Any) -> T:
         """Keeps the steps inside it apart from others, without being one."""
-        entered = _scope.set(_Scope(self, (*_scope.get().place, *key)))
+        entered = _scope.set(_Scope(self, place := (*_scope.get().place, *key)))
         try:
-            return await body()
+            with self._doubting(place):
+                return await body()
         finally:
             _scope.reset(entered)
 
@@ -182,7 +228,7 @@ class Run:
             try:
                 return await function(*arguments)
             except BaseException as error:
-                if not any(isinstance(leaf, ENDS_THE_ATTEMPT) for leaf in leaves_of(error)):
+                if not ends_the_attempt(error):
                     raise
                 if self._stopped_by is None:
                     self._stopped_by, self._line.is_closed = error, True
@@ -231,6 +277,15 @@ class Run:
     def emit_result(self, call_id: str | None, tool: str, result: Any, *, failed: bool) -> None:
         event = {"type": "tool_error" if failed else "tool_result", "id": call_id, "tool": tool}
         self.turn.emit(event | {"text": text_of(result)[:_SHOWN_CHARS_MAX]})
+
+
+def ends_the_attempt(error: BaseException) -> bool:
+    return any(isinstance(leaf, ENDS_THE_ATTEMPT) for leaf in leaves_of(error))
+
+
+def error_of(stored: Any) -> Exception:
+    """From a `SavedError` inside a step's result."""
+    return rebuild_error(codec.decode(codec.encode(stored), SavedError))
 
 
 def text_of(value: Any) -> str:

@@ -3,18 +3,24 @@
 No wait is taken while another step is at work, since that step may yet come to a wait that goes
 first, and could not be saved once the turn is parked. The order is then that in which the steps
 began, whichever came to its wait first. On a replay it is the order of the finished parts.
+
+Nor is one taken while a step's failure may yet end the attempt. It would be committed with the
+wait, and be met again on every replay.
 """
 
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
 
 from perdure.api.turns.steps import Run
 from perdure.links.futures import sleep
+from perdure.links.link import blocks
 
 if TYPE_CHECKING:
     from perdure.api.turns.attempt import Attempt
@@ -22,9 +28,8 @@ if TYPE_CHECKING:
 _POLL_S = 0.005
 # Rounds of the loop in which the calls that were made together all begin.
 _SETTLING_ROUNDS = 16
-# A failure that is committed with a wait is there on every replay. So one that is to end the
-# attempt is first given this many of those pauses in which to cancel the waiters.
-_PAUSES_AFTER_A_FAILURE = 20
+# How long a doubt lasts if nothing settles it, so that no turn hangs on one.
+_DOUBT_S = 10
 # How often a replay looks for the wait that came next, before it is taken to have diverged.
 _LOOKS_MAX = 200
 
@@ -35,8 +40,24 @@ class _Waiter:
     within: tuple[Run, ...]
 
 
+@dataclass(eq=False)
+class Doubt:
+    """A step's failure, until it is known to have been dealt with."""
+
+    error: Exception
+    place: tuple[Any, ...]
+    until: float = field(default_factory=lambda: time.monotonic() + _DOUBT_S)
+
+
+# The failure that the caller has been given. To go on to a step or a wait is to have caught it.
+given_failure: ContextVar[Doubt | None] = ContextVar("perdure failure", default=None)
+
+
 class Line:
     def __init__(self) -> None:
+        self.doubts: set[Doubt] = set()
+        # Entered by a thread for as long as it is not at work.
+        self.idle_thread: Callable[[], AbstractContextManager[object]] = nullcontext
         # Those that wait for their turn, and all that are not at work.
         self._queued: list[_Waiter] = []
         self._idle: list[_Waiter] = []
@@ -48,7 +69,8 @@ class Line:
     @asynccontextmanager
     async def place(self, attempt: Attempt, within: tuple[Run, ...]) -> AsyncIterator[None]:
         waiter, looks = _Waiter(within), 0
-        with _listed(waiter, self._idle):
+        self.doubts -= {given_failure.get()}
+        with self._idling(waiter, attempt):
             with _listed(waiter, self._queued):
                 while True:
                     await attempt.ready()
@@ -66,26 +88,30 @@ class Line:
         self, attempt: Attempt, is_enough: Callable[[], bool] = lambda: False
     ) -> None:
         run = attempt.steps.current
-        with _listed(_Waiter(tuple(run.lineage()) if run else ()), self._idle):
+        with self._idling(_Waiter(tuple(run.lineage()) if run else ()), attempt):
             while self._is_busy(attempt) and not is_enough():
                 await sleep(_POLL_S, attempt.link)
                 attempt.require_open()
+
+    @contextmanager
+    def _idling(self, waiter: _Waiter, attempt: Attempt) -> Iterator[None]:
+        with (
+            _listed(waiter, self._idle),
+            self.idle_thread() if blocks(attempt.link) else nullcontext(),
+        ):
+            yield
 
     def _is_busy(self, attempt: Attempt) -> bool:
         return bool(attempt.steps.running.difference(*(each.within for each in [*self._idle])))
 
     async def settle(self, attempt: Attempt) -> None:
         """For a caller that has a place. Returns once nothing else of the turn is happening."""
-        failures = pauses = 0
         while True:
             for _ in range(_SETTLING_ROUNDS):
                 await sleep(0, attempt.link)
-            if len(attempt.failures) > failures:
-                failures, pauses = len(attempt.failures), _PAUSES_AFTER_A_FAILURE
             if self._is_busy(attempt):
                 await self.let_others_work(attempt)
-            elif pauses or self.is_closed:
-                pauses = max(0, pauses - 1)
+            elif self.is_closed or any(time.monotonic() < each.until for each in [*self.doubts]):
                 await sleep(_POLL_S, attempt.link)
                 attempt.require_open()
             else:

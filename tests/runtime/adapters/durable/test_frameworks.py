@@ -5,6 +5,7 @@ import json
 import random
 import sqlite3
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from importlib import import_module
 
@@ -423,3 +424,41 @@ async def test_the_search_tool_finds_what_was_said_beyond_the_window(framework):
         assert answer.replace("user ", "") == "conversation[0]: My kiln is in the shed Noted"
         [match] = await rt.agent("c1").search("query")
         assert match.index == 2
+
+
+@on_asyncio
+async def test_more_blocking_tools_may_wait_than_there_are_threads(framework):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(2))
+    anyio.to_thread.current_default_thread_limiter().total_tokens = 2
+
+    def consult(n: int) -> int:
+        return perdure.sync.current_turn().ask("echo", n, kind="echo")
+
+    async def echo(turn):
+        return turn.body
+
+    behavior = scripted(framework, in_turn([("consult", {"n": n}) for n in range(4)]), [consult])
+    async with opened(behavior, {"echo": echo}) as rt:
+        answers = await asyncio.gather(*(rt.ask(name, "Go", kind="ai") for name in "ab"))
+        assert answers == ["0 1 2 3"] * 2
+
+
+@on_asyncio
+async def test_a_body_that_is_no_text_is_a_prompt_as_json(framework):
+    async with opened(scripted(framework, lambda asked: asked.prompts[-1])) as rt:
+        for body in ({"order": 17}, [1, 2], ["see", {"order": 17}], [], 5):
+            assert json.loads(await rt.ask("c1", body, kind="ai")) == body
+
+
+@on_asyncio
+async def test_deps_may_be_made_by_an_async_function(framework):
+    made = []
+
+    async def deps(turn):
+        made.append(await turn.recall("name", "ann"))
+        return {"name": made[-1]}
+
+    async with opened(shop(framework, in_turn(PAY), [], deps=deps), park_after=60) as rt:
+        sent = await rt.send("c1", "Go", kind="ai")
+        await rt.decide((await next_approval(rt)).id, True)
+        assert (await rt.result(sent, to="c1"), made) == ("paid-20", ["ann"])

@@ -1,3 +1,4 @@
+import asyncio
 import json
 import operator
 import random
@@ -5,6 +6,8 @@ from dataclasses import dataclass
 from typing import Annotated, TypedDict
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.messages import AIMessage, RemoveMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.channels.transcript import TranscriptChannel
@@ -224,3 +227,39 @@ async def test_a_node_that_returns_or_trims_the_whole_conversation_stores_only_w
         assert await standing(rt, "c1", sent) == ["Heard 7"]
         said = (await rt.result(sent, to="c1"))["messages"]
         assert [message["content"] for message in said] == ["Last", "Heard 7"]
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+@on_asyncio
+async def test_langchains_agent_has_a_step_and_an_approval_for_each_call(mode):
+    calls = []
+
+    async def look(item: str) -> str:
+        """Fails once for b, when the other call is over."""
+        calls.append(item)
+        if calls == ["a", "b"]:
+            await asyncio.sleep(0.1)
+            raise OSError("down")
+        return item
+
+    def pay(amount: int) -> str:
+        """Pays."""
+        calls.append(amount)
+        return "paid"
+
+    payments = [("pay", {"amount": amount}) for amount in (1, 2, 3)]
+    model = langchain_model(in_turn([("look", {"item": item}) for item in "ab"], payments))
+    type(model).bind_tools = lambda self, *_, **more: self
+    review = HumanInTheLoopMiddleware({"pay": True}, interrupt_mode=mode)
+    edit = {"type": "edit", "edited_action": {"name": "pay", "args": {"amount": 30}}}
+    async with opened(durable(create_agent(model, [look, pay], middleware=[review]))) as rt:
+        sent = await rt.send("c1", "Go", kind="ai")
+        for _ in payments:
+            approval = await next_approval(rt)
+            amount = approval.request["arguments"]["amount"]
+            assert approval.request == {"tool": "pay", "arguments": {"amount": amount}}
+            await rt.decide(
+                approval.id, amount != 2, note="Dear.", value=edit if amount == 3 else None
+            )
+        assert "denied. Dear." in await rt.result(sent, to="c1")
+    assert (calls[:3], sorted(calls[3:])) == (["a", "b", "b"], [1, 30])

@@ -1,7 +1,9 @@
 import asyncio
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import agents
 import pytest
 from agents import (
     Agent,
@@ -14,6 +16,7 @@ from agents import (
 )
 from agents.mcp import MCPServerStdio
 from agents.testing import ScriptedModel, assistant_message
+from openai.types import responses
 from pydantic import BaseModel
 
 import perdure
@@ -161,3 +164,66 @@ async def test_the_tools_of_an_mcp_server_are_steps(tmp_path):
         answer, _ = await approved(durable(openai_agent(script, mcp_servers=[shop])))
     assert "3 of hat" in answer and "ordered hat" in answer
     assert Path("calls").read_text() == "stock hat\norder hat\n"
+
+
+SHELL = {"commands": ["rm old"]}
+PATCH = {"type": "update_file", "path": "old", "diff": "-a\n+b"}
+
+
+def other_tool(sort, act):
+    """A tool that is no function, and a model's call of it."""
+    ids = {"id": "i", "call_id": "c", "status": "completed"}
+    if sort == "shell":
+        outcome = agents.ShellCallOutcome("exit", 0)
+        tool = agents.ShellTool(
+            executor=lambda _: agents.ShellResult([agents.ShellCommandOutput(act(), "", outcome)]),
+            needs_approval=True,
+        )
+        return tool, responses.ResponseFunctionShellToolCall(type="shell_call", action=SHELL, **ids)
+    if sort == "patch":
+        editor = SimpleNamespace(update_file=lambda _: agents.ApplyPatchResult(output=act()))
+        call = responses.ResponseApplyPatchToolCall(type="apply_patch_call", operation=PATCH, **ids)
+        return agents.ApplyPatchTool(editor, needs_approval=True), call
+    tool = agents.CustomTool("sql", "Runs SQL", lambda *_: act(), needs_approval=True)
+    return tool, responses.ResponseCustomToolCall(
+        type="custom_tool_call", name="sql", input="drop old", call_id="c"
+    )
+
+
+@pytest.mark.parametrize("fails", [False, True])
+@pytest.mark.parametrize("sort", ["shell", "patch", "custom"])
+@on_asyncio
+async def test_other_tools_show_what_is_approved_and_act_once(sort, fails):
+    acts, heard = [], []
+
+    def act():
+        acts.append(1)
+        if fails:
+            raise OSError("half done")
+        return "all done"
+
+    tool, call = other_tool(sort, act)
+
+    class Calling(agents.Model):
+        stream_response = None
+
+        async def get_response(self, system_instructions, input, *_, **more):
+            if len(input) == 1:
+                return agents.ModelResponse([call], agents.Usage(), None)
+            heard.append(input[-1])
+            if len(heard) == 1:
+                raise ConnectionError("gone")
+            return agents.ModelResponse([assistant_message("Over")], agents.Usage(), None)
+
+    async with opened(durable(Agent("a", model=Calling(), tools=[tool]), stream=False)) as rt:
+        sent = await rt.send("c1", "Go", kind="ai")
+        approval = await next_approval(rt)
+        shown = {"shell": {"action": SHELL}, "patch": {"operation": PATCH}, "custom": "drop old"}
+        assert approval.request == {"tool": tool.name, "arguments": shown[sort]}
+        await rt.decide(approval.id, True)
+        assert await rt.result(sent, to="c1") == "Over"
+        began, ended, _ = await standing(rt, "c1", sent)
+    assert (acts, heard[0]) == ([1], heard[1])
+    assert ("half done" if fails else "all done") in str(heard[1])
+    assert "old" in str(began["arguments"])
+    assert ended["type"] == ("tool_error" if fails else "tool_result")

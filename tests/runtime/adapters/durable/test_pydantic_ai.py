@@ -185,3 +185,19 @@ async def test_the_tools_of_an_mcp_server_are_steps(tmp_path):
         await approved(durable(pydantic_agent(script, toolsets=[shop]))) == "3 of hat ordered hat"
     )
     assert Path("calls").read_text() == "stock hat\norder hat\n"
+
+
+@on_asyncio
+async def test_a_large_integer_is_not_rounded():
+    async def double(n: int) -> int:
+        return 2 * n
+
+    script = in_turn([("double", {"n": 2**70})], [("pay", {"amount": 1})])
+
+    async def pay(amount: int) -> str:
+        return "paid"
+
+    async with opened(durable(pydantic_agent(script, [double, pay], ["pay"]))) as rt:
+        sent = await rt.send("c1", "Go", kind="ai")
+        await rt.decide((await next_approval(rt)).id, True)
+        assert await rt.result(sent, to="c1") == f"{2**71} paid"
