@@ -17,10 +17,13 @@ def decoded(record: Any) -> Any:
 
 
 def answer_text(result: Any) -> str:
-    """What a turn's result says to a person. A model's has its text under `final_text`."""
-    if isinstance(result, dict) and "final_text" in result:
-        result = result["final_text"]
-    return "" if result is None else as_text(result)
+    """What a turn's result says to a person."""
+    return "" if (said := what_it_says(result)) is None else as_text(said)
+
+
+def what_it_says(result: Any) -> Any:
+    """The model agent's result has its text under `final_text`."""
+    return result.get("final_text", result) if isinstance(result, dict) else result
 
 
 def as_text(value: Any) -> str:

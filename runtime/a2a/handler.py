@@ -24,7 +24,7 @@ from a2a.utils.task import (
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
-from perdure.a2a.desk import Desk, Listed
+from perdure.a2a.desk import Desk, Listed, standing_of
 from perdure.a2a.progress import Progress, Update
 from perdure.actors.core.operation import Operation, Role
 from perdure.actors.turns.cancelling import Cancel
@@ -49,6 +49,7 @@ R = TypeVar("R")
 # Where a call's context has its request, and a request's scope an error that HTTP is to tell.
 REQUEST = "perdure.request"
 REFUSAL = "perdure.refusal"
+_TRUSTED_UNTIL = "perdure.trusted_until"
 
 # How often a reader that hears nothing is checked on, and how long its token counts as checked.
 _PATIENCE_S = 5
@@ -85,23 +86,12 @@ class Handler(RequestHandler):
             request.scope[REFUSAL] = error
             raise errors.InternalError(str(error)) from None
 
-    async def _take(self, desk: Desk, params: types.SendMessageRequest) -> Progress:
-        validate_history_length(params.configuration)
-        if params.configuration.HasField("task_push_notification_config"):
-            raise errors.PushNotificationNotSupportedError
-        return await Progress.read(desk.link, await desk.take(params.message))
-
     async def _advance(self, progress: Progress, request: Request) -> AsyncIterator[Update]:
-        """For a second or so, while the caller's token holds."""
-        if not await is_still_allowed(request):
-            raise NotAllowed("the token is no longer valid")
-        until = time.monotonic() + _RECHECK_S
         try:
-            while True:
-                async for update in progress.advance(_PATIENCE_S):
-                    yield update
-                if progress.standing.is_at_rest or time.monotonic() >= until:
-                    return
+            async for update in progress.advance(_PATIENCE_S):
+                await _require_token(request)
+                yield update
+            await _require_token(request)
         except (StoreUnavailable, OutcomeUnknown):
             if self._stopping.is_set():
                 raise
@@ -113,7 +103,8 @@ class Handler(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> types.Task:
         with self._desk(context, "member") as desk:
-            progress, request = await self._take(desk, params), context.state[REQUEST]
+            ref, request = await desk.take(_message_of(params)), context.state[REQUEST]
+            progress = await Progress.read(desk.link, ref)
             while not (
                 params.configuration.return_immediately
                 or progress.standing.is_at_rest
@@ -128,11 +119,18 @@ class Handler(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
         with self._desk(context, "member") as desk:
-            progress = await self._take(desk, params)
+            # However quick the turn is, all that the message leads to comes as updates.
+            if (message := _message_of(params)).task_id:
+                asking = await desk.find(message.task_id)
+                progress = await Progress.read(desk.link, asking.task.ref)
+                await desk.take(message)
+            else:
+                ref = await desk.take(message)
+                progress = Progress(desk.link, await standing_of(desk.link, ref))
+            progress.rewind()
             yield apply_history_length(await progress.task(), params.configuration)
-            if progress.standing.is_at_rest:
-                # A client need not look for the end in the first event, however quick the turn.
-                yield progress.status_update()
+            async for update in progress.advance(0):
+                yield update
             while not progress.standing.is_at_rest:
                 async for update in self._advance(progress, context.state[REQUEST]):
                     yield update
@@ -147,8 +145,6 @@ class Handler(RequestHandler):
                 raise errors.UnsupportedOperationError(f"the task {params.id} is over; get it")
             progress = await Progress.read(desk.link, found.task.ref)
             yield await progress.task()
-            if progress.standing.is_over:
-                yield progress.status_update()
             while not progress.standing.is_over:
                 async for update in self._advance(progress, context.state[REQUEST]):
                     yield update
@@ -206,6 +202,21 @@ class Handler(RequestHandler):
     on_get_task_push_notification_config = _no_pushes
     on_list_task_push_notification_configs = _no_pushes
     on_delete_task_push_notification_config = _no_pushes
+
+
+async def _require_token(request: Request) -> None:
+    """It may be revoked while its caller waits."""
+    if time.monotonic() >= request.scope.get(_TRUSTED_UNTIL, 0):
+        if not await is_still_allowed(request):
+            raise NotAllowed("the token is no longer valid")
+        request.scope[_TRUSTED_UNTIL] = time.monotonic() + _RECHECK_S
+
+
+def _message_of(params: types.SendMessageRequest) -> types.Message:
+    validate_history_length(params.configuration)
+    if params.configuration.HasField("task_push_notification_config"):
+        raise errors.PushNotificationNotSupportedError
+    return params.message
 
 
 async def _task(desk: Desk, ref: str) -> types.Task:

@@ -1,5 +1,6 @@
 """A2A's messages and parts, to and from bodies, results and decisions."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,11 @@ from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict, ParseDict, ParseError
 
 from perdure.actors.waits.records import Decision
-from perdure.http.exchange import parse_json, shaped
+from perdure.http.exchange import shaped
 from perdure.persist.errors import Invalid
 from perdure.persist.values import codec
 from perdure.persist.values.records import Encoded
+from perdure.values import as_text, untagged
 
 MEDIA_TYPES = ("text/plain", "application/json")
 
@@ -32,7 +34,7 @@ class Answer:
 
 
 def plain_value(stored: bytes) -> Any:
-    return parse_json(codec.plain(stored).decode())
+    return untagged(codec.decode(stored))
 
 
 def part_of(value: Any) -> Part:
@@ -43,7 +45,7 @@ def part_of(value: Any) -> Part:
         return ParseDict(fields, Part(), max_recursion_depth=_NESTING_MAX)
     except (ParseError, ValueError, OverflowError):
         # Protobuf holds less than JSON does: no deep nesting, and no number beyond a float.
-        return Part(text=codec.plain(codec.encode(value)).decode(), media_type="application/json")
+        return Part(text=json.dumps(value), media_type="application/json")
 
 
 def _contents(message: Message) -> tuple[list[str], list[Any]]:
@@ -87,8 +89,7 @@ def answer_of(message: Message) -> Answer:
 
 
 def question(approval_id: str, request: Any) -> Message:
-    shown = request if isinstance(request, str) else codec.plain(codec.encode(request)).decode()
-    text = f"This needs approval: {shown}\n{_HOW_TO_ANSWER}"
+    text = f"This needs approval: {as_text(request)}\n{_HOW_TO_ANSWER}"
     return from_agent(approval_id, [text, {"id": approval_id, "request": request}])
 
 

@@ -26,7 +26,8 @@ from perdure.actors.streams import StreamEvent
 from perdure.actors.turns.streaming import ReadStream
 from perdure.actors.waits.approvals import GetDecision
 from perdure.links.link import Link
-from perdure.persist.values.records import Encoded
+from perdure.persist.values.records import NULL, Encoded
+from perdure.values import what_it_says
 
 Update = TaskArtifactUpdateEvent | TaskStatusUpdateEvent
 
@@ -36,7 +37,7 @@ _FEW = 100
 
 
 class Progress:
-    """Get one from `read`."""
+    """A reader of one task. It begins before the stream's first event, or else with `read`."""
 
     def __init__(self, link: Link, standing: Standing) -> None:
         self._link = link
@@ -58,12 +59,19 @@ class Progress:
                 pass
         return progress
 
+    def rewind(self) -> None:
+        """Has the task be as its latest message found it, so that updates tell of all since."""
+        task = self.standing.task
+        agent = task.agent if self._read.after else None
+        task = replace(task, status="pending", agent=agent, finished_at=None, result=NULL)
+        self.standing = Standing(task, None)
+
     async def advance(self, timeout: float) -> AsyncIterator[Update]:
         """The updates that are there by now, or that come first within the time."""
         events, task = await self._next(timeout), self.standing.task
         if events and self.standing.state != TaskState.TASK_STATE_WORKING:
             self.standing = Standing(replace(task, status="in_progress"), None)
-            yield self.status_update()
+            yield self._status_update()
         for update in self._take(events):
             yield update
         if not events or events[-1].kind != "data":
@@ -80,7 +88,7 @@ class Progress:
             is_told = self._has_artifact and answer == self._text
             yield self._chunk("" if is_told else answer, append=is_told, is_last=True)
         if self._status() != before:
-            yield self.status_update()
+            yield self._status_update()
 
     async def _catch_up(self, *, wholly: bool) -> AsyncIterator[Update]:
         while events := await self._next(0):
@@ -123,7 +131,7 @@ class Progress:
         return "".join(self._texts.values())
 
     def _answer(self) -> Any:
-        result = plain_value(self.standing.task.result)
+        result = what_it_says(plain_value(self.standing.task.result))
         return (self._text or None) if result is None else result
 
     def _chunk(self, value: Any, *, append: bool, is_last: bool = False) -> Update:
@@ -136,7 +144,7 @@ class Progress:
             last_chunk=is_last,
         )
 
-    def status_update(self) -> Update:
+    def _status_update(self) -> Update:
         return self._update(self._status())
 
     def _update(self, status: TaskStatus) -> Update:

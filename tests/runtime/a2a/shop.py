@@ -1,6 +1,7 @@
 """The behaviors that the tests serve."""
 
 import asyncio
+import json
 import os
 from pathlib import Path
 
@@ -30,6 +31,10 @@ async def support(turn):
         turn.emit({"type": "tool_call"})
         turn.emit("poem")
         return None
+    if body == "odd":
+        for odd in (10**400, json.loads("[" * 80 + "]" * 80), None, "\ud800"):
+            turn.emit(odd)
+        return {"final_text": "Even", "steps_used": 0}
     turn.emit("Let me see. ")
     return body
 

@@ -167,6 +167,32 @@ async def test_the_text_of_a_failed_attempt_is_replaced(server, binding):
 
 
 @on_asyncio
+async def test_a_quick_turn_is_streamed_whole_even_where_protobuf_cannot_hold_it(server):
+    async with connected(server.support, streaming=True) as client:
+        for _ in range(2):
+            reader = Reader(client.send_message(request("odd", message_id="odd")))
+            assert state(await reader.until(lambda _: True)) == "submitted"
+            assert (state(await reader.until()), answer(reader.task)) == ("completed", "Even")
+            assert reader.notes == [str(10**400), "[" * 80 + "]" * 80, None]
+
+
+@on_asyncio
+async def test_a_subscriber_is_let_go_when_its_token_is_revoked(server):
+    secret = token(server, "leaver", "member")
+    async with connected(server.support, token=secret, streaming=True) as client:
+        task = await Reader(client.send_message(request("refund"))).until()
+        reader = Reader(client.subscribe(types.SubscribeToTaskRequest(id=task.id)))
+        await reader.until(has_text)
+        admin = {"Authorization": f"Bearer {ADMIN}"}
+        server.http.post("/api/v1/revoke_token", json={"name": "leaver"}, headers=admin)
+        await asyncio.sleep(1.1)
+        server.api("decide", id=value(task.status.message.parts)["id"], approved=True)
+        with pytest.raises(errors.InternalError, match="no longer valid"):
+            await reader.until()
+        assert answer(reader.task) == "20? "
+
+
+@on_asyncio
 async def test_a_task_is_cancelled_at_work_or_at_an_approval(server, binding):
     async with connected(server.support, binding, streaming=True) as client:
         reader = Reader(client.send_message(request("hang")))
@@ -297,8 +323,7 @@ async def test_tasks_outlive_a_kill(serve):
         subscription = client.subscribe(types.SubscribeToTaskRequest(id=reader.task.id))
         readers = Reader(subscription), Reader(client.send_message(first))
         for each in readers:
-            await each.until(has_text)
-        assert await client.get_task(types.GetTaskRequest(id=asking.id, history_length=1))
+            await each.until(lambda t: has_text(t) and answer(t) == f"Run of {server.process.pid} ")
         task = await Reader(client.send_message(request("yes", task_id=asking.id))).until()
         assert (state(task), answer(task)) == ("input_required", "20? 200? ")
         # A server that is told to stop lets its readers hear the open turns out.
