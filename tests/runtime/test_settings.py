@@ -108,6 +108,7 @@ def test_the_commented_example_gives_every_setting_with_its_default(monkeypatch)
         "behavior",
         "embed",
         "prolog_processes",
+        "public_url",
         "recall_model",
         "rerank_model",
         "shutdown_grace",
