@@ -54,6 +54,8 @@ _TRUSTED_UNTIL = "perdure.trusted_until"
 # How often a reader that hears nothing is checked on, and how long its token counts as checked.
 _PATIENCE_S = 5
 _RECHECK_S = 1
+# How long a commit has to reach its queue and its stream, when the server stops.
+_LAST_NEWS_S = 0.25
 
 
 @dataclass(frozen=True)
@@ -93,10 +95,17 @@ class Handler(RequestHandler):
                 yield update
             await _require_token(request)
         except (StoreUnavailable, OutcomeUnknown):
-            if self._stopping.is_set():
+            if not self._stopping.is_set():
+                # Another node may be taking the task over.
+                await asyncio.sleep(_RECHECK_S)
+                return
+            # The turn may be the one that the server has just waited for.
+            await asyncio.sleep(_LAST_NEWS_S)
+            before = progress.standing
+            async for update in progress.look_again():
+                yield update
+            if not progress.standing.is_at_rest or progress.standing == before:
                 raise
-            # Another node may be taking the task over.
-            await asyncio.sleep(_RECHECK_S)
 
     @validate_request_params
     async def on_message_send(

@@ -55,7 +55,7 @@ class Progress:
             pass
         if not standing.is_over:
             # What was read may hold a later wait, of which no update would tell.
-            async for _ in progress._look_again():
+            async for _ in progress.look_again():
                 pass
         return progress
 
@@ -75,10 +75,11 @@ class Progress:
         for update in self._take(events):
             yield update
         if not events or events[-1].kind != "data":
-            async for update in self._look_again():
+            async for update in self.look_again():
                 yield update
 
-    async def _look_again(self) -> AsyncIterator[Update]:
+    async def look_again(self) -> AsyncIterator[Update]:
+        """At the task. If that has come to rest, all of its stream comes before its status."""
         before, standing = self._status(), await standing_of(self._link, self._read.id)
         if standing.is_at_rest:
             async for update in self._catch_up(wholly=True):
