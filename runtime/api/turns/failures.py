@@ -46,7 +46,11 @@ def reason_of(error: BaseException) -> str:
 
 def traceback_of(error: BaseException) -> str:
     """Its end, if it is long. It holds lines of code, and no variables."""
-    text = "".join(traceback.format_exception(error))
+    # It starts at the behavior, and not at the worker that has called that.
+    start = error.__traceback__
+    while start and start.tb_next and start.tb_frame.f_globals.get("__package__") == __package__:
+        start = start.tb_next
+    text = "".join(traceback.format_exception(type(error), error, start))
     return text.encode(errors="backslashreplace").decode()[-_TRACEBACK_CHARS_MAX:]
 
 
