@@ -30,8 +30,9 @@ class Limit:
 class Grant:
     at: float
     cost: float
-    # While it has a place: when that is freed in any case, should its agent never say so.
-    held_until: float | None
+    # While it has a place: whose that is, and when to ask, should the agent not give it back.
+    agent: str | None = None
+    ask_at: float = 0
 
 
 class Limiter(Machine):
@@ -43,7 +44,7 @@ class Limiter(Machine):
         grants = {key.rpartition("/")[2]: read_record(key, text, Grant) for key, text in found}
         # Those that count against the rate, oldest first, and those that have a place.
         self.recent = dict(sorted(grants.items(), key=lambda item: item[1].at))
-        self.holders = {token: grant for token, grant in grants.items() if grant.held_until}
+        self.holders = {token: grant for token, grant in grants.items() if grant.agent is not None}
         self.spent = sum(grant.cost for grant in grants.values())
 
     def _key(self, token: str) -> str:
@@ -68,20 +69,20 @@ class Limiter(Machine):
     def seconds_until_room(self, limit: Limit, cost: float) -> float:
         now = self.node.now()
         if limit.concurrency is not None and len(self.holders) >= limit.concurrency:
-            token, grant = min(self.holders.items(), key=lambda item: item[1].held_until or 0)
-            if (left := (grant.held_until or 0) - now) > 0:
-                return left
-            self.leave(token, None)
-            return self.seconds_until_room(limit, cost)
+            for token, grant in self.holders.items():
+                if grant.ask_at <= now:
+                    grant.ask_at = now + self.node.limits.lease_time
+                    self.rows.send(CheckPlace(grant.agent or "", self.name, token))
+            return min(grant.ask_at for grant in self.holders.values()) - now
         excess = 0 if limit.rate is None else self.spent + cost - limit.rate * (1 + 1e-9)
         for grant in self.recent.values() if excess > 0 else ():
             if (excess := excess - grant.cost) <= 0:
                 return max(grant.at + limit.per - now, 1e-4)
         return 0
 
-    def grant(self, token: str, cost: float) -> None:
+    def grant(self, agent: str, token: str, cost: float) -> None:
         now = self.node.now()
-        grant = Grant(now, cost, now + 2 * self.node.limits.turn_timeout)
+        grant = Grant(now, cost, agent, now + self.node.limits.lease_time)
         self.recent[token] = self.holders[token] = grant
         self.spent += cost
         self._store(token)
@@ -89,7 +90,7 @@ class Limiter(Machine):
     def leave(self, token: str, cost: float | None) -> None:
         if (grant := self.holders.pop(token, None)) is None:
             return
-        grant.held_until = None
+        grant.agent = None
         if cost is not None and token in self.recent:
             self.spent, grant.cost = self.spent + cost - grant.cost, cost
         self._store(token)
@@ -144,7 +145,7 @@ class Enter(ForAgent[bool | None]):
         if held.places is None or self.token not in held.places:
             agent.edit()
             held.places = {**(held.places or {}), self.token: self.name}
-        return Forward(_Acquire(self.name, self.token, self.cost, self.timeout))
+        return Forward(_Acquire(self.name, self.agent, self.token, self.cost, self.timeout))
 
 
 @step("enter_limit")
@@ -152,6 +153,7 @@ class _Acquire(ForLimit[bool | None]):
     queues_in = _PLACE
 
     name: str
+    agent: str
     token: str
     cost: float
     timeout: float | None
@@ -167,7 +169,7 @@ class _Acquire(ForLimit[bool | None]):
             limiter.expire(limit)
             if seconds := limiter.seconds_until_room(limit, self.cost):
                 return Wait(_PLACE.topic, retry_in=seconds)
-            limiter.grant(self.token, self.cost)
+            limiter.grant(self.agent, self.token, self.cost)
         return True
 
 
@@ -183,6 +185,21 @@ class Leave(ForAgent[None]):
             agent.edit()
             del held.places[self.token]
         agent.rows.send(Vacate(self.name, self.token, self.cost))
+
+
+@letter("check_place")
+class CheckPlace(ForAgent[None]):
+    """A place may be granted just after its turn has ended. No time limit could tell."""
+
+    background = True
+
+    agent: str
+    name: str
+    token: str
+
+    async def apply(self, agent: Agent) -> None:
+        if not ((held := agent.state.held) and held.places and self.token in held.places):
+            agent.rows.send(Vacate(self.name, self.token))
 
 
 @letter("vacate")
