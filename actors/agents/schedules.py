@@ -63,11 +63,17 @@ def next_by_cron(line: str, zone: str | None, now: float) -> float | None:
     except (LookupError, OSError, ValueError):
         raise Invalid(f"there is no time zone {zone!r}; name one such as 'Europe/Berlin'") from None
     try:
-        moments = CronSim(line, dt.datetime.fromtimestamp(now, place))
+        moments = CronSim(_with_fixed_minutes(line), dt.datetime.fromtimestamp(now, place))
     except CronSimError as error:
         raise Invalid(f"{line!r} is no cron line, such as '0 9 * * MON-FRI': {error}") from None
     # In the hour that autumn repeats, a later time of day may be an earlier moment.
     return next((due for moment in moments if (due := moment.timestamp()) > now), None)
+
+
+def _with_fixed_minutes(line: str) -> str:
+    """A star there would make a line for certain hours follow the clock through daylight saving."""
+    fields = line.split()
+    return " ".join([field.replace("*", "0-59") for field in fields[:-4]] + fields[-4:])
 
 
 def next_due(timer: Timer[Encoded], now: float) -> float | None:

@@ -32,6 +32,14 @@ def test_a_repeated_time_fires_once(start):
     assert firings("30 2 * * *", BERLIN, start, 1) == ["11-01T02:30:00+01:00"]
 
 
+def test_a_star_for_the_minutes_of_a_certain_hour_changes_neither():
+    assert firings("*/30 2 * * *", BERLIN, "2027-03-28T01:00+01:00", 1) == ["03-28T03:00:00+02:00"]
+    assert firings("*/30 2 * * *", BERLIN, "2027-10-31T02:10+02:00", 2) == [
+        "10-31T02:30:00+02:00",
+        "11-01T02:00:00+01:00",
+    ]
+
+
 def test_an_hourly_line_fires_in_both_of_the_repeated_hours():
     assert firings("0 * * * *", BERLIN, "2027-10-31T01:30+02:00", 3) == [
         "10-31T02:00:00+02:00",
