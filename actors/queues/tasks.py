@@ -164,6 +164,9 @@ class Enqueue(Operation[None]):
         except NotFound as error:
             await bury(queue, self.task, str(error))
             return None
+        # After a repair, a turn that has lost its finished parts assigns its tasks again.
+        if token_of(self.task.ref) in queue.slots:
+            return None
         # A dead letter that is retried has failed before.
         await queue.forget_result(self.task.ref)
         queue.abandoned.pop(token_of(self.task.ref), None)

@@ -95,11 +95,14 @@ class CancelTurns(ForAgent[None]):
     async def apply(self, agent: Agent) -> None:
         unstarted = []
         for turn in self.ids:
-            if self.end:
-                await end(agent, turn)
-            elif (held := await doom(agent, turn)) is None:
+            held = await _find(agent, turn)
+            # If the first sweep has been here, it has been through all that is below.
+            sweeps = int(bool(held and held.course and held.course.is_doomed))
+            if held is None:
                 unstarted += [turn] * (queue_of(turn) is None)
-            elif held.course and held.course.has_children:
+            elif self.end:
+                await end(agent, turn, sweeps)
+            elif await doom(agent, turn) and held.course and held.course.has_children:
                 children = (await rows_of.children_of(agent, turn)).items()
                 below = [(child.to, id) for id, child in children if child.outcome is None]
                 agent.rows.letters += _letters(below, end=False)
@@ -110,6 +113,13 @@ class CancelTurns(ForAgent[None]):
 def held_as(agent: Agent, turn: str) -> Held | None:
     held = agent.state.held
     return held if held and held.source != "timer" and held.name == turn else None
+
+
+async def _find(agent: Agent, turn: str) -> Held | None:
+    if held := held_as(agent, turn):
+        return held
+    parked = await rows_of.load(agent, turn)
+    return parked.held if parked else None
 
 
 async def doom(agent: Agent, turn: str) -> Held | None:
@@ -129,7 +139,7 @@ async def doom(agent: Agent, turn: str) -> Held | None:
     return held
 
 
-async def end(agent: Agent, turn: str) -> bool:
+async def end(agent: Agent, turn: str, sweeps: int = 0) -> bool:
     """A turn that is at a wait goes on from there, to clean up. Returns whether it was open."""
     if (held := await doom(agent, turn)) is None:
         return False
@@ -142,14 +152,14 @@ async def end(agent: Agent, turn: str) -> bool:
             await outcomes.keep(agent, message.id, Outcome(error=CANCELLED))
         agent.amend(held.row, replace(message, awaited=False, parent=None))
     if held is agent.state.held or (parked := await rows_of.load(agent, turn)) is None:
-        await parking.close(agent, held, cancel=True)
+        await parking.close(agent, held, cancel=True, sweeps=sweeps)
         if held.holder is not None or held.failures or held.part:
             held.failures += 1
             await agent.record_attempt(held, {"outcome": "failed", "error": CANCELLED}, last=True)
         agent.let_go(held)
         return True
     await rows_of.end_wait(agent, parked, "cancelled")
-    await parking.close(agent, parked.held, cancel=True)
+    await parking.close(agent, parked.held, cancel=True, sweeps=sweeps)
     parked.held.course = Course(part=held.part, is_cancelled=True)
     await rows_of.save(agent, parked, parked.due)
     return True

@@ -130,11 +130,11 @@ async def children_of(agent: Agent, turn: str) -> dict[str, Child]:
     }
 
 
-def cancel_all(agent: Agent, inputs: Sequence[tuple[str, str]]) -> str:
-    """Of each input's receiver and id. Returns the name of the actor that sees to it."""
+def cancel_all(agent: Agent, inputs: Sequence[tuple[str, str]], sweeps: int = 0) -> str:
+    """Of each input's receiver and id, after so many `sweeps`. Returns who sees to it."""
     name = agent.node.new_token()
     if inputs:
-        agent.rows.send(letter_named("cancel_all", name, inputs))
+        agent.rows.send(letter_named("cancel_all", name, inputs, sweeps))
     return name
 
 

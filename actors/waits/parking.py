@@ -155,7 +155,7 @@ async def resume(agent: Agent, turn: str) -> Parked:
     return parked
 
 
-async def close(agent: Agent, held: Held, *, cancel: bool = False) -> None:
+async def close(agent: Agent, held: Held, *, cancel: bool = False, sweeps: int = 0) -> None:
     """Let go of a turn's children. The outcomes that it has not taken become messages."""
     if held.course is None or not held.course.has_children:
         return
@@ -175,5 +175,5 @@ async def close(agent: Agent, held: Held, *, cancel: bool = False) -> None:
             )
             agent.rows.send(Deliver(agent.name, told))
     if cancel:
-        rows_of.cancel_all(agent, unfinished)
+        rows_of.cancel_all(agent, unfinished, sweeps)
     held.course.has_children = False
