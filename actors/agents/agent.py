@@ -2,6 +2,7 @@
 
 from typing import Any, TypeVar
 
+from perdure.actors.agents.inbox_index import InboxIndex
 from perdure.actors.agents.state import TERMINATED, AgentState, Held, Input, hint_of
 from perdure.actors.agents.timer_index import TimerIndex
 from perdure.actors.core.machine import ROOM, Machine
@@ -67,6 +68,9 @@ def no_such_agent(name: str) -> NotFound:
 class Agent(Machine):
     table = "agent"
     node: SchedulingContext
+    inbox_index: InboxIndex | None = None
+    # The turn that has just begun a wait, while its worker's claim to go on is still in the mail.
+    rejoining: str | None = None
 
     async def load(self) -> None:
         self.profile = await self.rows.load(profile_key(self.name), Profile[Encoded])
@@ -123,6 +127,7 @@ class Agent(Machine):
         """Forget all, once its rows are deleted."""
         self.profile, self.state, self.timers, self._input = None, AgentState(), None, None
         self._first, self.dues, self._must_report, self._unindexed = None, None, True, []
+        self.inbox_index = None
         self.node.indexes.drop(self.name)
 
     @property
@@ -261,7 +266,7 @@ class Agent(Machine):
 
     def shorten_inbox(self, count: int) -> None:
         self.edit().inbox_tail -= count
-        self._first = None
+        self._first = self.inbox_index = None
 
     def hold(self, source: Source, name: str, item: Input, row: str | None = None) -> Held:
         """Make `item` the input. `row` is where it is already stored, if it is."""

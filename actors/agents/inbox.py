@@ -173,6 +173,8 @@ class Deliver(ForAgent[None]):
             return None
         if self.message.parent is not None and agent.state.holding:
             agent.rows.send(letter_named("suspect", agent.name))
+        if self.message.seed is not None:
+            return await _accept(agent, await outcomes.reopen(agent, self.message), by_letter=True)
         return await _accept(agent, self.message, by_letter=True)
 
     def _as_answer(self, turn: str) -> Answer:

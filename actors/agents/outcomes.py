@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from perdure.actors.agents.agent import Agent, ForAgent, awaited_key
+from perdure.actors.agents.inbox_index import InboxIndex
 from perdure.actors.core.dead_letters import Bury
-from perdure.actors.core.machine import read_record
 from perdure.actors.core.operation import Wait, operation
 from perdure.actors.core.records import Message, Source
 from perdure.actors.core.retention import Retained
@@ -53,6 +53,12 @@ async def keep(
 def _awaited(message: Message[Encoded]) -> Message[Encoded]:
     """By somebody who has come later. Its sender still expects any reply in a mailbox."""
     return replace(message, awaited=True, keep_reply=True)
+
+
+async def reopen(agent: Agent, message: Message[Encoded]) -> Message[Encoded]:
+    """For a dead letter that is retried. Its failure no longer counts, nor ends its stream."""
+    await Retained(agent, "outcome").remove(message.id)
+    return message if message.awaited else _awaited(message)
 
 
 def attach(agent: Agent, row: str, message: Message[Encoded]) -> None:
@@ -117,12 +123,6 @@ async def _find(agent: Agent, message_id: str) -> tuple[str, Message[Encoded]] |
     for each in (held, parked and parked.held):
         if each and (each.source, each.name) == ("message", message_id):
             return each.row, await agent.rows.require(each.row, Message[Encoded])
-    after: str | None = "" if agent.state.inbox_size else None
-    while after is not None:
-        page, after = await agent.rows.page(agent.prefix + "inbox/", after=after)
-        for key, text in page:
-            if message_id.encode() in text:
-                message = read_record(key, text, Message[Encoded])
-                if message.id == message_id:
-                    return key, message
-    return None
+    index = agent.inbox_index = agent.inbox_index or InboxIndex(agent.rows, agent.prefix)
+    key = await index.find(message_id, agent.state.inbox_head, agent.state.inbox_tail)
+    return None if key is None else (key, await agent.rows.require(key, Message[Encoded]))

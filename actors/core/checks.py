@@ -70,6 +70,10 @@ def _check_number(accepted: tuple[type, ...], value: Any, name: str) -> None:
         raise _wrong(name, f"{kind} from 0 to {NUMBER_MAX:.0e}", value)
 
 
+def check_seconds(value: Any, name: str) -> None:
+    _check_number((int, float), value, name)
+
+
 def _check_choice(choices: tuple[str, ...], value: Any, name: str) -> None:
     if value not in choices:
         raise _wrong(name, f"one of {', '.join(choices)}", value)

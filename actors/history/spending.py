@@ -5,6 +5,7 @@ import math
 
 from perdure.actors.agents.agent import Agent, ForAgent
 from perdure.actors.agents.state import Held
+from perdure.actors.core.checks import check_name
 from perdure.actors.core.context import JobContext
 from perdure.actors.core.machine import Machine, read_named
 from perdure.actors.core.operation import Address, Operation, letter, operation
@@ -38,6 +39,7 @@ def lineage_after(lineage: str, to: str, input_id: str) -> str:
 
 def check(amounts: Amounts) -> None:
     for name, amount in amounts.items():
+        check_name(name, "the name of an amount")
         if type(amount) not in (int, float) or not (math.isfinite(amount) and 0 <= amount < 2**63):
             raise Invalid(f"what is spent of {name!r} must be a number from 0, not {amount!r:.60}")
 

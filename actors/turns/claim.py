@@ -150,6 +150,7 @@ class Open(ForAgent[Any]):
     async def _rejoin(self, agent: Agent, turn: str) -> Claimed | Wait | None:
         """It takes the turn from a worker that has only reserved the agent, and would replay it."""
         lease, profile, scheduler = agent.lease, agent.profile, agent.node.scheduler
+        agent.rejoining = None
         if profile is None or profile.status == TERMINATED or scheduler.closed:
             return None
         if await parked_turns.load(agent, turn) is None:
@@ -236,6 +237,10 @@ class Open(ForAgent[Any]):
                 return Forward(Fetch(backlog.queue, agent.name, self))
             case "unknown", backlog:
                 return Forward(Fetch(backlog.queue, None, self))
+            case "resume", turn if turn == agent.rejoining:
+                # Its wait has ended at once. The worker that has it in memory goes first.
+                agent.rejoining = None
+                return Forward(self)
             case "resume", turn:
                 return (await parking.resume(agent, turn)).held
             case "timer", _:

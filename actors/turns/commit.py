@@ -148,6 +148,7 @@ class Commit(ForAgent[Claimed | None]):
         if self.wait is not None:
             record(agent, "waiting")
             await parking.park(agent, held, item, self.wait, out.children)
+            agent.rejoining = self.next.rejoin if self.next else None
         elif self.state_version is None:
             await _consume(agent, held, item, out.result)
         else:

@@ -115,7 +115,8 @@ async def give_up(agent: Agent, held: Held) -> None:
     agent.retract(held)
     if isinstance(item, Message):
         await outcomes.give_up(agent, replace(item, seed=held.seed), reason, held.failures)
-        if not (item.awaited or item.parent or item.timer):
+        was_cancelled = held.course is not None and held.course.is_cancelled
+        if not (item.awaited or item.parent or item.timer or was_cancelled):
             await outcomes.keep(agent, item.id, Outcome(error=reason))
     else:
         agent.rows.send(Finish(held.name, held.failures, error=reason, seed=held.seed))
