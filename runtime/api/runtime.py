@@ -329,6 +329,8 @@ class Runtime:
     ) -> list[HistoryEntry]:
         """The failed attempts of all agents, newest first. The next page is `before` the last."""
         start = unix_time(since, "since") if isinstance(since, dt.datetime) else since
+        if not isinstance(before, HistoryEntry | None):
+            raise Invalid(f"before must be the last entry of the page before, not {before!r:.60}")
         place = () if before is None else (before.agent, before.seq, before.at)
         found = await self._link.call(surveys.ListFailures(start, kind, limit, *place))
         return [*map(decoded_entry, found)]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from perdure.actors.agents import logs, memory
@@ -20,7 +21,9 @@ from perdure.actors.waits.records import FinishedPart
 from perdure.api.history import decoded_entry
 from perdure.api.turns.attempt import Attempt
 from perdure.api.turns.behaviors import Behavior, by_kind
+from perdure.api.turns.buffer import InPart, load_effect
 from perdure.api.turns.failures import reason_of, traceback_of
+from perdure.api.turns.parking import begin_next_part
 from perdure.api.turns.places import Seat, current_seat
 from perdure.api.turns.taking import behave
 from perdure.api.turns.turn import Turn
@@ -91,7 +94,6 @@ class _Stage:
             in_reply_to=entry.in_reply_to,
             topic=entry.topic,
             timer=entry.timer,
-            once={identity: step.result for identity, step in self._once.items()},
             effects={k: [*step.effects] for k, step in entry.steps.items() if step.effects},
             began=entry.began,
             part=self._part,
@@ -103,13 +105,26 @@ class _Stage:
         self._fault = self._fault or NotSaved(reason)
         return self._fault
 
-    def _stand_in(self, name: str) -> Encoded:
+    def _stand_in(self, attempt: Attempt, name: str, identity: str) -> Encoded | None:
+        if (step := self._once.get(identity)) is not None:
+            if step.part > self._part and _has_waited(step):
+                self._skip_to(step.part, attempt)
+            return step.result
+        if name in attempt.steps.frames:
+            return None
         if name not in self._steps:
             raise self._refuse(f"the step {name!r} was never saved; give its value in steps=")
         self._given[name] = Step(
             len(self._once) + len(self._given), encode(self._steps[name]), name=name
         )
         return self._given[name].result
+
+    def _skip_to(self, part: int, attempt: Attempt) -> None:
+        """A saved step is not run, so the waits inside it are passed with it."""
+        self._part, once = part, attempt.claimed.once
+        self._given.clear()
+        begin_next_part(attempt)
+        attempt.claimed, attempt.part = replace(self._claimed(), once=once), part
 
     async def call(self, op: Operation[R]) -> R:
         rows, found = self._scene.rows, cast(Any, None)
@@ -155,7 +170,7 @@ class _Stage:
     async def play(self, behavior: Behavior, version: int, rt: Any) -> HistoryEntry:
         deps = getattr(rt, "_inner", rt)._workers.deps
         attempt = Attempt(self, self._claimed(), deps, self._scenes[0].entry.version)
-        attempt.stand_in, began = self._stand_in, time.monotonic()
+        attempt.stand_in, began = partial(self._stand_in, attempt), time.monotonic()
         entered = current_seat.set(
             Seat(turn := Turn(attempt), (), cast(Any, None), cast(Any, None))
         )
@@ -190,6 +205,11 @@ class _Stage:
             same=[],
         )
         return decoded_entry(view(self._agent, scene.seq, entry, {}))
+
+
+def _has_waited(step: Step) -> bool:
+    head = load_effect(step.effects[0]) if step.effects else None
+    return isinstance(head, InPart) and head.has_waited
 
 
 def _excerpt(rows: Mapping[str, Encoded], read: logs.ReadExcerpt) -> logs.Excerpt:

@@ -14,7 +14,7 @@ from perdure.actors.history.records import Amounts
 from perdure.actors.turns.claim import Claim
 from perdure.actors.turns.claimed import Claimed
 from perdure.actors.turns.commit import Commit
-from perdure.actors.turns.effects import NewEdits, NewEvolution, token_at
+from perdure.actors.turns.effects import NewEdits, NewEvolution, NewMessage, token_at
 from perdure.actors.turns.release import Release
 from perdure.api.turns.buffer import (
     Buffer,
@@ -70,6 +70,8 @@ class Attempt:
     seen: Seen | None = None
     random: Random | None = None
     assigned: set[str] | None = None
+    # The last reply of its finished parts.
+    replied: Encoded | None = None
     # Once its behavior is being unwound, with what its worker must still do.
     is_parked = False
     ending: Commit | Release | None = None
@@ -83,8 +85,8 @@ class Attempt:
     # With it, waits from several tasks are taken one after another.
     line: Line | None = None
     limit_waits = 0
-    # For a replay of the history: gives the result of a step, which then is not run.
-    stand_in: Callable[[str], Encoded] | None = None
+    # For a replay of the history: gives a step's result by its name and identity, or has it run.
+    stand_in: Callable[[str, str], Encoded | None] | None = None
     is_over = False
 
     def __init__(
@@ -104,6 +106,8 @@ class Attempt:
         self.migration = version if migrates else None
         self.steps = Steps(self.migration)
         self.kbs: dict[str, TurnKnowledgeBase] = {}
+        # The reads and page writes that are under way.
+        self.calls: list[None] = []
         if claimed.parts and not migrates:
             self.past = Past(claimed.parts, claimed.once)
             self.version, self.seen = self.past.notes[0].version, Seen(self.past.notes)
@@ -119,7 +123,7 @@ class Attempt:
         # For its notes, should it end in a wait.
         self.acts: list[tuple[Run | None, Any]] = []
         self.readings: list[tuple[Run | None, Any, Any]] = []
-        self.failures: list[tuple[str, Exception]] = []
+        self.failures: list[tuple[str, str, Exception | None]] = []
         self._tokens = 0
         self.emitter: Emitter | None = None
         self.tab: Tab | None = None
@@ -158,26 +162,43 @@ class Attempt:
             raise rebuild_error(error)
         return (records.load(text or b"null", as_type),)
 
+    async def reread(self, asked: Any, as_type: Any) -> tuple[Any] | None:
+        """With its steps saved, one task may be ahead of the wait that another was in by then."""
+        past, owner, what = self.past, self.owners()[0], question_of(asked)
+        # It gives up before a wait would, which may be waiting for this task.
+        for pause_s in _CATCHING_UP_S[:-1]:
+            if not (past and past.is_early(owner, what)) or (pause_s and self.waiter is None):
+                break
+            await sleep(pause_s, self.link)
+        return self.replay(asked, as_type)
+
     def note(self, asked: Any, answer: R) -> R:
         if self.past is None or not self.past.is_replaying:
             self.readings.append((self.steps.current, asked, answer))
         return answer
 
     async def read(self, asked: Any, as_type: Any, fetch: Callable[[], Awaitable[R]]) -> R:
-        if self.past is not None and (then := self.replay(asked, as_type)):
+        if self.past is not None and (then := await self.reread(asked, as_type)):
             return cast(R, then[0])
         await self.ready()
+        self.calls.append(None)
         try:
             return self.note(asked, await fetch())
         except Error as error:
             if type(error).__name__ not in _PASSING:
                 self.note(asked, error)
             raise
+        finally:
+            self.calls.pop()
 
     async def call(self, op: Operation[R]) -> R:
         """As a link, for reads and for the writes that take effect at once."""
         if op.spec.writes:
+            await self.ready()
             self.require_open()
+            if (past := self.past) is not None:
+                what = (self.owners()[0], question_of(op))
+                await self.catch_up(lambda: past.unexpected(*what))
             self._is_new(question_of(op))
         return await self.read(op, op.spec.result_type, lambda: self.link.call(op))
 
@@ -188,7 +209,11 @@ class Attempt:
             claimed = self.claimed
             found = claimed.prefetched
             if key not in found:
-                found = await self.link.call(memory.Recall(claimed.agent, key, claimed.lease))
+                self.calls.append(None)
+                try:
+                    found = await self.link.call(memory.Recall(claimed.agent, key, claimed.lease))
+                finally:
+                    self.calls.pop()
             if self.past is not None and self.past.is_replaying:
                 return found.get(key)
             self.keys[key] = found.get(key)
@@ -230,12 +255,18 @@ class Attempt:
         if self.past is None:
             self.acts.append((run, effect))
         elif not self._is_new(effect):
+            self.note_done(effect)
             return
         if getattr(effect, "token", "") is None:
             effect.token = self._next_token(run)
         self.buffer.add(effect)
         if run is not None:
             run.effects.append(effect)
+
+    def note_done(self, effect: Any) -> None:
+        """Of a finished part."""
+        if isinstance(effect, NewMessage) and effect.is_reply:
+            self.replied = effect.body
 
     def set_result(self, value: Encoded) -> None:
         """It is no effect of a part, and so lasts through the waits that follow."""
@@ -293,13 +324,6 @@ class Attempt:
         if is_new and run is not None:
             run.effects.append(pending)
         return is_new
-
-    def has_assigned(self, ref: str) -> bool:
-        if self.assigned is None:
-            self.assigned = set()
-        if ref not in self.assigned:
-            self.assigned.update(f"task_{task.token}@" + task.to for task in self.buffer.tasks)
-        return ref in self.assigned or (self.past is not None and ref in self.past.assigned)
 
     def take_effects(self) -> list[Any]:
         effects, self.buffer = self.buffer.effects, Buffer()
@@ -367,5 +391,7 @@ class Attempt:
     async def finish(self, next: Claim | None = None) -> Commit:
         if self.past is not None and (error := self.past.divergence_at(None)):
             self.diverge(error)
+        if self.replied is not None and not self.buffer.has_result:
+            self.buffer.add(NewResult(self.replied))
         self.is_over = True
         return await self.commit(next)

@@ -72,6 +72,8 @@ class InPart:
     """Heads the effects of a step that was saved after a wait."""
 
     number: int
+    # Whether a wait was inside it.
+    has_waited: bool = False
 
 
 @dataclass
@@ -175,6 +177,10 @@ class Buffer:
                 self.others.setdefault("cancel", []).append(effect.ref)
             case NewSignal() | NewAgent():
                 self.others.setdefault(_NAMES[type(effect)], []).append(effect)
+
+    @property
+    def has_result(self) -> bool:
+        return self.result is not None or any(message.is_reply for message in self.messages)
 
     def extend(self, effects: Iterable[Any]) -> None:
         for effect in effects:

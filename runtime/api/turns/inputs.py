@@ -14,7 +14,7 @@ from perdure.actors.registry.skills import ListSkills, skills_of
 from perdure.actors.search.matches import MATCHES, Match, Matches, Search, SearchInTurn
 from perdure.actors.turns.claimed import Claimed
 from perdure.api.turns.attempt import Attempt
-from perdure.api.turns.seen import ALL_MEMORY, EVOLUTION
+from perdure.api.turns.seen import ALL_MEMORY, EVOLUTION, RECALL
 from perdure.api.turns.steps import derive
 from perdure.persist.errors import Invalid
 from perdure.persist.values.codec import decode
@@ -34,7 +34,7 @@ class TurnReads:
         return self._attempt.claimed
 
     def __repr__(self) -> str:
-        return f"<perdure.Turn of {self.agent_name!r}: {self.id}, attempt {self.attempt}>"
+        return f"<perdure.Turn of {self.agent_name!r}: {self.id}, attempt {self._claimed.attempt}>"
 
     @property
     def agent_name(self) -> str:
@@ -47,8 +47,9 @@ class TurnReads:
 
     @property
     def attempt(self) -> int:
-        """Counts from 1. Failures and crashes raise it; conflicts and clean exits do not."""
-        return self._claimed.attempt
+        """Counts from 1 in each part. Failures and crashes raise it, and nothing else does."""
+        then = self._attempt.replay("attempt", int)
+        return int(then[0] if then else self._attempt.note("attempt", self._claimed.attempt))
 
     @property
     def source(self) -> Source:
@@ -128,8 +129,8 @@ class TurnReads:
 
     async def recall(self, key: str, default: Any = None, *, as_type: Any = None) -> Any:
         check_name(key, "key")
-        attempt, asked = self._attempt, "recall " + key
-        if attempt.past is not None and (then := attempt.replay(asked, list[Encoded])):
+        attempt, asked = self._attempt, RECALL + key
+        if attempt.past is not None and (then := await attempt.reread(asked, list[Encoded])):
             found = then[0]
         else:
             written = attempt.buffer.memory

@@ -13,7 +13,7 @@ from perdure.api.turns.failures import final
 from perdure.api.turns.parking import inside_limit
 from perdure.api.turns.places import waiting_for_the_runtime
 from perdure.links.link import shielded
-from perdure.persist.errors import Error, Invalid
+from perdure.persist.errors import Error, Invalid, NotFound
 
 
 class Slot:
@@ -36,8 +36,11 @@ async def limited(attempt: Attempt, name: str, cost: float) -> AsyncIterator[Slo
     check_fields(enter := Enter(claimed.agent, claimed.lease, name, secrets.token_hex(10), cost, 0))
     outer = inside_limit.get()
     try:
+        # A refusal is noted as a read is, since the behavior may have caught it and gone on.
         if is_live:
             await _enter(attempt, enter)
+        else:
+            attempt.replay(_asked(name), type(None))
         inside_limit.set(attempt)
         yield slot
     finally:
@@ -48,13 +51,20 @@ async def limited(attempt: Attempt, name: str, cost: float) -> AsyncIterator[Slo
                 await attempt.link.call(Leave(enter.agent, name, enter.token, slot._cost))
 
 
+def _asked(name: str) -> str:
+    return f"limit {name!r}"
+
+
 async def _enter(attempt: Attempt, enter: Enter) -> None:
     link, seat = attempt.link, attempt.seat
     try:
-        if await link.call(enter):
-            return
-    except Invalid as error:
-        raise final(error) from None
+        is_granted = await link.call(enter)
+    except (Invalid, NotFound) as error:
+        refusal = final(error) if isinstance(error, Invalid) else error
+        raise attempt.note(_asked(enter.name), refusal) from None
+    attempt.note(_asked(enter.name), None)
+    if is_granted:
+        return
     attempt.limit_waits += 1
     try:
         if attempt.limit_waits == 1:

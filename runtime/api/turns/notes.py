@@ -24,7 +24,7 @@ class Act:
     what: str
     # Of the message or task that it made.
     token: str | None = None
-    # False if its owner was cancelled part way, and so may get less far another time.
+    # False if its owner was ended part way, and so may get less far another time.
     is_required: bool = True
 
 
@@ -35,6 +35,16 @@ class Reading:
     # An index into the part's texts, unless it raised.
     text: int | None = None
     error: SavedError | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """The call of a step that gave no result."""
+
+    owner: str
+    step: str
+    # None if it was cancelled.
+    error: SavedError | None
 
 
 @dataclass(frozen=True)
@@ -61,17 +71,17 @@ class Notes:
     readings: list[Reading] = field(default_factory=list)
     texts: list[Opaque] = field(default_factory=list)
     assigned: list[str] = field(default_factory=list)
-    # The steps that raised, by identity.
-    failures: list[tuple[str, SavedError]] = field(default_factory=list)
+    failures: list[Failure] = field(default_factory=list)
     # A digest of what the turn knows to be under each key, and of its evolution data.
     seen: dict[str, str | None] = field(default_factory=dict)
     saw_all: bool = False
     evolution: str | None = None
 
 
-def owner_of(identity: str, failures: int) -> str:
-    """Each run of a step that has raised before is another owner."""
-    return f"{failures}:{identity}"
+def owner_of(caller: str, identity: str, failures: int) -> str:
+    """Each run of a step is another owner: for another caller, or after this one's has failed."""
+    mark = caller and "." + hashlib.sha256(caller.encode()).hexdigest()[:12]
+    return f"{failures}{mark}:{identity}"
 
 
 def question_of(asked: str | Operation[Any]) -> str:

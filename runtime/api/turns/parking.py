@@ -18,10 +18,10 @@ from perdure.api.turns.buffer import NewResult, signature_of
 from perdure.api.turns.failures import final, reason_of
 from perdure.api.turns.kb import forget_edits
 from perdure.api.turns.leasing import give_back, local_claim
-from perdure.api.turns.notes import Act, Notes, Reading, WaitNote, question_of
+from perdure.api.turns.notes import Act, Failure, Notes, Reading, WaitNote, question_of
 from perdure.api.turns.saved_errors import save_error
 from perdure.api.turns.seen import Seen
-from perdure.api.turns.steps import Run
+from perdure.api.turns.steps import owner_name
 from perdure.api.turns.tab import release_for
 from perdure.links.futures import outcome_of, sleep
 from perdure.persist.errors import (
@@ -37,6 +37,7 @@ from perdure.persist.values.records import Opaque
 
 WAITS_MAX = 10_000
 _CLASH_S = 0.005
+_POLL_S = 0.001
 
 # The attempt in one of whose limits the caller has a place.
 inside_limit: ContextVar[Attempt | None] = ContextVar("perdure limit", default=None)
@@ -56,6 +57,8 @@ async def wait(
         raise final(Invalid(f"a turn cannot wait inside {place}"))
     run = attempt.steps.current
     within = tuple(run.lineage()) if run else ()
+    for each in within:
+        each.has_waited = True
     note = WaitNote(new.kind, new.name, [each.identity for each in within], *(about or ()))
     if attempt.line is not None:
         async with attempt.line.place(attempt, within):
@@ -73,6 +76,13 @@ async def wait(
         return await _in_turn(attempt, new, note, ask)
     finally:
         attempt.waiter = None
+
+
+def has_assigned(attempt: Attempt, ref: str) -> bool:
+    known = attempt.assigned = attempt.assigned or set()
+    if ref not in known:
+        known.update(f"task_{task.token}@" + task.to for task in attempt.buffer.tasks)
+    return ref in known or (attempt.past is not None and ref in attempt.past.assigned)
 
 
 async def _in_turn(
@@ -94,6 +104,8 @@ async def _in_turn(
     if attempt.part >= WAITS_MAX and not is_afresh:
         raise final(TooLarge(f"a turn may pass {WAITS_MAX:,} waits; go on in a new one"))
     await _other_steps_end(attempt)
+    if attempt.calls:
+        await _other_calls_end(attempt)
     if ask is not None:
         new = replace(new, children=[f"msg_{ask.token}"])
     return await _park(attempt, replace(new, version=attempt.version), None if is_afresh else note)
@@ -110,6 +122,17 @@ async def _other_steps_end(attempt: Attempt) -> None:
         attempt.require_open()
 
 
+async def _other_calls_end(attempt: Attempt) -> None:
+    """A read, or the write of a page, belongs to the part in which it began. No new one begins."""
+    attempt.suspension = suspension = Future[None]()
+    try:
+        while attempt.calls:
+            await sleep(_POLL_S, attempt.link)
+    finally:
+        attempt.suspension = None
+        suspension.set_result(None)
+
+
 def _lingering_s(attempt: Attempt, new: NewWait) -> float:
     patience_s, seat = attempt.claimed.park_after, attempt.seat
     length_s = new.timeout if new.until is None else new.until - time.time()
@@ -123,13 +146,17 @@ async def _park(attempt: Attempt, new: NewWait, note: WaitNote | None) -> WaitOu
     if timeout := _lingering_s(attempt, new):
         rules = seat.pool.rules if seat else ()
         rejoin = local_claim(agent=claimed.agent, rejoin=claimed.turn, timeout=timeout, rules=rules)
+    # A wait that is made afresh ends no part, so the effects of that part's saved steps must wait.
+    withheld: dict[str, list[Opaque]] = {}
+    if note is None:
+        withheld, claimed.effects = claimed.effects, {}
     commit = await attempt.commit(rejoin)
     commit = replace(commit, wait=replace(new, notes=_notes_of(attempt, note) if note else None))
     if rejoin is None:
         attempt.is_parked, attempt.ending = True, commit
         raise Unwound
     expected = attempt.part + (note is not None)
-    _clear(attempt)
+    begin_next_part(attempt)
     attempt.suspension = suspension = Future[None]()
     goes_on = False
     try:
@@ -140,7 +167,8 @@ async def _park(attempt: Attempt, new: NewWait, note: WaitNote | None) -> WaitOu
                 and again.part == expected
                 and (seat is None or seat.pool.watch(again, seat.scope))
             ):
-                again.once, attempt.claimed, attempt.part = claimed.once, again, again.part
+                again.once, again.effects = claimed.once, again.effects | withheld
+                attempt.claimed, attempt.part = again, again.part
                 goes_on, attempt.ending = True, None
                 if attempt.emitter is not None:
                     attempt.emitter.attach(again.lease, attempt.link)
@@ -152,9 +180,11 @@ async def _park(attempt: Attempt, new: NewWait, note: WaitNote | None) -> WaitOu
         suspension.set_result(None)
 
 
-def _clear(attempt: Attempt) -> None:
+def begin_next_part(attempt: Attempt) -> None:
     """What the turn's other tasks buffer from here on belongs to the next part."""
     result = attempt.buffer.result
+    for message in attempt.buffer.messages:
+        attempt.note_done(message)
     attempt.begin_part()
     if result is not None:
         attempt.buffer.add(NewResult(result))
@@ -184,10 +214,6 @@ async def _commit_and_rejoin(attempt: Attempt, commit: Commit) -> Claimed | None
     return again
 
 
-def _owner(run: Run | None) -> str:
-    return "" if run is None else run.owner
-
-
 def _notes_of(attempt: Attempt, wait: WaitNote) -> Opaque:
     """A step that is saved, or has raised, does not run again. So its own notes are left out."""
     notes, texts = Notes(wait, attempt.version), dict[bytes, int]()
@@ -195,21 +221,24 @@ def _notes_of(attempt: Attempt, wait: WaitNote) -> Opaque:
         if run is None or run.is_open:
             what = act if isinstance(act, str) else signature_of(act)
             is_required = run is None or run in attempt.steps.running
-            notes.acts.append(Act(_owner(run), what, getattr(act, "token", None), is_required))
+            notes.acts.append(Act(owner_name(run), what, getattr(act, "token", None), is_required))
     for run, asked, answer in attempt.readings:
         if run is not None and not run.is_open:
             continue
         if isinstance(answer, Exception):
-            reading = Reading(_owner(run), question_of(asked), error=save_error(answer))
+            reading = Reading(owner_name(run), question_of(asked), error=save_error(answer))
         else:
             number = texts.setdefault(records.dump_arguments(answer), len(texts))
-            reading = Reading(_owner(run), question_of(asked), number)
+            reading = Reading(owner_name(run), question_of(asked), number)
         notes.readings.append(reading)
     notes.texts = [*map(Opaque, texts)]
     notes.assigned = [f"task_{task.token}@" + task.to for task in attempt.buffer.tasks]
     attempt.assigned = attempt.assigned or set()
     attempt.assigned.update(notes.assigned)
-    notes.failures = [(identity, save_error(error)) for identity, error in attempt.failures]
+    notes.failures = [
+        Failure(owner, step, None if error is None else save_error(error))
+        for owner, step, error in attempt.failures
+    ]
     seen = attempt.seen = attempt.seen or Seen()
     seen.fill_in(notes, attempt)
     seen.add(notes)

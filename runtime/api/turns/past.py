@@ -8,11 +8,11 @@ from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Container, Sequence
 
+from perdure.actors.core.machine import read_record
 from perdure.actors.waits.records import FinishedPart, WaitOutcome
-from perdure.api.turns.notes import Act, Notes, Reading, WaitNote, owner_of
+from perdure.api.turns.notes import Act, Failure, Notes, Reading, WaitNote, owner_of
 from perdure.api.turns.saved_errors import SavedError
 from perdure.persist.errors import Diverged
-from perdure.persist.values import records
 from perdure.persist.values.records import Opaque
 
 
@@ -29,22 +29,25 @@ def _diverged(then: object, now: object) -> Diverged:
 
 class Past:
     def __init__(self, parts: Sequence[FinishedPart], saved: Container[str]) -> None:
-        self.notes = notes = [records.load(part.notes, Notes) for part in parts]
+        self.notes = notes = [read_record("of a finished part", p.notes, Notes) for p in parts]
         self.assigned = {ref for part in notes for ref in part.assigned}
         self._outcomes = [part.outcome for part in parts]
-        self._failures: dict[str, deque[tuple[int, SavedError]]] = defaultdict(deque)
-        failed: set[str] = set()
+        self._failures: dict[tuple[str, str], deque[tuple[int, Failure]]] = defaultdict(deque)
+        # The owners that have failed, and the last part in which each step has.
+        failed, failed_in = set[str](), dict[str, int]()
         for number, part in enumerate(notes):
-            for identity, error in part.failures:
-                failed.add(owner_of(identity, len(self._failures[identity])))
-                self._failures[identity].append((number, error))
+            for failure in part.failures:
+                earlier = self._failures[failure.owner, failure.step]
+                failed.add(owner_of(failure.owner, failure.step, len(earlier)))
+                earlier.append((number, failure))
+                failed_in[failure.step] = number
         self._acts: dict[tuple[str, str], deque[tuple[int, Act]]] = defaultdict(deque)
         self._missing = Counter[int]()
         self._readings: dict[tuple[str, str], list[tuple[int, deque[Reading]]]] = defaultdict(list)
         # The waits yet to be passed, those of them that the code must itself call, and by step.
         self._ahead = set(range(len(notes)))
         self._to_call: deque[int] = deque()
-        self._inside: dict[str, list[int]] = defaultdict(list)
+        self._inside: dict[str, deque[int]] = defaultdict(deque)
         for number, part in enumerate(notes):
             for act in part.acts:
                 if act.owner not in failed and act.owner.partition(":")[2] not in saved:
@@ -55,7 +58,7 @@ class Past:
                 if not by_part or by_part[-1][0] != number:
                     by_part.append((number, deque()))
                 by_part[-1][1].append(reading)
-            over = [step for step in part.wait.within if step in saved or self._fails(step, number)]
+            over = [s for s in part.wait.within if s in saved or failed_in.get(s, 0) > number]
             for step in over:
                 self._inside[step].append(number)
             if not over:
@@ -63,9 +66,6 @@ class Past:
         # The first part that each owner may be in, the first of all, and the first unchecked.
         self._reached: dict[str, int] = {}
         self._part = self._checked = 0
-
-    def _fails(self, step: str, wait: int) -> bool:
-        return any(number > wait for number, _ in self._failures.get(step, ()))
 
     @property
     def is_replaying(self) -> bool:
@@ -79,6 +79,10 @@ class Past:
         self._missing[number] -= act.is_required
         return act
 
+    def unexpected(self, owner: str, what: str) -> Diverged | None:
+        is_new = self.is_replaying and not self._acts.get((owner, what))
+        return self.surplus(what) if is_new else None
+
     def surplus(self, what: str) -> Diverged:
         return _diverged(self._expected(self._part) or self.notes[self._part].wait, what)
 
@@ -89,30 +93,41 @@ class Past:
                     return act.what
         return None
 
-    def reading(self, owner: str, what: str) -> tuple[Opaque | None, SavedError | None] | None:
-        """What the read gave then. None for a new one."""
+    def _next_readings(self, owner: str, what: str) -> tuple[int, deque[Reading]]:
         by_part = self._readings.get((owner, what), [])
         at = bisect_left(by_part, self._reached.get(owner, 0), key=lambda each: each[0])
-        if at == len(by_part) or by_part[at][0] > self._part or not by_part[at][1]:
+        return by_part[at] if at < len(by_part) else (0, deque())
+
+    def is_early(self, owner: str, what: str) -> bool:
+        """Whether the read may be one that came only after a wait which is yet to be passed."""
+        number, readings = self._next_readings(owner, what)
+        return number > self._part if readings else self.is_replaying
+
+    def reading(self, owner: str, what: str) -> tuple[Opaque | None, SavedError | None] | None:
+        """What the read gave then. None for a new one."""
+        number, readings = self._next_readings(owner, what)
+        if number > self._part or not readings:
             return None
-        number, readings = by_part[at]
         # While it replays, a read that is made more often than it was gives the same again.
         found = readings[0] if len(readings) == 1 and self._ahead else readings.popleft()
         return None if found.text is None else self.notes[number].texts[found.text], found.error
 
-    def failure(self, step: str, owners: Sequence[str]) -> SavedError | None:
-        if not (failures := self._failures.get(step)):
+    def failure(self, step: str, owners: Sequence[str]) -> Failure | None:
+        if not (failures := self._failures.get((owners[0], step))):
             return None
-        part, error = failures.popleft()
+        part, failure = failures.popleft()
         self.pass_waits_inside(step, owners, before=part)
-        return error
+        return failure
+
+    def uncancelled(self, step: str) -> Diverged:
+        return _diverged(f"{step_act(step)} cancelled, as by a timeout", "it go on")
 
     def pass_waits_inside(
         self, step: str, owners: Sequence[str], before: int | None = None
     ) -> None:
-        for number in self._inside.get(step, ()):
-            if before is None or number < before:
-                self._pass(number, owners)
+        inside = self._inside.get(step)
+        while inside and (before is None or inside[0] < before):
+            self._pass(inside.popleft(), owners)
 
     def _pass(self, number: int, owners: Sequence[str]) -> None:
         self._ahead.discard(number)

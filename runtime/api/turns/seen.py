@@ -15,8 +15,8 @@ from perdure.persist.errors import Conflict
 if TYPE_CHECKING:
     from perdure.api.turns.attempt import Attempt
 
-# The reads of more than a key, as notes name them.
-ALL_MEMORY, EVOLUTION = "memory", "evolution"
+# The reads, as notes name them. That of one key is followed by the key.
+ALL_MEMORY, EVOLUTION, RECALL = "memory", "evolution", "recall "
 
 
 class Seen:
@@ -38,10 +38,13 @@ class Seen:
         buffer, read = attempt.buffer, unsaved_reads(attempt, Recalled())
         add_reads(read, attempt.saved_reads or Recalled())
         notes.seen, notes.saw_all, notes.evolution = read.keys, read.saw_all, read.evolution
+        # It may have read only what it had itself written.
+        asked = {what for _, what, _ in attempt.readings if isinstance(what, str)}
         for key, text in buffer.memory.items():
-            if read.saw_all or self._saw_all or key in read.keys or key in self._keys:
+            is_known = key in read.keys or key in self._keys or RECALL + key in asked
+            if is_known or read.saw_all or self._saw_all:
                 notes.seen[key] = digest_of(text)
-        if buffer.evolution and (self._evolution or read.evolution):
+        if buffer.evolution and (self._evolution or read.evolution or EVOLUTION in asked):
             notes.evolution = digest_of(buffer.evolution.data)
 
     def expectation(self, attempt: Attempt, key: str | None) -> Expected | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import hashlib
 import threading
 import time
@@ -13,7 +14,9 @@ from dataclasses import dataclass, field, replace
 from inspect import isawaitable
 from itertools import count
 from random import Random
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import trio
 
 from perdure.actors.turns.steps import SaveOnce, identity_of
 from perdure.api.turns import captures
@@ -27,13 +30,13 @@ from perdure.api.turns.buffer import (
     dump_effect,
     load_effect,
 )
-from perdure.api.turns.failures import final
+from perdure.api.turns.failures import final, leaves_of
 from perdure.api.turns.kb import PendingEdit, buffer_edit, checked_edit
-from perdure.api.turns.notes import owner_of
+from perdure.api.turns.notes import Failure, owner_of
 from perdure.api.turns.saved_errors import rebuild_error
 from perdure.api.turns.seen import add_reads, unsaved_reads
-from perdure.links.futures import outcome_of
-from perdure.links.link import shielded
+from perdure.links.futures import outcome_of, sleep
+from perdure.links.link import blocks, shielded
 from perdure.persist.errors import Invalid, TooLarge, UnsupportedValue
 from perdure.persist.values import codec
 from perdure.persist.values.records import Encoded
@@ -43,6 +46,9 @@ if TYPE_CHECKING:
 
 # Begins the identity of a migration's steps, which share the input's rows.
 _MIGRATION = "\0migration "
+_CANCELLED = (asyncio.CancelledError, trio.Cancelled)
+# The share of the time limit within which a replay must cancel again what it cancelled then.
+_CANCELLED_WITHIN = 0.9
 
 
 def derive(seed: str, what: str) -> str:
@@ -72,14 +78,21 @@ class Run:
     tokens: int = 0
     random: Random | None = None
     outcome: Future[None] = field(default_factory=Future)
-    # Whether it has neither been saved nor raised, so that it would run again.
+    # Whether it has neither been saved nor failed, so that it would run again.
     is_open: bool = True
+    # The owners of the other calls that wait for it.
+    sharers: tuple[str, ...] = ()
+    has_waited: bool = False
 
     def lineage(self) -> Iterator[Run]:
         run: Run | None = self
         while run is not None:
             yield run
             run = run.caller
+
+
+def owner_name(run: Run | None) -> str:
+    return "" if run is None else run.owner
 
 
 _current: ContextVar[Run | None] = ContextVar("perdure step", default=None)
@@ -94,7 +107,8 @@ class Steps:
         # The latest run of each step, and a look at what each saved one was first called with.
         self._runs: dict[str, Run] = {}
         self._works: dict[str, list[Any]] = {}
-        self._failures: dict[str, int] = {}
+        # By the caller's owner and the step.
+        self._failures: dict[tuple[str, str], int] = {}
         # The saved steps whose effects are in the buffer, or in a finished part.
         self._applied: set[str] = set()
         self._numbers = count()
@@ -122,20 +136,26 @@ class Steps:
         identity, work = identity_of(self.prefix + name, digest), captures.look_at(function)
         caller = self.current
         await attempt.begin_step(identity)
-        if attempt.past and (error := attempt.past.failure(identity, attempt.owners())):
-            self._failures[identity] = self._failures.get(identity, 0) + 1
-            raise rebuild_error(error)
-        if attempt.stand_in is not None and identity not in saved and name not in self.frames:
-            saved[identity] = attempt.stand_in(name)
+        if attempt.past and (failure := attempt.past.failure(identity, attempt.owners())):
+            await self._fail_again(attempt, failure)
+        if (
+            attempt.stand_in
+            and identity not in saved
+            and (text := attempt.stand_in(name, identity))
+        ):
+            saved[identity] = text
         while identity not in saved:
             with self._lock:
                 run = self._runs.get(identity)
                 if is_ours := run not in self.running and identity not in saved:
-                    owner = owner_of(identity, self._failures.get(identity, 0))
+                    key = (owner_name(caller), identity)
+                    owner = owner_of(*key, self._failures.get(key, 0))
                     run = self._runs[identity] = Run(
                         identity, name, owner, work, caller, next(self._numbers)
                     )
                     self.running.add(run)
+                elif run is not None:
+                    run.sharers += (owner_name(caller),)
             if run is not None and is_ours:
                 await self._run(attempt, run, digest, function, call)
                 break
@@ -168,7 +188,8 @@ class Steps:
                 has_read = attempt.readings is not readings or len(readings) > read_before
                 reads = has_read and unsaved_reads(attempt, attempt.saved_reads or Recalled())
                 effects += [reads] * (bool(reads) and reads != Recalled())
-                effects[:0] = [InPart(attempt.part)] * bool(effects and attempt.part)
+                if attempt.part and (effects or run.has_waited):
+                    effects.insert(0, InPart(attempt.part, run.has_waited))
                 claimed, notes = attempt.claimed, [*map(dump_effect, effects)]
                 save = SaveOnce(
                     claimed.agent, claimed.lease, self.prefix + run.name, result, digest, notes
@@ -188,15 +209,34 @@ class Steps:
             # A caller that catches the error goes on with what the step has buffered.
             if run.caller is not None:
                 run.caller.effects += run.effects
-            if isinstance(error, Exception):
-                self._failures[run.identity] = self._failures.get(run.identity, 0) + 1
-                attempt.failures.append((run.identity, error))
-                run.is_open = False
+            self._note_failure(attempt, run, error)
             self.running.discard(run)
             run.outcome.set_exception(error if isinstance(error, Exception) else CancelledError())
             raise
         finally:
             _current.reset(entered)
+
+    def _count_failure(self, owner: str, step: str) -> None:
+        self._failures[owner, step] = self._failures.get((owner, step), 0) + 1
+
+    def _note_failure(self, attempt: Attempt, run: Run, error: BaseException) -> None:
+        raised = error if isinstance(error, Exception) else None
+        if raised is None and not all(isinstance(leaf, _CANCELLED) for leaf in leaves_of(error)):
+            return
+        run.is_open = False
+        for owner in (owner_name(run.caller), *(() if raised is None else run.sharers)):
+            self._count_failure(owner, run.identity)
+            attempt.failures.append((owner, run.identity, raised))
+
+    async def _fail_again(self, attempt: Attempt, failure: Failure) -> NoReturn:
+        """A step that was cancelled is not run either. It waits for whatever cancelled it then."""
+        self._count_failure(failure.owner, failure.step)
+        if failure.error is not None:
+            raise rebuild_error(failure.error)
+        if not blocks(attempt.link):
+            await sleep(_CANCELLED_WITHIN * attempt.claimed.time_limit, attempt.link)
+        assert attempt.past is not None
+        raise attempt.diverge(attempt.past.uncancelled(failure.step))
 
     def has_applied(self, identity: str) -> bool:
         return identity in self._applied
@@ -208,10 +248,10 @@ class Steps:
         effects = [*map(load_effect, attempt.claimed.effects.get(identity, ()))]
         part = effects.pop(0).number if effects and isinstance(effects[0], InPart) else 0
         for effect in effects:
-            if not (self.prefix or part == attempt.part or isinstance(effect, NewResult)):
-                continue
             if isinstance(effect, InnerStep):
                 self._apply(attempt, effect.identity, emits=emits)
+            elif not (self.prefix or part == attempt.part or isinstance(effect, NewResult)):
+                attempt.note_done(effect)
             elif isinstance(effect, Emitted):
                 if emits:
                     attempt.emit(effect.value, is_saved=True)

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from perdure.actors.core.checks import check_fields
+from perdure.actors.core.checks import check_fields, check_name, check_seconds
 from perdure.actors.turns.effects import NewMessage
 from perdure.actors.waits.records import Decision, NewWait, Outcome, WaitOutcome
-from perdure.api.times import Duration, seconds, unix_time
+from perdure.api.times import Duration, unix_time
+from perdure.api.times import seconds as in_seconds
 from perdure.api.turns import parking
 from perdure.api.turns.failures import final, from_wait
 from perdure.api.turns.limiting import Slot, limited
@@ -42,6 +43,8 @@ class Turn(TurnWrites):
         """Wait for so long, or until a moment, by wall time."""
         if (seconds is None) == (until is None):
             raise Invalid("sleep takes either seconds or until")
+        if seconds is not None:
+            check_seconds(in_seconds(seconds), "seconds")
         wait = _new("sleep", name, seconds, hold, until=unix_time(until, "until"))
         await self._wait(wait)
 
@@ -58,6 +61,7 @@ class Turn(TurnWrites):
         metadata: Any = None,
     ) -> Any:
         """Send a message, and wait for the result of its turn. With a `kind`, spawn if absent."""
+        check_name(to, "to")
         check_fields(message := NewMessage(encode(body), to, metadata=encode(metadata), kind=kind))
         ended = await self._wait(_new("ask", name, timeout, hold, target=to), message)
         return self._result_of(repr(to), next(iter(ended.children.values())), as_type)
@@ -127,6 +131,7 @@ class Turn(TurnWrites):
         hold: bool = False,
     ) -> Any:
         """Wait for the value of the next signal of that name to this agent. It may come early."""
+        check_name(signal, "signal")
         ended = await self._wait(_new("signal", name, timeout, hold, target=signal))
         return decode(ended.value, as_type, what=f"the signal {signal!r}")
 
@@ -154,7 +159,7 @@ class Turn(TurnWrites):
     async def _wait_for_tasks(self, wait: NewWait) -> dict[str, Outcome]:
         check_fields(wait)
         for task_id in wait.children:
-            if not self._attempt.has_assigned(task_id):
+            if not parking.has_assigned(self._attempt, task_id):
                 raise final(Invalid(f"the task {task_id!r:.80} was not assigned by this turn"))
         ids = " ".join(wait.children).encode()
         return (await self._wait(wait, about=_about(ids, ids))).children
@@ -185,7 +190,7 @@ class Turn(TurnWrites):
 def _new(kind: Any, name: str | None, timeout: Duration | None, hold: bool, **more: Any) -> NewWait:
     default = f"{kind} {more['target']}" if "target" in more else kind
     name = default if name is None else name
-    return NewWait(kind=kind, name=name, timeout=seconds(timeout), hold=hold, **more)
+    return NewWait(kind=kind, name=name, timeout=in_seconds(timeout), hold=hold, **more)
 
 
 def _listed(task_ids: Any) -> list[str]:

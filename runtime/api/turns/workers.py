@@ -45,6 +45,7 @@ from perdure.persist.errors import (
     OutcomeUnknown,
     QueueFull,
     RetryAfter,
+    StoreDamaged,
     StoreUnavailable,
     TurnCancelled,
 )
@@ -264,7 +265,8 @@ class Workers:
             except anyio.get_cancelled_exc_class():
                 # The ending may never have left, and a server would wait out the lease.
                 if not isinstance(op, Claim):
-                    await give_back(self._link, _as_release(op))
+                    release = op if isinstance(op, Release) else Release(op.agent, op.lease)
+                    await give_back(self._link, release)
                 raise
             if not isinstance(op, Claim):
                 self._open.discard(op.lease)
@@ -314,7 +316,10 @@ class Workers:
 
     async def _attempt(self, claimed: Claimed, claim: Claim, scope: TurnScope) -> Ending | None:
         behavior = self.behaviors[claimed.kind]
-        turn = Turn(attempt := attempt_at(self._link, claimed, behavior, self.deps))
+        try:
+            turn = Turn(attempt := attempt_at(self._link, claimed, behavior, self.deps))
+        except StoreDamaged as error:
+            return release_after(error, claimed)
         seat = attempt.seat = Seat(turn, self._places[claimed.kind], self, scope)
         entered = current_seat.set(seat)
         if not self._renewing:
@@ -382,10 +387,6 @@ class Workers:
             lambda: self._running or self._vacant, self._link, self._running, every_s, self.clock
         )
         self._renewing = False
-
-
-def _as_release(ending: Ending) -> Release:
-    return ending if isinstance(ending, Release) else Release(ending.agent, ending.lease)
 
 
 async def _run_errand(errand: Callable[[], Awaitable[Any]], done: Future[Any]) -> None:

@@ -243,6 +243,34 @@ async def test_erasure_leaves_nothing_in_the_files(how, store):
                 await agent.recall("card", at=1)
 
 
+async def test_a_purged_agent_leaves_nothing_of_its_waits_in_the_files(store):
+    async def keep(turn):
+        turn.emit(await turn.once("read", quote, "secret step"))
+        await turn.wait_for("card")
+        await turn.approval("secret request")
+        if turn.body == "secret parked":
+            await turn.wait_for("never")
+        elif turn.body == "secret dead":
+            raise perdure.GiveUp("secret reason")
+        return "secret result"
+
+    async with perdure.open_runtime(store, behaviors={"k": keep}, park_after=0) as rt:
+        for put in (rt.send, rt.assign):
+            for fate in ("done", "parked", "dead"):
+                await put("a", f"secret {fate}", kind="k")
+                await rt.signal("a", "card", "secret signal")
+        await rt.signal("a", "untaken", "secret signal")
+        await rt.idle()
+        for asked in await rt.approvals():
+            await rt.decide(asked.id, True, note="secret note")
+        await rt.idle()
+        assert (len(await rt.waits()), len(await rt.dead_letters())) == (2, 2)
+        await rt.agent("a").delete(purge=True)
+        await rt.compact()
+        files = [file for file in store.parent.glob("state*") if file.is_file()]
+        assert not any(b"secret" in file.read_bytes() for file in files)
+
+
 @on_asyncio_and_trio
 async def test_a_bad_turn_is_replayed_with_the_mended_code(store):
     async def bad(turn):

@@ -4,7 +4,10 @@ import pytest
 import trio
 
 import perdure
+from perdure.actors.core.bus import PREFIX, letter_text
+from perdure.actors.queues.tasks import Enqueue, GetTask
 from perdure.actors.repair.reconcile import reconcile
+from perdure.persist import keys
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.salvage.findings import Findings
 from perdure.testing import crash_everywhere
@@ -133,3 +136,13 @@ async def test_after_a_repair_no_turn_waits_for_what_is_gone(autojump_clock):
                 await rt.signal(wait.agent, "go")
             await rt.idle()
             assert {wait.kind for wait in await rt.waits()} <= {"signal"}
+
+
+async def test_a_task_that_is_assigned_again_after_a_repair_is_queued_once(autojump_clock):
+    async with running(backend := MemoryBackend()) as (rt, engine):
+        await rt.spawn("w", kind="nap")
+        task = await engine.call(GetTask(await rt.assign("w", 1)))
+    await backend.commit({PREFIX + keys.counter(0): letter_text(Enqueue(task))})
+    async with running(backend, BEHAVIORS) as (rt, _):
+        assert await rt.result(task.ref) == 1
+        await rt.idle()
