@@ -71,6 +71,8 @@ class Agent(Machine):
     inbox_index: InboxIndex | None = None
     # The turn that has just begun a wait, while its worker's claim to go on is still in the mail.
     rejoining: str | None = None
+    # Whether a search for a deadlock is in the mail, which will see all that comes before it.
+    is_suspected = False
 
     async def load(self) -> None:
         self.profile = await self.rows.load(profile_key(self.name), Profile[Encoded])

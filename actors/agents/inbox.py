@@ -171,7 +171,8 @@ class Deliver(ForAgent[None]):
                 outcomes.bury(agent, self.message, f"there is no agent named {agent.name!r}")
                 outcomes.answer(agent, self.message, Outcome(error=str(no_such_agent(agent.name))))
             return None
-        if self.message.parent is not None and agent.state.holding:
+        if self.message.parent is not None and agent.state.holding and not agent.is_suspected:
+            agent.is_suspected = True
             agent.rows.send(letter_named("suspect", agent.name))
         if self.message.seed is not None:
             return await _accept(agent, await outcomes.reopen(agent, self.message), by_letter=True)

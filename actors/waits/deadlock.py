@@ -28,7 +28,7 @@ class Trail:
 
 
 async def _follow(agent: Agent, parked: Parked | None, trail: Trail) -> None:
-    if parked is None or parked.is_withdrawn or trail.hops >= _HOPS_MAX:
+    if parked is None or parked.is_withdrawn or not parked.pending or trail.hops >= _HOPS_MAX:
         return
     # Any other child could still end it.
     if parked.wait.kind == "first" and parked.pending > 1:
@@ -50,6 +50,7 @@ class Suspect(ForAgent[None]):
     agent: str
 
     async def apply(self, agent: Agent) -> None:
+        agent.is_suspected = False
         if holding := agent.state.holding:
             await _follow(agent, await parking.load(agent, holding), Trail(agent.name, holding))
 
