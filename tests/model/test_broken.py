@@ -91,4 +91,4 @@ def test_the_model_catches(variant, monkeypatch):
 def test_kills_alone_do_not_catch(variant, monkeypatch):
     variant(monkeypatch)
     assert crash_the_bank("kill") > 10
-    assert run_trial(0, crashes=["kill"])["crashed"] > 5
+    assert run_trial(0, crashes=["kill"], rounds=40)["crashed"] > 5

@@ -56,6 +56,7 @@ def test_what_would_come_back_bare_is_refused_with_its_reason(blocking_rt, value
 
 
 WITHOUT_PRIVATE_NAMES = """
+import langgraph.checkpoint.memory, langgraph.graph  # which use those names themselves
 from langgraph.checkpoint import base
 from langgraph.checkpoint.serde import encrypted, types
 for name in [name for name in vars(types) if name.startswith("_Transcript")]:
