@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 NEWEST_PYTHON ?= 3.15
 UV := build/uv/bin/uv
+# One more than the cores, since many tests wait for a child process or a lease.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 TYPED ?= build/typed
 SET_UP_PROLOG := $(BIN)/python -m perdure.prolog_setup
 
@@ -13,7 +15,7 @@ serve: .venv/.serve .venv/.prolog-tried
 
 # The tests start hundreds of processes, none of which should have to compile anything.
 test: system-packages install
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 test-fast: .venv/.install
 	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n auto --dist worksteal --fast $(ARGS)

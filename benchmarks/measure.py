@@ -1,6 +1,7 @@
 """What the benchmarks share: a registry, and ratios taken as the median of paired rounds."""
 
 import multiprocessing
+import os
 import resource
 import statistics
 import tempfile
@@ -17,7 +18,7 @@ import trio
 
 T = TypeVar("T")
 
-ROUNDS = 5
+ROUNDS = int(os.environ.get("ROUNDS", 5))
 SECONDS = 1.0
 VALUE = "x" * 200
 

@@ -158,6 +158,7 @@ class Agent(Machine):
         if not (self._changed or self._must_report):
             return
         profile, node = self.profile, self.node
+        self.end_change()
         if self._changed and profile is not None:
             self.rows.save(self._state_key, self.state)
         self._changed = self._must_report = False
@@ -170,6 +171,11 @@ class Agent(Machine):
         else:
             queues = () if self.state.waits and self.state.holding else (self.name, *profile.queues)
             node.scheduler.report(self.name, profile.kind, hint, queues, node.now())
+
+    def end_change(self) -> None:
+        scheduler = self.node.scheduler
+        if scheduler.ending.pop(self.name, None) and scheduler.idle_watchers:
+            scheduler.notify_idle()
 
     def _store_hint(self, hint: AgentHint | None) -> None:
         former, self._hint, writes = self._hint, hint, self.rows.writes
@@ -361,6 +367,7 @@ class Agent(Machine):
         self._must_report = self.may_have_sequel = True
         if lease := self.lease:
             self.node.scheduler.end(lease)
+            self.node.scheduler.ending[self.name] = lease.kind
             if lease.started:
                 self.rows.wake(TURN)
 

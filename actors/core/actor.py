@@ -319,6 +319,8 @@ class Actor:
 
     def _refuse(self, mail: Mail, error: Exception) -> None:
         rows = self._rows
+        if self.machine is not None:
+            self.machine.end_change()
         touched = rows.writes or rows.letters or (self.machine and self.machine.unsettled)
         if touched or not isinstance(error, Error):
             self.machine = None

@@ -179,6 +179,9 @@ class Machine:
     def settle(self) -> None:
         """Finish a change that is about to be staged."""
 
+    def end_change(self) -> None:
+        """The change is settled, or was refused."""
+
     @property
     def unsettled(self) -> bool:
         """Whether memory is ahead of the rows, so that a refusal now calls for a reload."""

@@ -48,6 +48,8 @@ class Scheduler:
         self.calendar = Calendar(timers, read_calendar)
         # The kinds for which a worker has asked.
         self.asked_for: set[str] = set()
+        # By agent, the kind of each whose lease has ended in a change that is not yet staged.
+        self.ending: dict[str, str] = {}
         self._leases = leases
         self._timers = timers
         self._deliver = deliver
@@ -226,7 +228,7 @@ class Scheduler:
             self.calendar.is_reading
             or any(self._offers.get(kind) for kind in kinds)
             or any(lease.kind in kinds for lease in self._leases.by_agent.values())
-            or any(kind in kinds for kind in self._held_up.values())
+            or any(kind in kinds for kind in (*self._held_up.values(), *self.ending.values()))
         )
 
     def close(self) -> None:

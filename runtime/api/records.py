@@ -1,6 +1,5 @@
 """The public records and errors. Importing this gives them the names that they are stored under."""
 
-# ruff: noqa: F401
 from perdure.actors.core.records import AgentInfo, Counters, DeadLetter, Message, Skill, Task, Timer
 from perdure.actors.history.records import HistoryEntry, Sent, StepEntry
 from perdure.actors.kb.records import Belief, Predicate
@@ -39,6 +38,63 @@ from perdure.persist.errors import (
 from perdure.persist.values.hints import Strict
 from perdure.public_names import publish
 from perdure.terms import Proof, Term, Variable
+
+__all__ = [
+    "AgentInfo",
+    "Approval",
+    "Belief",
+    "Conflict",
+    "Counters",
+    "DeadLetter",
+    "Deadlock",
+    "Decision",
+    "Diverged",
+    "Entry",
+    "Error",
+    "Finding",
+    "Frontmatter",
+    "GiveUp",
+    "HistoryEntry",
+    "Hit",
+    "Invalid",
+    "LeaseLost",
+    "Limit",
+    "Match",
+    "Message",
+    "NodeStatus",
+    "NotAllowed",
+    "NotFound",
+    "OutcomeUnknown",
+    "Page",
+    "ParkedTurn",
+    "Predicate",
+    "ProjectFull",
+    "PrologError",
+    "Proof",
+    "Purged",
+    "QueueFull",
+    "RetryAfter",
+    "Sent",
+    "Skill",
+    "Status",
+    "StepEntry",
+    "StoreDamaged",
+    "StoreLocked",
+    "StoreTooNew",
+    "StoreUnavailable",
+    "StreamEvent",
+    "Strict",
+    "Task",
+    "TaskFailed",
+    "Term",
+    "TimedOut",
+    "Timer",
+    "TooLarge",
+    "TurnCancelled",
+    "UnsupportedValue",
+    "Variable",
+    "Version",
+]
 
 # Each module and name under which a record may have been stored.
 STORED_NAMES = publish(globals())

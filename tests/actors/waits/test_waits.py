@@ -368,3 +368,16 @@ async def test_what_a_saved_step_has_read_counts_as_read(opened, reads_again):
         assert ["Conflict" in dead.reason for dead in await rt.dead_letters()] == [True][
             reads_again:
         ]
+
+
+async def test_idle_waits_for_a_commit_that_waits_for_the_database():
+    async def asker(turn):
+        turn.append("answers", await turn.ask("echo", turn.body, kind="echo"))
+        await turn.wait_for("never")
+
+    behaviors = {"asker": asker, "echo": lambda turn: turn.body}
+    for count in range(1, 6):
+        async with perdure.open_runtime("state.db", behaviors=behaviors) as rt:
+            await rt.send("a", count, kind="asker")
+            await rt.idle()
+            assert len(await rt.agent("a").log("answers")) == count
