@@ -224,4 +224,6 @@ def write(location):
 
 
 if __name__ == "__main__":
-    write(sys.argv[1])
+    # A stored traceback's frames would name this machine's folders.
+    with mock.patch("traceback.StackSummary.format_frame_summary", return_value=None):
+        write(sys.argv[1])
