@@ -126,8 +126,11 @@ async def set_going(rt: perdure.Runtime, size: int) -> None:
 async def turns_a_second(
     size: int, url: str | None = None, seconds: float = SECONDS, **settings: Any
 ) -> float:
-    """The turns are counted from what was stored."""
+    """The turns are counted from what was stored. As with the peers, a first one is not timed."""
     with scratch() as folder:
+        async with ring(folder / "first.json", 1, 0, **settings) as rt:
+            await set_going(rt, 1)
+            await rt.idle()
         async with ring(url or folder / "state.json", size, seconds, **settings) as rt:
             start = time.perf_counter()
             await set_going(rt, size)
