@@ -56,14 +56,14 @@ class Scorer:
     def find(self, limit: int) -> Found:
         every = self._count(self._query.terms(self._words))
         counts = self._rarest(every)
-        if not (best := self._put_forward(counts, max(_CANDIDATES, limit))):
+        if not (best := self._put_forward(counts, limit)):
             return Found({})
         candidates, first = set(best), set[int]()
         if self._query.is_sentence:
             leading = heapq.nlargest(_LEADING, best, key=best.__getitem__)
             beside = {id + step for id in leading for step in (-2, -1, 1, 2)}
             candidates.update(filter(self._is_wanted, beside))
-        elif len(counts) > 1:
+        elif len(counts) > 1 or len(self._query.words) > 1:
             first = set(self._best(self._query.whole, max(_CANDIDATES, limit)))
             candidates |= first
         scores = self._score(counts, candidates)
@@ -87,10 +87,10 @@ class Scorer:
         can_spare = self._query.is_sentence and any(term.weight == 1 for term in telling)
         return {term: counts[term] for term in (telling if can_spare else present)}
 
-    def _put_forward(self, counts: dict[Term, int], count: int) -> Scores:
+    def _put_forward(self, counts: dict[Term, int], limit: int) -> Scores:
         if not counts:
             return {}
-        rare, matches = [], 0
+        rare, matches, count = [], 0, max(_CANDIDATES, limit)
         for term, holders in counts.items():
             if matches >= count and matches + holders > _MATCHES_MAX:
                 break
@@ -99,7 +99,7 @@ class Scorer:
         every = " OR ".join(term.expression for term in counts)
         if len(rare) < len(counts):
             best = self._best(f"({' OR '.join(rare)}) AND ({every})", count)
-            if len(best) >= count // 2:
+            if len(best) >= max(limit, count // 2):
                 return best
         return self._best(every, count)
 

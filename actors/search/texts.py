@@ -2,6 +2,8 @@
 
 import base64
 import re
+import unicodedata
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -29,19 +31,22 @@ _UNNAMED = {
     "at",
 }
 # A message of LangChain's, pydantic-ai's or OpenAI's is known by some fields, and says others.
-_MESSAGE_MARKS = (
-    {"additional_kwargs", "content"},
-    {"$", "content"},
-    {"part_kind"},
-    {"type", "call_id"},
-    {"type", "id", "args", "name"},
-    {"type", "annotations", "text"},
-    {"type", "id", "status", "role", "content"},
+_MESSAGE_MARKS = ({"additional_kwargs", "content"}, {"$", "content"}, {"part_kind"})
+# A user's own record may well have these, so its `type` must end as theirs do.
+_TYPED_MARKS = (
+    ({"call_id", "arguments"}, "_call"),
+    ({"call_id", "output"}, "_output"),
+    ({"id", "args", "name"}, "tool_call"),
+    ({"annotations", "text"}, "text"),
+    ({"id", "status", "role", "content"}, "message"),
 )
+# What the adapters note of a value's class.
+_CLASS_MARKS = ("$", "$class", "$unset")
 _SAID = ("name", "tool_name", "content", "text", "parts", "summary", "tool_calls", "function")
 _PASSED = ("args", "arguments", "output")
 # An entry in the conversation of a durable agent.
 _RUN = {"framework", "input", "messages"}
+_FRAMEWORKS = ("langgraph", "openai-agents", "pydantic-ai")
 # LangGraph stores an instance as its module, its class and its fields.
 _EXTENSION = "$ext"
 # The sizes of what MessagePack puts before a long text, by their first bytes.
@@ -96,28 +101,33 @@ def _fields(fields: dict[Any, Any]) -> Iterator[str]:
         yield from _lines(parts[2:3])
     elif "json" in fields and fields.keys() <= {"json", "exact"}:
         yield from _lines(fields["json"])
-    elif fields.keys() >= _RUN:
+    elif fields.keys() >= _RUN and fields["framework"] in _FRAMEWORKS:
         yield from _lines([fields["messages"], fields.get("lists")])
     elif _is_message(fields):
         yield from _lines([fields.get(name) for name in _SAID])
         yield from _lines([_parsed(fields.get(name)) for name in _PASSED])
     else:
         for name, item in fields.items():
-            if not str(name).startswith("$") and (text := "\n".join(_lines(item))):
-                yield text if name in _UNNAMED else f"{name}: {text}"
+            lines = _lines(_parsed(item) if name == "arguments" else item)
+            if name not in _CLASS_MARKS and (text := "\n".join(lines)):
+                yield text if name in _UNNAMED else f"{' '.join(_lines(name))}: {text}"
 
 
 def _is_message(fields: dict[Any, Any]) -> bool:
     if "parts" in fields and fields.get("kind") in ("request", "response"):
         return True
-    return any(marks <= fields.keys() for marks in _MESSAGE_MARKS)
+    names, sort = fields.keys(), fields.get("type")
+    if type(sort) is str and any(m <= names and sort.endswith(end) for m, end in _TYPED_MARKS):
+        return True
+    return any(marks <= names for marks in _MESSAGE_MARKS)
 
 
 def _parsed(value: Any) -> Any:
     """A tool's arguments are often JSON, whose escapes would hide their words."""
     if isinstance(value, str) and value.startswith(("{", "[")):
-        with suppress(ValueError):
-            return orjson.loads(value)
+        # Unlike a stored value, it may be nested however deep.
+        with suppress(RecursionError, ValueError):
+            return "\n".join(_lines(orjson.loads(value)))
     return value
 
 
@@ -174,12 +184,18 @@ def _in_chunk(chunk: dict[str, Any]) -> Any:
     return None if is_wrapping else items or chunk.get("text")
 
 
+def _plain(text: str) -> str:
+    return unicodedata.normalize("NFC", folded(text))
+
+
 def snippet_of(text: str, query: str = "", chars_max: int = _SNIPPET_CHARS) -> str:
     """One line of a match's text, from where it has most of the query's words."""
     if len(text) > chars_max:
-        starts = [word[:5] for word in Query(query).keywords]
-        passage = max(passages_of(text) or [""], key=lambda p: sum(s in p.lower() for s in starts))
-        first = min((at for s in starts if (at := passage.lower().find(s)) >= 0), default=0)
+        sought = Query(query).pattern
+        passage = max(passages_of(text) or [""], key=lambda p: len({*sought.findall(_plain(p))}))
+        found = hit.start() if (hit := sought.search(_plain(passage))) else 0
+        # Folding changes lengths.
+        first = bisect_left(range(len(passage)), found, key=lambda n: len(_plain(passage[:n])))
         start = text.find(passage) + max(0, first - chars_max // 4)
         start = max(0, min(start, len(text) - chars_max))
         end = start + chars_max

@@ -6,6 +6,8 @@ import datetime as dt
 import pytest
 
 import perdure
+from perdure.actors.search import scoring
+from perdure.actors.search.texts import snippet_of
 from tests.actors.search.support import places
 
 
@@ -59,6 +61,15 @@ async def test_text_is_found_at_any_depth_and_structure_is_not(agent):
     [
         ("Crème brûlée", "CREME"),
         ("Die Straße", "strasse"),
+        ("Łódź", "lodz"),
+        ("Đà Lạt", "da"),
+        ("Tromsø", "tromso"),
+        ("\u0131ş\u0131k", "IŞIK"),
+        ("Donau\xaddampfer", "donaudampfer"),
+        ("Mac™", "mac"),
+        ("أحب القهوة", "قهوة"),
+        ("قهوة", "بالقهوة"),
+        ("הכלב שלי", "כלב"),
         ("Я люблю свою кошку", "Кошка"),
         ("Καλημέρα κόσμε", "καλημερα"),
         ("أَحَبَّ القهوة", "أحب"),
@@ -78,6 +89,60 @@ async def test_words_work_in_any_script(agent, text, query):
         await agent.append("other", other)
     await agent.remember("k", text)
     assert await places(agent, query) == ["k"]
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        {"type": "phone_call", "call_id": "c1", "transcript": "café"},
+        {"type": "job", "id": 1, "args": [], "name": "n", "note": "café"},
+        {"type": "pdf", "annotations": [], "text": "", "title": "café"},
+        {"framework": "django", "input": "café", "messages": []},
+        {"$5 plan": "café"},
+        {10**5000: "café"},
+        {"tool_calls": [{"function": {"arguments": '{"q": "caf\\u00e9"}'}}]},
+        {"arguments": "[" * 1020 + '"café"' + "]" * 1020},
+    ],
+)
+async def test_no_shape_of_a_users_own_record_hides_its_text(agent, value):
+    await agent.remember("k", value)
+    assert await places(agent, "cafe") == ["k"]
+
+
+async def test_a_function_word_counts_among_keywords_and_as_a_name(agent):
+    for key, text in {"x": "vitamin C", "y": "Mornings suit vitamin D", "z": "vitamin B"}.items():
+        await agent.remember(key, text)
+    for query in ("vitamin d", "vitamin D dose", "When do I take vitamin D?"):
+        assert (await places(agent, query))[0] == "y", query
+
+
+async def test_rare_words_leave_no_place_of_the_limit_empty(agent, monkeypatch):
+    monkeypatch.setattr(scoring, "_MATCHES_MAX", 120)
+    for number in range(200):
+        await agent.append("chat", "kiln glaze clay" if number < 60 else "clay")
+    assert len(await places(agent, "kiln glaze clay", limit=100)) == 100
+
+
+@pytest.mark.parametrize(
+    ("asked", "query"), [("猫叫什么名字", "猫的名字\uff1f"), ("اسم قطتك", "ما اسم القطة؟")]
+)
+async def test_a_question_in_any_script_finds_the_reply(agent, asked, query):
+    await agent.append("chat", asked), await agent.append("chat", "Biscuit")
+    assert await places(agent, query) == [("chat", 0), ("chat", 1)]
+
+
+@pytest.mark.parametrize(
+    ("word", "query"),
+    [
+        ("Crème", "crème"),
+        ("bought", "buy"),
+        ("E", "e"),
+        ("东京塔", "我去过东京吗"),
+        ("서울에서", "서울은"),
+    ],
+)
+def test_a_snippet_shows_what_was_found(word, query):
+    assert word in snippet_of("Maße ﬁ " * 200 + word + " etc" * 300, query, 60)
 
 
 async def test_a_query_is_never_syntax(agent):
