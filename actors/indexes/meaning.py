@@ -144,10 +144,13 @@ class Meaning:
     async def rerank(self, model: Model, query: str, passages: list[str]) -> Sequence[float]:
         """Empty if it has failed."""
         try:
-            return await model.rerank(query, passages) if model.rerank else ()
+            logits = await model.rerank(query, passages) if model.rerank else ()
         except Exception as error:
             self.do_without_reranker(f"the reranker has failed: {error!r:.300}")
             return ()
+        if logits:
+            self._lesser_problem = None
+        return logits
 
     def do_without_reranker(self, reason: str) -> None:
         if reason != self._lesser_problem:

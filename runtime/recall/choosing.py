@@ -1,5 +1,6 @@
 """From the settings to a model, which is loaded at the first search."""
 
+import math
 import sys
 from functools import partial
 from importlib.util import find_spec
@@ -111,15 +112,25 @@ class _Choice:
     async def _load_reranker(self) -> Any:
         if self._reranker.lower() == _OFF:
             return None
-        try:
-            reranker = await self._load("load_reranker", self._reranker)
-        except ModelFailed as error:
-            self.meaning.do_without_reranker(str(error))
-            return None
+        reranker: Any = None
+        retry_at = -math.inf
+
+        async def load() -> None:
+            nonlocal reranker, retry_at
+            if reranker is None and trio.current_time() >= retry_at:
+                retry_at = trio.current_time() + _DOWNLOAD_AGAIN_AFTER_S
+                try:
+                    reranker = await self._load("load_reranker", self._reranker)
+                except ModelFailed as error:
+                    self.meaning.do_without_reranker(str(error))
 
         async def rerank(query: str, passages: list[str]) -> Any:
+            await load()
+            if reranker is None:
+                return ()
             return await off_the_loop(partial(reranker.score, query, passages), self._limiter)
 
+        await load()
         return rerank
 
 

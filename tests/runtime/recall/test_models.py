@@ -1,13 +1,14 @@
 """The `recall` extra, on the real models. The first run downloads them."""
 
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import perdure
 from perdure.recall import choosing, encoders, files
-from tests.actors.search.support import places
+from tests.actors.search.support import Embed, places
 from tests.support import cli_json
 
 NOTES = {
@@ -65,6 +66,18 @@ async def test_words_work_with_a_model_that_cannot_be_had_and_status_says_why(tm
             assert await places(await filled(rt), "invoices") == ["b"]
             status = await rt.status()
             assert reason in status.search and reason in status.warnings[0]
+
+
+async def test_a_reranker_that_could_not_be_had_is_tried_again(monkeypatch):
+    monkeypatch.setattr(choosing, "_DOWNLOAD_AGAIN_AFTER_S", 0)
+    async with perdure.open_runtime("memory:", embed=Embed(), rerank_model="./absent") as rt:
+        agent = await filled(rt)
+        assert await places(agent, "the invoice") == ["b", "a"]
+        assert "does not rerank" in (await rt.status()).warnings[0]
+        reranker = SimpleNamespace(score=lambda query, passages: [0.0] * len(passages))
+        monkeypatch.setattr(encoders, "load_reranker", lambda name: reranker)
+        await agent.search("the invoice")
+        assert (await rt.status()).warnings == []
 
 
 def test_words_work_without_the_network(tmp_path):
