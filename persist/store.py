@@ -89,6 +89,13 @@ class Store:
             self._wake.unpark()
         return batch
 
+    def draft(self, key: str, encode: Callable[[], bytes], size_bytes: int) -> None:
+        """Add a new row of about that size to the change that has just been staged."""
+        batch = self._open
+        batch.drafts[key] = encode
+        batch.size_bytes += size_bytes
+        self.congested = batch.size_bytes >= STAGED_BYTES_MAX
+
     def unstage(self, key: str, batch: Batch) -> bool:
         """Take back a new row that `batch` was to create, if its commit has not started."""
         return not batch.started and bool(

@@ -23,6 +23,9 @@ from perdure.actors.waits.records import Outcome
 from perdure.persist.values import codec
 from perdure.persist.values.records import NULL, Encoded
 
+# About what a message's letter holds besides its body and metadata.
+_ENVELOPE_BYTES = 400
+
 
 async def _accept(agent: Agent, message: Message[Encoded], *, by_letter: bool) -> Wait | None:
     if agent.state.inbox_size >= agent.node.limits.queue_cap:
@@ -150,8 +153,9 @@ class Deliver(ForAgent[None]):
     for_turn: str | None = None
 
     @property
-    def is_brief(self) -> bool:
-        return len(self.message.body) + len(self.message.metadata) <= KEPT_BYTES_MAX
+    def brief_bytes(self) -> int | None:
+        size = len(self.message.body) + len(self.message.metadata)
+        return size + _ENVELOPE_BYTES if size <= KEPT_BYTES_MAX else None
 
     async def apply(self, agent: Agent) -> Wait | None:
         if self.for_turn is not None and await self._as_answer(self.for_turn).apply(agent):

@@ -121,7 +121,7 @@ class ClusterBus(MessageBus):
 
     def _pass_on(self, letter: Letter) -> None:
         """It could not be read, and the dead letters are another node's."""
-        [burial] = self.seal([letter.op], self._node.store.stage({letter.key: None}), False)
+        [burial] = self.seal({letter.key: None}, [letter.op], False)
         self.carry_letter(burial)
 
     def full_receivers(self) -> set[tuple[str, str]]:

@@ -179,9 +179,11 @@ class Actor:
                             following = await sequel.op.apply(machine)
                     machine.settle()
                 except Exception as error:
-                    self._refuse(mail, error)
                     if sequel is not None:
-                        self.post(sequel)
+                        self._separate(machine, mail, sequel)
+                        await self.handle_next()
+                        return
+                    self._refuse(mail, error)
                 else:
                     self._conclude(mail, outcome)
                     if sequel is not None:
@@ -194,6 +196,14 @@ class Actor:
         self.used = True
         self._due -= 1
         node.in_motion -= 1
+
+    def _separate(self, machine: Machine, mail: Mail, sequel: Call) -> None:
+        """The fault in a shared change may be the sequel's, so each gets a change of its own."""
+        machine.end_change()
+        self.machine = None
+        self._rows.begin()
+        self._mailbox.appendleft(mail)
+        self.post(sequel)
 
     def _admit_next(self) -> None:
         if self._deferred:
@@ -259,9 +269,10 @@ class Actor:
     def _stage(self, mail: Mail, cause: Call | None = None, pace: Call | None = None) -> None:
         rows, node = self._rows, self._node
         if rows.writes or rows.letters:
-            rows.gate = node.store.stage(rows.writes)
             awaited = cause is not None or pace is not None
-            for letter in node.bus.seal(rows.letters, rows.gate, awaited) if rows.letters else ():
+            letters = node.bus.seal(rows.writes, rows.letters, awaited) if rows.letters else ()
+            rows.gate = node.store.newest if rows.letters else node.store.stage(rows.writes)
+            for letter in letters:
                 if awaited and not letter.op.background:
                     letter.cause = pace if pace is not None and letter.op.bulky else cause
                     if letter.cause is not None:

@@ -22,7 +22,7 @@ from perdure.actors.core.wakeup import Wakeup
 from perdure.persist import keys
 from perdure.persist.backend import Row
 from perdure.persist.memory import MemoryBackend
-from perdure.persist.store import SYNCED, Batch
+from perdure.persist.store import SYNCED
 from perdure.persist.values import records
 from perdure.persist.values.records import Encoded
 
@@ -98,17 +98,25 @@ class MessageBus:
         op = bury_letter(key, Encoded(text), fault, self._node.now())
         return Letter(op, key, op.owner())
 
-    def seal(self, ops: list[Operation[Any]], batch: Batch, awaited: bool) -> list[Letter]:
-        """Add the letters' rows to a change. They are `awaited` if a caller waits for them."""
-        letters = []
+    def seal(
+        self, writes: dict[str, bytes | None], ops: list[Operation[Any]], awaited: bool
+    ) -> list[Letter]:
+        """Stage a change with its letters. They are `awaited` if a caller waits for them."""
+        store, letters, drafts = self._node.store, [], []
         for op in ops:
             key = self._next_key(to := op.owner(), awaited and not op.background)
             self._next_number += 1
-            if op.is_brief and not self._behind:
-                batch.drafts[key] = partial(letter_text, op)
+            if (size_bytes := op.brief_bytes) is None or self._behind:
+                writes[key] = letter_text(op)
             else:
-                self._node.store.stage({key: letter_text(op)})
-            letters.append(Letter(op, key, to, batch))
+                drafts.append((key, partial(letter_text, op), size_bytes))
+            letters.append(Letter(op, key, to))
+        # Only now, since a fault above must not leave half of the change to be committed.
+        batch = store.stage(writes)
+        for draft in drafts:
+            store.draft(*draft)
+        for letter in letters:
+            letter.batch = batch
         return [] if self._behind else letters
 
     def _next_key(self, to: Address | None, awaited: bool) -> str:

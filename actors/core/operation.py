@@ -131,9 +131,9 @@ class Operation(Generic[R]):
         return False
 
     @property
-    def is_brief(self) -> bool:
-        """Whether it is a small letter that is mostly applied before its row is written."""
-        return False
+    def brief_bytes(self) -> int | None:
+        """About its size, for a small letter that is mostly applied before its row is written."""
+        return None
 
     def owner(self) -> Address | None:
         """The actor that applies it. With none, it is performed as a task of its own."""

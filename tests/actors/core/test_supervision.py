@@ -8,12 +8,16 @@ import perdure
 from perdure.actors import node
 from perdure.actors.agents.agent import Agent
 from perdure.actors.agents.inbox import Deliver
+from perdure.actors.core import bus
 from perdure.actors.core.dead_letters import DeadLetters
 from perdure.actors.core.records import Message
+from perdure.actors.turns import claim
+from perdure.actors.turns.commit import Commit
+from perdure.actors.turns.effects import NewMessage
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.overlay import OverlayBackend
 from perdure.persist.values.records import dump
-from tests.support import ControlledBackend, bodies, running
+from tests.support import ControlledBackend, bodies, outcome_of, running, until
 
 
 def task_count():
@@ -133,3 +137,50 @@ async def test_a_cancelled_caller_disturbs_nobody(nursery):
             callers.cancel_scope.cancel()
         backend.release()
         assert await agent.recall("k") == 1
+
+
+async def test_a_claim_that_fails_costs_the_send_nothing_whose_change_it_shares(
+    monkeypatch, nursery
+):
+    async def describe(*_):
+        raise RuntimeError("a bug")
+
+    monkeypatch.setattr(claim, "describe", describe)
+    async with running(MemoryBackend()) as (rt, engine):
+        agent, seen = await rt.spawn("a", kind="k"), {}
+        waiting = claim.Claim(kinds=["k"], timeout=None)
+        nursery.start_soon(outcome_of, seen, "claim", engine.call(waiting))
+        await wait_all_tasks_blocked()
+        await rt.send("a", "kept")
+        assert bodies(await agent.messages()) == ["kept"]
+        await wait_all_tasks_blocked()
+        assert "claim failed unexpectedly" in str(seen["claim"])
+
+
+@pytest.mark.parametrize("body", ["small", "large" * 1000], ids=["small", "large"])
+async def test_a_change_whose_letter_cannot_be_encoded_is_absent(monkeypatch, body):
+    def letter_text(op):
+        raise MemoryError
+
+    backend = MemoryBackend()
+    async with running(backend) as (rt, engine):
+        agent = await rt.spawn("a")
+        await rt.send("a", 1)
+        lease = (await engine.call(claim.Claim("a"))).lease
+        effects = {"remember": {"k": dump(1)}, "send": [NewMessage(body=dump(body), to="b")]}
+        with monkeypatch.context() as patch:
+            patch.setattr(bus, "letter_text", letter_text)
+            # As for a receiver on another node, so that the letter's row is written.
+            patch.setattr(bus.MessageBus, "carry_letter", lambda *_: None)
+            with pytest.raises(perdure.Error):
+                await engine.call(Commit("a", lease, **effects))
+        await until(lambda: engine.node)
+        assert await agent.recall("k") is None
+        assert bodies(await agent.messages()) == [1]
+
+
+async def test_small_letters_count_among_the_bytes_that_wait():
+    message = Message(id="m", body=dump("x" * 4000), sent_at=0, metadata=b"null")
+    async with running(MemoryBackend()) as (_, engine):
+        engine.node.bus.seal({}, [Deliver("a", message)] * 5000, awaited=False)
+        assert engine.node.store.congested
