@@ -129,11 +129,18 @@ class Gossip:
                 self._node.announce_room()
         for peer in peers - self.peers.keys():
             self.peers[peer] = view = _View()
-            self._node.start_soon(partial(self._follow, peer, view))
+            self._node.start_soon(partial(self._follow, peer, view, view.following))
+
+    def ask_anew(self) -> None:
+        """An idle node keeps a look for ever, and so would not hear that this one now listens."""
+        for peer, view in self.peers.items():
+            view.following.cancel()
+            view.following = trio.CancelScope()
+            self._node.start_soon(partial(self._follow, peer, view, view.following))
 
     @trio.lowlevel.enable_ki_protection
-    async def _follow(self, peer: int, view: _View) -> None:
-        with view.following:
+    async def _follow(self, peer: int, view: _View, following: trio.CancelScope) -> None:
+        with following:
             while True:
                 try:
                     await self._look(peer, view, view.digest.version)

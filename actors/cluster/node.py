@@ -75,6 +75,7 @@ class ClusterNode(Node):
         self.feed = SharedFeed(system.feed, self.rpc.tell)
         self._renew_scheduler()
         self._holders: dict[int, int] = {}
+        self._others: set[int] = set()
         # The calls that wait for the shards to stop changing.
         self._held: list[Call] | None = None
         self._news = trio.Event()
@@ -186,6 +187,7 @@ class ClusterNode(Node):
     async def listen(self) -> None:
         if not self.feed.listening:
             self.feed.wanted = self.feed.listening = True
+            self.gossip.ask_anew()
             await self.gossip.refresh_briefly()
 
     # Shards
@@ -220,7 +222,11 @@ class ClusterNode(Node):
         self._holders = {shard: member.id for member in others for shard in member.shards}
         self.processes.clear()
         self.processes.update([self.process, *(member.process for member in others)])
-        self.feed.keep_listeners({member.id for member in others})
+        if (ids := {member.id for member in others}) != self._others:
+            # One that listened before the roster had it was dropped, and says so at its next look.
+            self._others = ids
+            self.gossip.changed()
+        self.feed.keep_listeners(ids)
         if (peers := set(self._holders.values())) != self.gossip.peers.keys():
             self.gossip.follow(peers)
             self._system.feed.miss()

@@ -11,6 +11,7 @@ import perdure
 from perdure.actors.agents.inbox import TakeMessages
 from perdure.actors.agents.lifecycle import GetAgent
 from perdure.actors.cluster import rpc
+from perdure.actors.cluster.gossip import Gossip
 from perdure.actors.cluster.node import ClusterNode
 from perdure.actors.events import ReadEvents
 from perdure.actors.structures.batches import EditMemory
@@ -170,6 +171,25 @@ async def test_events_come_from_all_nodes(url):
             assert found.events and not found.missed
             cursor, seen = found.cursor, seen + [event.about["agent"] for event in found.events]
         assert sorted(seen) == sorted(names)
+
+
+async def test_an_idle_node_that_has_missed_a_listener_learns_of_it(url, monkeypatch):
+    async def time_out(gossip):
+        pass
+
+    monkeypatch.setattr(Gossip, "refresh", time_out)
+    async with cluster(url, None, None) as (a, b):
+        peer, listener = node_of(b), node_of(a).lease.id
+        await until(lambda: peer.gossip._looking)
+        await a._link.call(ReadEvents())
+        await until(lambda: listener in peer.feed._listeners)
+        # A roster that is older than the listener's joining, and then the present one.
+        with monkeypatch.context() as patch:
+            patch.setattr(peer.lease, "roster", [m for m in peer.lease.roster if m.id != listener])
+            peer._read_roster()
+        assert listener not in peer.feed._listeners
+        peer._read_roster()
+        await until(lambda: listener in peer.feed._listeners)
 
 
 async def test_a_turn_waits_while_a_receiver_on_another_node_is_full(url):
