@@ -26,7 +26,8 @@ else:
         if name not in __all__ and name != "sync":
             raise AttributeError(f"module 'perdure' has no attribute {name!r}")
         public = _import_module("perdure.public")
-        globals().update({each: getattr(public, each) for each in __all__})
+        for each in __all__:
+            globals().setdefault(each, getattr(public, each))
         return globals()[name]
 
     def __dir__() -> list[str]:

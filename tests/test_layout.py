@@ -70,3 +70,8 @@ def test_a_letter_and_a_former_name_are_found_before_their_modules_are_loaded():
     )
     shown = subprocess.check_output([sys.executable, "-c", code], text=True)
     assert shown == "Copy <class 'perdure.Message'>\n"
+
+
+def test_loading_the_public_names_keeps_one_that_a_program_has_replaced():
+    code = "import perdure; perdure.connect = 'mine'; perdure.Turn; print(perdure.connect)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "mine\n"

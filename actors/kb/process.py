@@ -36,15 +36,17 @@ class Process:
     def start_ahead(cls, limits: Limits) -> None:
         """For a short command, which can load its own code while Prolog does."""
         with suppress(PrologError):
-            cls._spare = cls(limits)
+            cls._spare = cls.start(limits)
 
     @classmethod
     def start(cls, limits: Limits) -> "Process":
         spare, cls._spare = cls._spare, None
-        if spare is None or spare._limits.prolog_memory != limits.prolog_memory:
-            return cls(limits)
-        spare._limits = limits
-        return spare
+        if spare is not None:
+            if spare.alive and spare._limits.prolog_memory == limits.prolog_memory:
+                spare._limits = limits
+                return spare
+            spare.stop()
+        return cls(limits)
 
     def __init__(self, limits: Limits) -> None:
         if importlib.util.find_spec("janus_swi") is None:

@@ -6,6 +6,7 @@ It is the top layer, and may import anything.
 import gc
 import logging
 import re
+from collections import UserDict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pkgutil import resolve_name
@@ -38,6 +39,13 @@ _SECRET = re.compile(r"://.*[:@]|(password|pwd)\s*=", re.IGNORECASE | re.DOTALL)
 _HIDDEN = "[not shown]"
 
 
+class _Commands(UserDict[str, Any]):
+    """click takes the names from here too, to suggest one for a misspelt command."""
+
+    def __getitem__(self, name: str) -> Any:
+        return resolve_name(f"{__name__}.{self.data[name]}")
+
+
 class _Main(click.Group):
     """click quotes an argument that it has no use for, and a database's may hold a password."""
 
@@ -45,14 +53,6 @@ class _Main(click.Group):
         # Above what a batch of requests holds, so that those waiting for a sync are not searched.
         gc.set_threshold(_YOUNG_OBJECTS_MAX)
         return super().main(*args, **options)
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        place = _COMMANDS.get(cmd_name)
-        command: click.Command | None = resolve_name(f"{__name__}.{place}") if place else None
-        return command
 
     def make_context(self, info_name: str | None, args: list[str], *more: Any, **extra: Any) -> Any:
         given = list(args)
@@ -81,7 +81,7 @@ def _hiding_passwords(arguments: list[str]) -> Iterator[None]:
         raise click.UsageError(message + hint, error.ctx) from None
 
 
-@click.group(cls=_Main)
+@click.group(cls=_Main, commands=_Commands(_COMMANDS))
 @click.version_option(package_name="perdure")
 def main() -> None:
     """Keep the state of AI agents alive across restarts, crashes and power cuts."""

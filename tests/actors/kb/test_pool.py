@@ -8,6 +8,7 @@ import trio
 import trio.testing
 
 import perdure
+from perdure.actors.core.limits import Limits
 from perdure.actors.kb import pool
 from perdure.actors.kb.capacity import default_processes
 from perdure.actors.kb.queries import Next, Query
@@ -179,3 +180,14 @@ def test_the_default_fits_a_machine_of_8_gib(monkeypatch, groups, files, descrip
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(f"{text}\n")
     assert default_processes(Path()) == expected
+
+
+@pytest.mark.parametrize("fault", ["dead", "other memory"])
+async def test_a_process_started_ahead_that_does_not_suit_is_ended_and_replaced(kb, fault):
+    pool.Process.start_ahead(Limits() if fault == "dead" else Limits(prolog_memory=999))
+    spare = pool.Process._spare
+    if fault == "dead":
+        spare._popen.kill()
+        spare._popen.wait()
+    assert await kb.add("a(1).") == 1
+    assert spare.stopped

@@ -1,5 +1,6 @@
 """What all commands share."""
 
+import click
 import pytest
 from click.testing import CliRunner
 
@@ -24,3 +25,9 @@ def test_a_usage_error_shows_no_password(arguments):
     done = CliRunner().invoke(main, arguments)
     assert done.exit_code == 2
     assert "hunter2" not in done.output and "--store" in done.output
+
+
+def test_a_misspelt_command_gets_whatever_hint_click_has():
+    plain = click.Group(commands=[click.Command("status")])
+    shown = [CliRunner().invoke(group, ["statu"]).output for group in (main, plain)]
+    assert shown[0].splitlines()[-1] == shown[1].splitlines()[-1]
