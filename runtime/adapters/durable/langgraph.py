@@ -5,6 +5,7 @@ a step, whose result is the checkpoints that it wrote. Inside a leg that is not 
 graph finds its way again from its nodes' steps.
 """
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -22,7 +23,7 @@ from perdure.adapters.durable import langgraph_state as states
 from perdure.adapters.durable.behavior import behavior_of
 from perdure.adapters.durable.langgraph_approvals import answer_to
 from perdure.adapters.durable.langgraph_events import Limiter, Listener, StreamingListener
-from perdure.adapters.durable.langgraph_saver import RunSaver
+from perdure.adapters.durable.langgraph_saver import OF_ONE_RUN, RunSaver
 from perdure.adapters.durable.langgraph_state import MESSAGES, State
 from perdure.adapters.durable.langgraph_steps import Graph, as_messages, holds_messages, with_steps
 from perdure.adapters.durable.langgraph_values import Values, fields_of, lists_in, message_fields
@@ -34,6 +35,7 @@ from perdure.persist.errors import Invalid
 
 _LEG = "graph"
 _PENDING_ID = "perdure-pending"
+_STRUCTURED = "structured_response"
 
 
 def durable(
@@ -63,10 +65,10 @@ def durable(
     )
     own = graph.checkpointer
     values = Values(own.serde if isinstance(own, BaseCheckpointSaver) else JsonPlusSerializer())
-    twin = with_steps(graph, values)
+    twin, has_lists = with_steps(graph, values), _may_have_lists(graph)
 
     async def answer(run: Run, given: dict[str, Any]) -> Any:
-        stored = await states.read(run.turn, values, max_exchanges)
+        stored = await states.read(run.turn, values, max_exchanges, has_lists=has_lists)
         return await _GraphRun(run, twin, values, stored, given.get("config")).finish()
 
     return behavior_of(answer, options, more, lambda config: None)
@@ -187,8 +189,8 @@ class _GraphRun:
             if isinstance(self._graph, CompiledStateGraph) and MESSAGES in lists_in(output):
                 output = {**fields_of(output), MESSAGES: new}
             return _plain(output)
-        if after.get("structured_response") is not None:
-            return after["structured_response"]
+        if after.get(_STRUCTURED) is not None and self._saver.has_written(_STRUCTURED):
+            return after[_STRUCTURED]
         last = as_messages(new[-1:])
         return str(last[0].text) if last and isinstance(last[0], AIMessage | ToolMessage) else None
 
@@ -204,9 +206,23 @@ def _has_breakpoints(graph: Any) -> bool:
     return bool(own) or any(_has_breakpoints(each) for each in inner if isinstance(each, Pregel))
 
 
+def _may_have_lists(graph: Any) -> bool:
+    """Besides its messages, in the state that lasts."""
+    own = (
+        getattr(channel, "typ", None) not in (str, int, float, bool)
+        for name, channel in graph.channels.items()
+        if name not in (MESSAGES, _STRUCTURED, "jump_to") and not name.startswith(OF_ONE_RUN)
+    )
+    inner = (subgraph for node in graph.nodes.values() for subgraph in node.subgraphs)
+    return any(own) or any(_may_have_lists(each) for each in inner if isinstance(each, Pregel))
+
+
 def _adds(channel: Any, value: Any) -> bool:
     reducer = getattr(channel, "operator", None)
-    return type(value) in (int, float) and reducer is not None and bool(reducer(2, 3) == 5)
+    # A reducer may take anything but a number as its update.
+    with suppress(Exception):
+        return type(value) in (int, float) and reducer is not None and bool(reducer(2, 3) == 5)
+    return False
 
 
 def _plain(value: Any) -> Any:

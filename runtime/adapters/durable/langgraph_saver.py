@@ -18,8 +18,9 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from perdure.adapters.durable.langgraph_state import State
 
 # These say where a run has got to, and nothing of its state.
-_OF_ONE_RUN = ("branch:", "join:", "__start__", "__end__", "__pregel_")
+OF_ONE_RUN = ("branch:", "join:", "__start__", "__end__", "__pregel_")
 _PLACE = ("thread_id", "checkpoint_ns", "checkpoint_id")
+_STORED_VERSION = f"{1:032}.0"
 
 
 class RunSaver(InMemorySaver):
@@ -34,7 +35,7 @@ class RunSaver(InMemorySaver):
             namespace, _, name = key.rpartition("|")
             by_namespace[namespace][name] = value
         for namespace, channels in by_namespace.items():
-            versions: ChannelVersions = dict.fromkeys(channels, f"{1:032}.0")
+            versions: ChannelVersions = dict.fromkeys(channels, _STORED_VERSION)
             start = empty_checkpoint()
             # The same on every attempt, since the checkpoints of a saved leg name it as a parent.
             start["id"] = "00000000-0000-6000-8000-000000000000"
@@ -69,13 +70,18 @@ class RunSaver(InMemorySaver):
         for kind, *arguments in written:
             (super().put if kind == "put" else super().put_writes)(*arguments)
 
+    def has_written(self, name: str) -> bool:
+        latest = self.get_tuple(self._config(""))
+        versions = latest.checkpoint["channel_versions"] if latest else {}
+        return versions.get(name, _STORED_VERSION) != _STORED_VERSION
+
     async def state_of(self, graph: Any) -> State:
         state: State = {}
         for namespace in [*self.storage[self._thread]]:
             # That of a single call of a subgraph has the task's id in it.
             if ":" not in namespace and (latest := self.get_tuple(self._config(namespace))):
                 for name, value in latest.checkpoint["channel_values"].items():
-                    if not name.startswith(_OF_ONE_RUN):
+                    if not name.startswith(OF_ONE_RUN):
                         state[f"{namespace}|{name}" if namespace else name] = value
         # A checkpoint does not hold their values.
         if any(isinstance(c, DeltaChannel) for c in graph.channels.values()):

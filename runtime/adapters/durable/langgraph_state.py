@@ -30,16 +30,29 @@ class Stored:
     pending: str
 
 
-async def read(turn: Turn, values: Values, last: int | None) -> Stored:
-    so_far = await conversation.read(turn, _FRAMEWORK, last)
+async def read(turn: Turn, values: Values, last: int | None, *, has_lists: bool) -> Stored:
+    """Only lists of messages are cut to the `last` runs. Any other needs all of its changes."""
+    so_far = await conversation.read(turn, _FRAMEWORK, None if has_lists else last)
+    entries = so_far.entries
+    first = 0 if last is None else max(0, len(entries) - last)
+    while first < len(entries) and entries[first].get("continued"):
+        first += 1
     state: State = values.load(await turn.recall(_KEY, {}), {})
     lists: dict[str, list[Any]] = {}
-    for entry in values.load(so_far.entries, {}):
+    for entry in entries[:first]:
+        for name, change in values.load(entry.get("lists", {}), {}).items():
+            lists[name] = _applied(lists.get(name, []), change)
+    lists = {name: items for name, items in lists.items() if not _is_chat(name, items)}
+    for entry in values.load(entries[first:], {}):
         for name, change in entry.get("lists", {}).items():
             lists[name] = _applied(lists.get(name, []), change)
         if entry[MESSAGES]:
             lists.setdefault(MESSAGES, []).extend(entry[MESSAGES])
     return Stored(lists | state, so_far.pending)
+
+
+def _is_chat(name: str, items: list[Any]) -> bool:
+    return name == MESSAGES or any(isinstance(each, BaseMessage) for each in items)
 
 
 def changes(before: State, after: State, sums: set[str]) -> dict[str, Any]:
@@ -66,18 +79,23 @@ def changes(before: State, after: State, sums: set[str]) -> dict[str, Any]:
 
 
 async def join(turn: Turn, values: Values, changed: dict[str, Any]) -> None:
-    lists = values.dump(changed["lists"], {})
+    stored = await turn.recall(_KEY, {})
+    state, lists = values.load(stored, {}), dict(changed["lists"])
+    # Such as a list that was None before. The key would hide what the log has of it.
+    for name in lists.keys() & state.keys():
+        held = state.pop(name)
+        items = _applied(held if type(held) is list else [], lists[name])
+        lists[name] = {"clear": True, "add": items}
+    lists = values.dump(lists, {})
     said = lists.get(MESSAGES, {}).pop("add", [])
     if said and not lists[MESSAGES]:
         del lists[MESSAGES]
     conversation.join(turn, _FRAMEWORK, said, **({"lists": lists} if lists else {}))
-    stored = await turn.recall(_KEY, {})
-    state = values.load(stored, {})
     for name, change in changed["rest"].items():
         if "plus" in change:
-            state[name] = state.get(name, 0) + change["plus"]
+            state[name] = (state.get(name) or 0) + change["plus"]
         elif "update" in change:
-            kept = {k: v for k, v in state.get(name, {}).items() if k not in change["drop"]}
+            kept = {k: v for k, v in (state.get(name) or {}).items() if k not in change["drop"]}
             state[name] = kept | change["update"]
         else:
             state[name] = change["set"]

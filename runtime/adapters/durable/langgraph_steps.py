@@ -24,7 +24,14 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command
 
 from perdure.adapters.durable.langgraph_events import model_calls, tell_of_answers
-from perdure.adapters.durable.langgraph_values import Known, Values, fields_of, lists_in
+from perdure.adapters.durable.langgraph_values import (
+    Known,
+    Values,
+    fields_of,
+    lists_in,
+    outline,
+    starts_with,
+)
 from perdure.adapters.durable.run import Unsaved, current_run
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -129,13 +136,16 @@ async def _saved(
     fresh = []
 
     async def body() -> Any:
+        before = {key: outline(items) for key, items in known.items()}
         try:
             fresh.append({"gave": await call()})
         except ParentCommand as jump:
             fresh.append({"jump": jump.args[0]})
         except GraphInterrupt as interrupt:
             raise Unsaved(interrupt) from None
-        return values.dump(fresh[0], known)
+        # The next attempt has these lists as they were, so an edited one is saved whole.
+        intact = {k: items for k, items in known.items() if starts_with(outline(items), before[k])}
+        return values.dump(fresh[0], intact)
 
     try:
         stored = await current_run().step(name, body, *key)

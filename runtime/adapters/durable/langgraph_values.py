@@ -47,6 +47,20 @@ def lists_in(state: Any) -> dict[str, list[Any]]:
     return {str(k): [*v] for k, v in fields_of(state).items() if type(v) is list and v}
 
 
+def outline(value: Any, depth: int = 8) -> Any:
+    """Differs from an earlier one if anything inside the value was changed in place meanwhile."""
+    if type(value) in _SCALARS or not depth:
+        return value
+    if isinstance(value, dict):
+        return {k: v if type(v) in _SCALARS else outline(v, depth - 1) for k, v in value.items()}
+    if isinstance(value, list | tuple | set):
+        return [outline(item, depth - 1) for item in value]
+    if isinstance(value, BaseModel):
+        return outline(vars(value), depth)
+    is_record = is_dataclass(value) and not isinstance(value, type)
+    return outline(fields_of(value), depth) if is_record else value
+
+
 def starts_with(whole: list[Any], start: list[Any]) -> bool:
     try:
         return whole[: len(start)] == start

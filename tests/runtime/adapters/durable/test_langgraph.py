@@ -263,3 +263,67 @@ async def test_langchains_agent_has_a_step_and_an_approval_for_each_call(mode):
             )
         assert "denied. Dear." in await rt.result(sent, to="c1")
     assert (calls[:3], sorted(calls[3:])) == (["a", "b", "b"], [1, 30])
+
+
+class Cart(MessagesState):
+    items: list | None
+
+
+@pytest.mark.parametrize("max_exchanges", [None, 1])
+@on_asyncio
+async def test_a_list_lasts_whole_though_it_was_none_or_its_runs_are_not_shown(max_exchanges):
+    def add(state):
+        item = state["messages"][-1].content
+        items = None if item == "-" else [*(state.get("items") or ()), item]
+        said = f"{''.join(items or ())} {len(state['messages'])}"
+        return {"items": items, "messages": [AIMessage(said)]}
+
+    async with opened(durable(chain(Cart, add), max_exchanges=max_exchanges)) as rt:
+        answers = [(await decided(rt, item)).split(" ") for item in "ab-cdef"]
+    assert [items for items, _ in answers] == ["a", "ab", "", "c", "cd", "cde", "cdef"]
+    assert answers[-1][1] == ("3" if max_exchanges else "13")
+
+
+@on_asyncio
+async def test_what_a_node_has_edited_in_place_and_returned_outlives_a_failure():
+    failures = [OSError("down")]
+
+    def redact(state):
+        state["messages"][-1].content = "***"
+        state["items"][0]["seen"] = True
+        return state
+
+    def answer(state):
+        if failures:
+            raise failures.pop()
+        return {"messages": [AIMessage(state["messages"][-1].content)]}
+
+    async with opened(durable(chain(Cart, redact, answer))) as rt:
+        output = await decided(rt, {"messages": ["secret"], "items": [{"seen": False}]})
+    assert [message["content"] for message in output["messages"]] == ["***", "***"]
+    assert output["items"] == [{"seen": True}]
+
+
+@on_asyncio
+async def test_a_structured_response_answers_only_the_run_that_gave_it():
+    class State(MessagesState):
+        structured_response: dict
+
+    def answer(state):
+        if state["messages"][-1].content == "Quote":
+            return {"structured_response": {"price": 1}}
+        return {"messages": [AIMessage("Sorry")]}
+
+    async with opened(durable(chain(State, answer))) as rt:
+        answers = [await decided(rt, prompt) for prompt in ("Quote", "Quote", "Sing")]
+    assert answers == [{"price": 1}, {"price": 1}, "Sorry"]
+
+
+@on_asyncio
+async def test_a_number_may_have_a_reducer_that_takes_no_number():
+    class State(TypedDict):
+        text: str
+        letters: Annotated[int, lambda count, text: count + len(text)]
+
+    async with opened(durable(chain(State, ("count", lambda s: {"letters": s["text"]})))) as rt:
+        assert [(await decided(rt, {"text": t}))["letters"] for t in ("ab", "c")] == [2, 3]
