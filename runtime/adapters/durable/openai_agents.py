@@ -35,6 +35,8 @@ _FINAL = (
     agents.MaxTurnsExceeded,
     agents.ModelBehaviorError,
     agents.OutputGuardrailTripwireTriggered,
+    agents.ToolInputGuardrailTripwireTriggered,
+    agents.ToolOutputGuardrailTripwireTriggered,
 )
 
 
@@ -114,8 +116,8 @@ def _request(item: ToolApprovalItem) -> dict[str, Any]:
     return {"tool": item.name, "arguments": shown}
 
 
-def _saved_config(config: RunConfig) -> RunConfig:
-    config = copy.copy(config)
+def _saved_config(given: RunConfig | dict[str, Any]) -> RunConfig:
+    config = RunConfig(**given) if isinstance(given, dict) else copy.copy(given)
     config.model_provider = SavedProvider(config.model_provider)
     if isinstance(config.model, Model):
         config.model = SavedModel(config.model)

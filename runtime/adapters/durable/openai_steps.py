@@ -260,6 +260,8 @@ def _saved_function(tool: agents.FunctionTool) -> agents.FunctionTool:
     saved.on_invoke_tool, saved.timeout_seconds = invoke, None
     if callable(tool.needs_approval):
         saved.needs_approval = _policy_of(tool, tool.needs_approval)
+    saved.tool_input_guardrails = _saved_checks(tool.tool_input_guardrails, "input")
+    saved.tool_output_guardrails = _saved_checks(tool.tool_output_guardrails, "output")
     return saved
 
 
@@ -268,13 +270,37 @@ def _policy_of(tool: agents.FunctionTool, policy: Callable[..., Any]) -> Any:
     prepare = getattr(tool.on_invoke_tool, "prepare_arguments", lambda *_: None)
 
     async def needs_approval(context: Any, arguments: dict[str, Any], call_id: str) -> bool:
-        prepared = prepare(json.dumps(arguments), tool.name)
-        if prepared is not None and not prepared.unchanged:
-            return True
-        verdict = policy(context, arguments, call_id)
-        return bool(await verdict if inspect.isawaitable(verdict) else verdict)
+        async def judge() -> bool:
+            prepared = prepare(json.dumps(arguments), tool.name)
+            if prepared is not None and not prepared.unchanged:
+                return True
+            verdict = policy(context, arguments, call_id)
+            return bool(await verdict if inspect.isawaitable(verdict) else verdict)
+
+        return bool(await current_run().check(judge, "approval", tool.name, call_id))
 
     return needs_approval
+
+
+def _saved_checks(guardrails: list[Any] | None, side: str) -> list[Any] | None:
+    return guardrails and [_saved_check(each, side) for each in guardrails]
+
+
+def _saved_check(guardrail: Any, side: str) -> Any:
+    """Of a tool's guardrail."""
+    name = guardrail.get_name()
+
+    async def judge(data: Any) -> agents.ToolGuardrailFunctionOutput:
+        fresh: list[agents.ToolGuardrailFunctionOutput] = []
+
+        async def body() -> Any:
+            fresh.append(await guardrail.run(data))
+            return fresh[0].behavior
+
+        behavior = await current_run().check(body, side, name, data.context.tool_call_id)
+        return fresh[0] if fresh else agents.ToolGuardrailFunctionOutput(None, behavior)
+
+    return replace(guardrail, guardrail_function=judge, name=name)
 
 
 def _awaits_approval(context: ToolContext[Any]) -> bool:

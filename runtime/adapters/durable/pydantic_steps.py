@@ -5,12 +5,13 @@ agent: that wants a name for it, an id for each toolset, and every model registe
 """
 
 import copy
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Any
 
+from pydantic import ValidationError
 from pydantic_ai import RunContext, exceptions
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.messages import (
@@ -24,6 +25,7 @@ from pydantic_ai.messages import (
     TextPartDelta,
     ThinkingPart,
     ThinkingPartDelta,
+    ToolCallPart,
 )
 from pydantic_ai.models import (
     CompletedStreamedResponse,
@@ -35,15 +37,22 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.tools import DeferredToolRequests, DeferredToolResults, ToolApproved, ToolDenied
+from pydantic_ai.tools import (
+    DeferredToolRequests,
+    DeferredToolResults,
+    ToolApproved,
+    ToolDefinition,
+    ToolDenied,
+)
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import to_jsonable_python
 
 from perdure.adapters.durable import pydantic_values as values
-from perdure.adapters.durable.run import Run, refusal
+from perdure.adapters.durable.run import CHECK, Run, refusal
 from perdure.api.turns.saved_errors import save_error
 
 _DEFERRALS = (exceptions.ApprovalRequired, exceptions.CallDeferred)
+_REJECTIONS = (exceptions.ModelRetry, exceptions.ToolFailed, ValidationError)
 
 
 class Durability(AbstractCapability[Any]):
@@ -63,6 +72,46 @@ class Durability(AbstractCapability[Any]):
 
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
         return _SavedTools(toolset, self)
+
+    async def wrap_tool_validate(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        handler: Callable[[Any], Awaitable[dict[str, Any]]],
+    ) -> dict[str, Any]:
+        """A call keeps its verdict, though the signature or what a validator looks at has changed.
+
+        Most calls pass and are made at once. The tool's step is proof enough of that.
+        """
+        if tool_def.durable is False:
+            return await handler(args)
+        run, name, outcome = self.run, call.tool_name, values.Outcome()
+        key = (name, call.tool_call_id, ctx.run_step, ctx.tool_call_approved)
+        # It is validated again once it is approved.
+        awaits_approval = tool_def.kind == "unapproved" and not ctx.tool_call_approved
+
+        async def verdict() -> Any:
+            return outcome.dump(name)
+
+        has_verdict = run.has_saved(CHECK, *key)
+        if has_verdict and (raised := values.Outcome.load(await run.check(verdict, *key)).raised):
+            raise raised
+        try:
+            valid = await handler(args)
+        except _REJECTIONS as error:
+            has_passed = has_verdict and awaits_approval
+            if has_passed or run.has_saved(f"tool {name}", call.tool_call_id):
+                # The tool will not be given these.
+                return call.args_as_dict()
+            outcome.raised = error
+            await run.check(verdict, *key)
+            raise
+        if awaits_approval and not has_verdict:
+            await run.check(verdict, *key)
+        return valid
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests

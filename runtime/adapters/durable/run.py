@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 import anyio
 
 from perdure.actors.core.checks import check_fields, check_name
+from perdure.actors.turns.steps import identity_of
 from perdure.actors.waits.records import Decision, NewWait
 from perdure.adapters.durable.loops import Job, on_asyncio
 from perdure.adapters.durable.threads import Pools
@@ -31,12 +32,16 @@ from perdure.api.turns.failures import leaves_of
 from perdure.api.turns.line import Doubt, Line, given_failure
 from perdure.api.turns.places import lent_turn
 from perdure.api.turns.saved_errors import SavedError, rebuild_error
+from perdure.api.turns.steps import _digest
 from perdure.api.turns.turn import Turn
 from perdure.api.turns.writes import run_step
 from perdure.persist import errors
 from perdure.persist.values import codec
 
 T = TypeVar("T")
+
+# The step that holds a verdict on a tool's call.
+CHECK = "check"
 
 _SHOWN_CHARS_MAX = 2000
 # How long a framework has to pass a cancellation on, and then to clean up.
@@ -106,6 +111,7 @@ class Run:
         self.turn = turn
         self.options = options
         self._line = turn._attempt.line = turn._attempt.line or Line()
+        turn._attempt.steps.frames = (CHECK,)
         self._stopped_by: BaseException | None = None
         self._stepping: list[asyncio.Task[Any]] = []
         # How many pieces of text it has emitted.
@@ -176,6 +182,24 @@ class Run:
         finally:
             self._stepping.remove(task)
             _scope.reset(entered)
+
+    def has_saved(self, name: str, *key: Any) -> bool:
+        """Of the step that would come next under that name."""
+        scope, attempt = _scope.get(), self.turn._attempt
+        place = (*scope.place, name, *key, scope.counts[name, *key])
+        identity = identity_of(attempt.steps.prefix + name, _digest(name, place))
+        if identity in attempt.claimed.once:
+            return True
+        return name == CHECK and bool(attempt.stand_in and attempt.stand_in(name, identity))
+
+    async def check(self, judge: Callable[[], Awaitable[Any]], *key: Any) -> Any:
+        """A verdict is saved, since the call itself may change what it rests on."""
+        attempt = self.turn._attempt
+        if not (attempt.is_replaying or attempt.stand_in) or self.has_saved(CHECK, *key):
+            return await self.step(CHECK, judge, *key)
+        # An earlier release has taken the run this far, and saved none.
+        _scope.get().counts[CHECK, *key] += 1
+        return await judge()
 
     @contextmanager
     def _doubting(self, place: tuple[Any, ...]) -> Iterator[None]:
