@@ -21,6 +21,7 @@ from perdure.actors.core.operation import LETTERS, Address, Operation
 from perdure.actors.core.wakeup import Wakeup
 from perdure.persist import keys
 from perdure.persist.backend import Row
+from perdure.persist.errors import StoreUnavailable
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.store import SYNCED
 from perdure.persist.values import records
@@ -93,6 +94,9 @@ class MessageBus:
                 letter = Letter(op, key, op.owner(), is_job=key.startswith(JOBS))
                 letter.receipt = (receipt[0], receipt[1]) if receipt else None
                 return letter
+            except (ImportError, OSError) as error:
+                # Its class is imported at first use, and the letter is not at fault if that fails.
+                raise StoreUnavailable(f"the letter {key} could not be read: {error}") from error
             except Exception as error:
                 fault = f"unreadable: {error!r}"
         op = bury_letter(key, Encoded(text), fault, self._node.now())

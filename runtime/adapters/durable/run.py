@@ -22,7 +22,6 @@ from typing import Any, TypeVar
 import anyio
 
 from perdure.actors.core.checks import check_fields, check_name
-from perdure.actors.turns.steps import identity_of
 from perdure.actors.waits.records import Decision, NewWait
 from perdure.adapters.durable.loops import Job, on_asyncio
 from perdure.adapters.durable.threads import Pools
@@ -32,7 +31,6 @@ from perdure.api.turns.failures import leaves_of
 from perdure.api.turns.line import Doubt, Line, given_failure
 from perdure.api.turns.places import lent_turn
 from perdure.api.turns.saved_errors import SavedError, rebuild_error
-from perdure.api.turns.steps import _digest
 from perdure.api.turns.turn import Turn
 from perdure.api.turns.writes import run_step
 from perdure.persist import errors
@@ -187,7 +185,7 @@ class Run:
         """Of the step that would come next under that name."""
         scope, attempt = _scope.get(), self.turn._attempt
         place = (*scope.place, name, *key, scope.counts[name, *key])
-        identity = identity_of(attempt.steps.prefix + name, _digest(name, place))
+        identity = attempt.steps.identity(name, place)
         if identity in attempt.claimed.once:
             return True
         return name == CHECK and bool(attempt.stand_in and attempt.stand_in(name, identity))

@@ -123,6 +123,9 @@ class Steps:
             run = run.caller
         return run
 
+    def identity(self, name: str, args: tuple[Any, ...]) -> str:
+        return identity_of(self.prefix + name, _digest(name, args))
+
     async def once(
         self,
         attempt: Attempt,

@@ -8,7 +8,7 @@ import perdure
 from perdure.actors import node
 from perdure.actors.agents.agent import Agent
 from perdure.actors.agents.inbox import Deliver
-from perdure.actors.core import bus
+from perdure.actors.core import bus, lazy
 from perdure.actors.core.dead_letters import DeadLetters
 from perdure.actors.core.records import Message
 from perdure.actors.turns import claim
@@ -124,6 +124,18 @@ async def test_a_letter_that_cannot_be_applied_becomes_a_dead_letter():
         await rt.spawn("nobody")
         assert await rt.retry_dead_letters() == 2
         assert bodies(await rt.agent("nobody").messages()) == ["hello"]
+
+
+async def test_a_letter_stays_if_its_class_cannot_be_imported(monkeypatch):
+    def no_descriptors(name):
+        raise OSError(24, "Too many open files")
+
+    monkeypatch.setattr(lazy, "import_module", no_descriptors)
+    backend = MemoryBackend({"letter/000000000000001": b'["not yet loaded",{}]'})
+    with pytest.raises(perdure.StoreUnavailable, match="Too many open files"):
+        async with running(backend):
+            pass
+    assert await backend.count("letter/") == 1
 
 
 async def test_a_cancelled_caller_disturbs_nobody(nursery):
