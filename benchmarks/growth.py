@@ -20,7 +20,7 @@ async def among_agents(store: Path, count: int) -> float:
         await next(agents).remember("k", VALUE)
 
     async with perdure.open_runtime(store) as rt:
-        agents = itertools.cycle([rt.agent(f"a{n}") for n in range(count)])
+        agents = itertools.cycle([rt.agent(idle_agents.name_of(n)) for n in range(count)])
         for _ in range(count):
             await next(agents).recall("k")
         return await rate(*[write] * CALLERS)

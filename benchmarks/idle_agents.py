@@ -23,6 +23,10 @@ MODEL = "model"
 AT_ONCE = 1000
 
 
+def name_of(number: int) -> str:
+    return f"a{number:07}"
+
+
 async def populate(store: str, count: int) -> None:
     """Each agent is a copy of the rows of one that has had a turn, which saves an hour."""
     behaviors = {"k": lambda turn: turn.remember("k", VALUE)}
@@ -35,7 +39,7 @@ async def populate(store: str, count: int) -> None:
             await backend.commit(
                 {
                     key.replace(MODEL, name): text.replace(MODEL.encode(), name.encode())
-                    for name in (f"a{n:07}" for n in range(first, first + AT_ONCE))
+                    for name in map(name_of, range(first, first + AT_ONCE))
                     for key, text in rows
                 }
             )
@@ -48,7 +52,7 @@ async def open_and_use(store: str, empty: str) -> tuple[float, float]:
     start = time.perf_counter()
     behaviors = {"k": lambda turn: turn.recall("k")}
     async with perdure.open_runtime(store, behaviors=behaviors) as rt:
-        assert await rt.ask("a0000500", None) == VALUE
+        assert await rt.ask(name_of(500), None) == VALUE
         return (time.perf_counter() - start) * 1e6, megabytes()
 
 
