@@ -76,7 +76,7 @@ def _read_sound_database(path: Path, found: Findings) -> bool:
             database.check_integrity(path, uri)
             if database.recognise(path, connection) != "rows":
                 return False
-            if wal.torn_tail(Disk(), beside(path, "-wal")):
+            if wal.torn_tail(Disk(), path):
                 return False
             rows = connection.execute(_AS_BYTES).fetchall()
         for columns in rows:

@@ -179,7 +179,7 @@ def survey(
     """Look a store over for a reader. Gives its rows, unless they can be read in place."""
     with closing(connect_to_read(uri)) as connection:
         layout = recognise(path, connection, salvage=salvage)
-        if tail := wal.torn_tail(disk, beside(path, "-wal")):
+        if tail := wal.torn_tail(disk, path):
             warn(f"{path}-wal ends in a torn batch at offset {tail.offset}, which is ignored")
         if layout == "dal":
             warn(not_migrated(path))
@@ -204,13 +204,19 @@ def prepare(disk: Disk, path: Path, upgrade: Upgrade | None, warn: Warn) -> None
         outdated = layout == "rows" and _version(connection) < FORMAT_VERSION
         unverified = layout == "rows" and not outdated and checksums.any_missing(connection)
     log = beside(path, "-wal")
-    tail = wal.torn_tail(disk, log)
+    tail = wal.torn_tail(disk, path)
     rows = _dal_rows(path, text, upgrade, warn)
 
     adopt(disk, path)
     if tail:
         aside = save_aside(disk, log, ".torn", tail.data)
         warn(f"{log} ended in a torn batch at offset {tail.offset}, saved as {aside}")
+    if tail and not tail.offset:
+        # SQLite would take its salt from the torn header, and the old frames would pass for new.
+        with writing(disk, path) as descriptor:
+            disk.sync(descriptor)
+        with writing(disk, log) as descriptor:
+            disk.truncate(descriptor, 0)
     if disk.exists(log):
         # A killed process can leave a commit that exists only in the page cache.
         with writing(disk, log) as descriptor:

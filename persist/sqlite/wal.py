@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from perdure.persist.errors import damage_at
-from perdure.persist.local.disk import Disk
+from perdure.persist.local.disk import Disk, beside
 
 # Magic, version, page size, checkpoint number, salt, and the two halves of the checksum.
 _HEADER = struct.Struct(">4I8s2I")
@@ -46,16 +46,20 @@ def has_frames(log: Path) -> bool:
     return len(start) > _HEADER.size and _header_is_valid(start)
 
 
-def torn_tail(disk: Disk, log: Path) -> Tail | None:
+def torn_tail(disk: Disk, database: Path) -> Tail | None:
     """What follows the last whole commit. Raises `StoreDamaged` if that is more than one batch."""
-    if not disk.exists(log):
+    if not disk.exists(log := beside(database, "-wal")):
         return None
     with disk.reader(log) as file:
         header = file.read(_HEADER.size)
         if not file.read(1):
             return None
-        # The header is synced before any frame is written.
+        # The header is synced before any frame is written. So a crash can tear it only as the
+        # log starts again, when the frames behind it are all in the database.
         if not _header_is_valid(header):
+            file.seek(0)
+            if _is_checkpointed(disk, database, whole := file.read()):
+                return Tail(0, whole)
             raise damage_at(log, 0, "its header fails its checksum")
 
         committed = end = _HEADER.size
@@ -73,6 +77,27 @@ def torn_tail(disk: Disk, log: Path) -> Tail | None:
                 end = frame.end
         file.seek(committed)
         return Tail(committed, file.read(end - committed)) if end > committed else None
+
+
+def _is_checkpointed(disk: Disk, database: Path, log: bytes) -> bool:
+    if (page_size := _HEADER.unpack_from(log)[2]) not in _PAGE_SIZES:
+        return False
+    if len(log) < _HEADER.size + _FRAME.size + page_size:
+        return True
+    frames = frames_despite_damage(log, page_size)
+    # No checksum covers a salt, so it takes two frames to tell which round was the last.
+    if not all(frame.current and frame.page for frame in frames[:2]):
+        return False
+    # The first frame's checksum continues from the header's, and so may fail though it is whole.
+    commits = (f.end for f in frames if f.commits and (f.valid or f is frames[0]))
+    committed = max(commits, default=0)
+    newest = {frame.page: frame for frame in frames if frame.current and frame.end <= committed}
+    with disk.reader(database) as file:
+        for page, frame in newest.items():
+            file.seek(max(page - 1, 0) * page_size)
+            if file.read(page_size) != log[frame.start + _FRAME.size : frame.end]:
+                return False
+    return True
 
 
 def page_size_in(log: bytes) -> int | None:
