@@ -84,10 +84,15 @@ def _is_checkpointed(disk: Disk, database: Path, log: bytes) -> bool:
         return False
     if len(log) < _HEADER.size + _FRAME.size + page_size:
         return True
-    frames = frames_despite_damage(log, page_size)
-    # No checksum covers a salt, so it takes two frames to tell which round was the last.
-    if not all(frame.current and frame.page for frame in frames[:2]):
+    frames = _frames_of_round(log, _HEADER.size, page_size)
+    if not frames[0].page:
         return False
+    # No checksum covers a salt. So where the second frame has another, the first was a round of
+    # its own only if it commits, and the second does not continue its checksum.
+    if len(frames) > 1 and not frames[1].current:
+        second = _frames_of_round(log, frames[1].start, page_size)[1]
+        if second.valid or not frames[0].commits:
+            return False
     # The first frame's checksum continues from the header's, and so may fail though it is whole.
     commits = (f.end for f in frames if f.commits and (f.valid or f is frames[0]))
     committed = max(commits, default=0)
@@ -110,17 +115,20 @@ def frames_despite_damage(log: bytes, page_size: int) -> list[Frame]:
         return list(_frames(io.BytesIO(log), log[: _HEADER.size]))
     if len(log) < _HEADER.size + _FRAME.size:
         return []
-    # Each frame repeats the salt. The header's checksum is needed for the first one only.
-    stored = _HEADER.unpack_from(log)[5:]
-    starts = range(_HEADER.size, len(log) - _FRAME.size + 1, _FRAME.size + page_size)
-    for start in starts:
-        for magic in _BYTE_ORDERS:
-            salt = _FRAME.unpack_from(log, start)[2]
-            header = _HEADER.pack(magic, 0, page_size, 0, salt, *stored)
-            frames = list(_frames(io.BytesIO(log), header)) if any(salt) else []
+    for start in range(_HEADER.size, len(log) - _FRAME.size + 1, _FRAME.size + page_size):
+        if any(_FRAME.unpack_from(log, start)[2]):
+            frames = _frames_of_round(log, start, page_size)
             if any(frame.valid for frame in frames):
                 return frames
     return [Frame(0, len(log), True, False, False, 0)]
+
+
+def _frames_of_round(log: bytes, start: int, page_size: int) -> list[Frame]:
+    """By the salt of the frame at `start`, and in the byte order that verifies most frames."""
+    salt, stored = _FRAME.unpack_from(log, start)[2], _HEADER.unpack_from(log)[5:]
+    headers = (_HEADER.pack(magic, 0, page_size, 0, salt, *stored) for magic in _BYTE_ORDERS)
+    readings = (list(_frames(io.BytesIO(log), header)) for header in headers)
+    return max(readings, key=lambda frames: sum(frame.valid for frame in frames))
 
 
 def _header_is_valid(header: bytes) -> bool:
