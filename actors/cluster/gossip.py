@@ -128,15 +128,19 @@ class Gossip:
             if view.digest.jammed:
                 self._node.announce_room()
         for peer in peers - self.peers.keys():
-            self.peers[peer] = view = _View()
-            self._node.start_soon(partial(self._follow, peer, view, view.following))
+            self.peers[peer] = _View()
+            self._follow_anew(peer)
 
     def ask_anew(self) -> None:
         """An idle node keeps a look for ever, and so would not hear that this one now listens."""
-        for peer, view in self.peers.items():
-            view.following.cancel()
-            view.following = trio.CancelScope()
-            self._node.start_soon(partial(self._follow, peer, view, view.following))
+        for peer in self.peers:
+            self._follow_anew(peer)
+
+    def _follow_anew(self, peer: int) -> None:
+        view = self.peers[peer]
+        view.following.cancel()
+        view.following = trio.CancelScope()
+        self._node.start_soon(partial(self._follow, peer, view, view.following))
 
     @trio.lowlevel.enable_ki_protection
     async def _follow(self, peer: int, view: _View, following: trio.CancelScope) -> None:

@@ -270,8 +270,11 @@ class Actor:
         rows, node = self._rows, self._node
         if rows.writes or rows.letters:
             awaited = cause is not None or pace is not None
-            letters = node.bus.seal(rows.writes, rows.letters, awaited) if rows.letters else ()
-            rows.gate = node.store.newest if rows.letters else node.store.stage(rows.writes)
+            if rows.letters:
+                letters = node.bus.seal(rows.writes, rows.letters, awaited)
+                rows.gate = node.store.newest
+            else:
+                letters, rows.gate = [], node.store.stage(rows.writes)
             for letter in letters:
                 if awaited and not letter.op.background:
                     letter.cause = pace if pace is not None and letter.op.bulky else cause
