@@ -15,7 +15,7 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.run import PendingMessage  # type: ignore[attr-defined]
+from pydantic_ai.run import PendingMessage
 from pydantic_core import PydanticCustomError, to_jsonable_python
 
 from perdure.adapters.classes import Classes
