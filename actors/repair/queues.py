@@ -37,9 +37,10 @@ def recover_tasks(table: Table) -> None:
     copies = [op.task for op in table.letters if isinstance(op, Hand)]
     for name in sorted(table.names("agent/", "input")):
         copies.append(table.get(agent.Agent.prefix_of(name) + "input"))
-    for parked in table.under(PARKED).values():
-        if not (parked.held.course and parked.held.course.is_cancelled):
-            copies.append(table.get(parked.held.row))
+    # A turn that has resumed keeps its copy where it was parked.
+    for owner in (*table.under(PARKED).values(), *table.under(agent.STATES).values()):
+        if (held := owner.held) and not (held.course and held.course.is_cancelled):
+            copies.append(table.get(held.row))
     dropped = {op.ref for op in table.letters if isinstance(op, Drop)}
     for task in copies:
         is_open = isinstance(task, Task) and task.ref not in dropped

@@ -7,6 +7,7 @@ import perdure
 from perdure.actors.core.bus import PREFIX, letter_text
 from perdure.actors.queues.tasks import Enqueue, GetTask
 from perdure.actors.repair.reconcile import reconcile
+from perdure.actors.waits.parked import PARKED
 from perdure.persist import keys
 from perdure.persist.memory import MemoryBackend
 from perdure.persist.salvage.findings import Findings
@@ -136,6 +137,20 @@ async def test_after_a_repair_no_turn_waits_for_what_is_gone(autojump_clock):
                 await rt.signal(wait.agent, "go")
             await rt.idle()
             assert {wait.kind for wait in await rt.waits()} <= {"signal"}
+
+
+async def test_a_lost_task_is_recovered_from_a_turn_that_is_parked_or_has_resumed(autojump_clock):
+    async with running(backend := ControlledBackend(), BEHAVIORS, park_after=0) as (rt, _):
+        await rt.result(await rt.assign("w", 1, kind="nap"))
+    rows, were_parked = {}, set()
+    for batch in backend.batches:
+        rows = {key: text for key, text in (rows | batch).items() if text is not None}
+        if any(key.startswith("agent/w/parked-input/") for key in rows):
+            were_parked.add(any(key.startswith(PARKED) for key in rows))
+            [lost] = [key for key in rows if key.startswith("queue/w/task/")]
+            await reconcile(found := Findings({key: rows[key] for key in rows.keys() - {lost}}), 0)
+            assert lost in found.rows
+    assert were_parked == {True, False}
 
 
 async def test_a_task_that_is_assigned_again_after_a_repair_is_queued_once(autojump_clock):
