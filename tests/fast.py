@@ -20,9 +20,14 @@ def pytest_configure(config):
 def pytest_collection_modifyitems(config, items):
     if config.getoption("--fast"):
         sys.addaudithook(_refuse_children)
-        slow = {item for item in items if item.get_closest_marker("slow")}
+        slow = set(filter(_is_slow, items))
         config.hook.pytest_deselected(items=list(slow))
         items[:] = [item for item in items if item not in slow]
+
+
+def _is_slow(item):
+    # Refused its child, Playwright leaves its loop running, and later asyncio tests then fail.
+    return item.get_closest_marker("slow") or "browser" in item.fixturenames
 
 
 def _refuse_children(event, _):

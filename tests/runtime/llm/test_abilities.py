@@ -61,6 +61,7 @@ async def test_the_users_functions_are_tools_and_one_waits_for_approval(openai):
     assert last.texts[-1] == "refunded"
 
 
+@pytest.mark.slow
 async def test_an_mcp_servers_tools_have_its_name_and_may_need_approval(openai, setenv, tmp_path):
     setenv({"CALLS": str(tmp_path / "calls")})
     configure(

@@ -174,6 +174,7 @@ async def test_a_limit_of_the_run_makes_a_dead_letter_at_once():
 
 
 @on_asyncio
+@pytest.mark.slow
 async def test_the_tools_of_an_mcp_server_are_steps(tmp_path):
     from fastmcp.client.transports import StdioTransport
     from pydantic_ai.mcp import MCPToolset
